@@ -1,0 +1,114 @@
+import type { MemoryPlan } from "../policy/plan.js";
+
+export const BACKENDS = ["auto", "baseline", "portable", "avx2", "avx512", "neon"] as const;
+export const PRECISIONS = ["exact", "high", "fast"] as const;
+
+/** Checked options, with sizes in bytes. What is absent is chosen automatically. */
+export interface RuntimeOptions {
+  ramBytes?: number;
+  expertCacheBytes?: number;
+  backend?: (typeof BACKENDS)[number];
+  precision?: (typeof PRECISIONS)[number];
+  context?: number;
+  threads?: number;
+  chunk?: number;
+  /** `auto`, `off` or a file. */
+  heat?: string;
+  directIo?: "auto" | "on" | "off";
+  /** Memory that other threads hold for this model, such as the tokenizer's. The plan counts it. */
+  reservedBytes?: number;
+  /** How many sequences may exist at once. The default is 1. */
+  sequences?: number;
+}
+
+export interface LoadObserver {
+  progress?(doneBytes: number, totalBytes: number): void;
+  /** Something that the user should hear once, such as a fallback. */
+  notice?(message: string): void;
+}
+
+/** What is known of a model without reading its weights. */
+export interface ModelFacts {
+  /** The name in `config.json`, whatever the format. */
+  architecture: string;
+  layers: number;
+  hidden: number;
+  vocabulary: number;
+  maxContext: number;
+  expertsPerLayer: number;
+  expertsPerToken: number;
+  parameters: number;
+  /** Stored bytes by encoding. */
+  encodings: Record<string, number>;
+}
+
+/** The fixed-size part of a sequence's state at one position: what cannot be had by cutting the KV cache short. */
+export interface Snapshot {
+  readonly position: number;
+  /** Views that stay valid until `free`. */
+  buffers(): Uint8Array[];
+  free(): void;
+}
+
+/** Everything that the model remembers of one run of tokens. */
+export interface Sequence {
+  /** Tokens fed so far. */
+  readonly position: number;
+  /** False when the state is recurrent, so that going back needs a snapshot. */
+  readonly canTruncate: boolean;
+  /** Goes back to `position`. Without `canTruncate`, only 0 and the present position are allowed. */
+  truncate(position: number): void;
+  /** The plan has room for `plan.snapshots` of them per sequence. */
+  snapshot(): Snapshot;
+  /** Goes back to a snapshot that was taken on the way to the present position. */
+  restore(snapshot: Snapshot): void;
+  /** Sets the position and gives the views that hold the state there: read them to save it, fill them to load it. */
+  buffersAt(position: number): Uint8Array[];
+  free(): void;
+}
+
+/** One sequence's share of a pass. */
+export interface Segment {
+  readonly tokens: ArrayLike<number>;
+  readonly state: Sequence;
+  readonly logitsWanted: "none" | "last" | "all";
+  /** Called for each wanted position, in order. `logits` is valid, and may be changed, only during the call. */
+  onLogits?(logits: Float32Array, index: number): void;
+}
+
+export const PHASES = ["trunk", "experts", "attention", "recurrence", "disk", "sampling", "javascript"] as const;
+/** Milliseconds by phase. `disk` is time spent waiting for reads, and `sampling` is time spent in `onLogits`. */
+export type Profile = Record<(typeof PHASES)[number], number>;
+
+/** Running totals since the model was loaded. */
+export interface Counters {
+  expertHits: number;
+  expertMisses: number;
+  diskBytes: number;
+  /** Stored bytes of the weights that passes have used, wherever they were. */
+  weightBytes: number;
+}
+
+/** A loaded model. One pass runs at a time. */
+export interface Runtime {
+  readonly facts: ModelFacts;
+  readonly plan: MemoryPlan;
+  readonly backend: string;
+  readonly threads: number;
+  readonly precision: (typeof PRECISIONS)[number];
+  readonly directIo: boolean;
+  createSequence(): Sequence;
+  /**
+   * Feeds at most `plan.chunk` tokens in all. Logits do not depend on how tokens are cut into passes. `cancelled` is
+   * asked at each layer, and the result is false if it said yes. After a cancelled or failed pass each sequence is
+   * where it was if it `canTruncate`; otherwise it is at 0, and its earlier snapshots can still be restored.
+   */
+  forward(segments: readonly Segment[], cancelled?: () => boolean): Promise<boolean>;
+  counters(): Counters;
+  /** Times the passes that `work` runs. */
+  profile(work: () => Promise<void>): Promise<Profile>;
+  /** Writes the heat table, unless heat is off. It never throws: a failure is a notice. */
+  saveHeat(): void;
+  /** Saves heat and frees everything. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,38 @@
+import type { Encoding } from "../quant/encoding.js";
+
+/** Where a tensor's bytes lie. The reader has checked that they are inside the file. */
+export interface TensorLocation {
+  readonly name: string;
+  readonly file: string;
+  readonly offset: number;
+  readonly bytes: number;
+  readonly encoding: Encoding;
+  /** Outermost first, as PyTorch lists it, so a matrix is [out, in]. */
+  readonly shape: readonly number[];
+}
+
+/** A model on disk: its settings and the place of each tensor. It holds no weights and no open file. */
+export interface Checkpoint {
+  readonly format: "gguf" | "safetensors";
+  /** The first part of a GGUF, or the folder. */
+  readonly path: string;
+  /** A short name for messages. */
+  readonly name: string;
+  /** As the file spells it: `general.architecture` or `model_type`. */
+  readonly architecture: string;
+  /**
+   * Safetensors: `config.json` with `text_config` laid over it. GGUF: the metadata, with the architecture's prefix
+   * taken off (`attention.head_count`, `tokenizer.ggml.model`) and without the tokenizer's lists.
+   */
+  readonly config: Readonly<Record<string, unknown>>;
+  /** By the file's own names. */
+  readonly tensors: ReadonlyMap<string, TensorLocation>;
+  /** Tells models apart, fine-tunes of one shape included, wherever their files are moved. Hexadecimal. */
+  readonly fingerprint: string;
+  /** The length of a `tokenizer.*` list of a GGUF, without reading it; 0 when there is none. */
+  listLength(key: string): number;
+  /** Reads a `tokenizer.*` list of a GGUF. They are large, so only the thread with the tokenizer asks. */
+  readList(key: string): readonly string[] | readonly number[] | undefined;
+  /** The path of a file that comes with the weights, such as `tokenizer.json`, if it exists. */
+  companion(name: string): string | undefined;
+}
