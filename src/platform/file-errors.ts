@@ -1,0 +1,40 @@
+import { TierwiseError } from "../errors.js";
+
+const CAUSES: Readonly<Record<string, string>> = {
+  ENOENT: "it, or its folder, does not exist. Check the path.",
+  ENOTDIR: "part of its path is a file, not a folder. Check the path.",
+  EISDIR: "it is a folder, not a file. Name a file.",
+  ELOOP: "its symbolic links form a loop. Mend the links.",
+  ENAMETOOLONG: "the name is too long. Use a shorter one.",
+  EACCES: "permission is denied. Change its permissions, or use another place.",
+  EPERM: "permission is denied, or another program has it open.",
+  EROFS: "the disk is read-only. Use another place.",
+  ENOSPC: "the disk is full. Free some space and try again.",
+  EDQUOT: "the disk quota is used up. Free some space and try again.",
+  EIO: "the disk reported an error. Check the drive and its connection.",
+};
+
+/** The system's name for a failure, such as `ENOENT`. */
+export const errorCode = (error: unknown): string | undefined =>
+  error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+
+/** Words a failed system call for the user. Any other error is returned as it is. */
+export function explainFileError(error: unknown, action: "read" | "write", path: string): unknown {
+  const code = errorCode(error);
+  if (code === undefined || !(error instanceof Error && "syscall" in error)) return error;
+  return new TierwiseError(`Cannot ${action} ${path}: ${CAUSES[code] ?? error.message}`, { cause: error });
+}
+
+/** Refuses the two things that a failed download commonly leaves in a file's place. */
+export function refusePlaceholder(start: string, path: string): void {
+  if (start.startsWith("version https://git-lfs.")) {
+    throw new TierwiseError(
+      `${path} is a Git LFS pointer, not the file itself. Download the real file, for example with "git lfs pull".`,
+    );
+  }
+  if (/^\s*<(!doctype html|html|head|body|!--)/i.test(start)) {
+    throw new TierwiseError(
+      `${path} is a saved web page, not the file itself. Download the real file from the page's download link.`,
+    );
+  }
+}

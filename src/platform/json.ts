@@ -1,0 +1,56 @@
+import { TierwiseError } from "../errors.js";
+
+/** Real files nest about ten deep. Code that walks a value recursively must not overflow the stack. */
+const MAX_DEPTH = 100;
+/** Stands for NaN, which no JSON number spells, between rewriting and parsing. */
+const NAN_STAND_IN = -1.2345678987654321e-301;
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** The index of the quote that closes the string opened at `start`. */
+function endOfString(text: string, start: number): number {
+  let at = start + 1;
+  while (at < text.length && text[at] !== '"') at += text[at] === "\\" ? 2 : 1;
+  return at;
+}
+
+/** Rewrites Python's bare `Infinity` and `NaN` as JSON numbers, and checks the nesting on the way. */
+function toStrictJson(text: string): { json: string; hasNan: boolean } {
+  let json = "";
+  let copied = 0;
+  let depth = 0;
+  let hasNan = false;
+  for (let at = 0; at < text.length; at++) {
+    const char = text[at];
+    if (char === '"') at = endOfString(text, at);
+    else if (char === "]" || char === "}") depth--;
+    else if (char === "[" || char === "{") {
+      if (++depth > MAX_DEPTH) throw new SyntaxError(`it nests more than ${MAX_DEPTH} deep`);
+    } else if (char === "I" && text.startsWith("Infinity", at)) {
+      json += `${text.slice(copied, at)}1e999`;
+      copied = at + "Infinity".length;
+    } else if (char === "N" && text.startsWith("NaN", at)) {
+      json += `${text.slice(copied, at)}${NAN_STAND_IN}`;
+      copied = at + "NaN".length;
+      hasNan = true;
+    }
+  }
+  return { json: json + text.slice(copied), hasNan };
+}
+
+const restoreNan = (_key: string, value: unknown): unknown => (value === NAN_STAND_IN ? Number.NaN : value);
+
+/** Parses one JSON object, in which `Infinity` and `NaN` are numbers. `source` names it in messages. */
+export function parseJsonObject(text: string, source: string): Record<string, unknown> {
+  try {
+    const { json, hasNan } = toStrictJson(text);
+    const value: unknown = JSON.parse(json, hasNan ? restoreNan : undefined);
+    if (!isRecord(value)) throw new SyntaxError("it does not hold an object");
+    return value;
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    const cause = error.message.replace(/\p{Cc}+/gu, " ");
+    throw new TierwiseError(`${source} is not valid JSON (${cause}). Mend it, or download it again.`);
+  }
+}
