@@ -4,6 +4,8 @@ const STEADY_TOKENS = 192;
 const LIFETIME_TOKENS = 8192;
 /** A prompt only hints at the answer's routing, so a pass of any length counts as this many tokens at most. */
 const PROMPT_WEIGHT_TOKENS = 32;
+/** Steady use keeps a say, since it alone can order the experts that no recent token chose. */
+const MAX_RECENT_WEIGHT = 0.9;
 /** Saved heat fills this part of an average's memory, so that it soon gives way to what this run sees. */
 const RESTORED_TRUST = 1 / 8;
 /** Smaller shares are dropped before they decay into denormal numbers, which are slow. */
@@ -59,11 +61,11 @@ export class Heat {
   /** How far each expert of the open layer had its recent use above its steady use, before this pass. */
   private readonly surges: Float32Array;
   /** Least-squares sums, whose ratio is the part of a surge that comes true. */
-  private fit = { covariance: 0, variance: 0 };
+  private readonly fit = { covariance: 0, variance: 0 };
   private recentWeight = 0;
   private openLayer = -1;
   private passes = 0;
-  private longPassesInARow = 0;
+  private promptChunks = 0;
 
   constructor(
     private readonly layers: number,
@@ -85,10 +87,10 @@ export class Heat {
    */
   use(id: number, rows: number, passRows: number): void {
     const layer = Math.floor(id / this.expertsPerLayer);
+    const isPrompt = passRows > PROMPT_WEIGHT_TOKENS;
     // Each further chunk of one prompt counts for less, or a long prompt would outweigh all that came before it.
-    const weightTokens =
-      passRows > PROMPT_WEIGHT_TOKENS ? PROMPT_WEIGHT_TOKENS / (1 + this.longPassesInARow) : passRows;
-    if (layer !== this.openLayer) this.open(layer, weightTokens);
+    const weightTokens = isPrompt ? PROMPT_WEIGHT_TOKENS / (1 + this.promptChunks) : passRows;
+    if (layer !== this.openLayer) this.open(layer, weightTokens, isPrompt);
     const share = rows / passRows;
     this.fit.covariance += this.surges[id % this.expertsPerLayer] * share;
     for (const average of this.averages) average.add(id, share, weightTokens);
@@ -98,12 +100,9 @@ export class Heat {
   /** Ends a pass. */
   advance(passRows: number): void {
     for (const average of this.averages) average.advance(passRows);
-    const { fit } = this;
-    // Steady use always keeps a say, since it alone can order the experts that no recent token chose.
-    if (fit.variance > 0) this.recentWeight = Math.min(Math.max(fit.covariance / fit.variance, 0), 0.9);
-    fit.covariance *= 1 - 1 / STEADY_TOKENS;
-    fit.variance *= 1 - 1 / STEADY_TOKENS;
-    this.longPassesInARow = passRows > PROMPT_WEIGHT_TOKENS ? this.longPassesInARow + 1 : 0;
+    this.fit.covariance *= 1 - 1 / STEADY_TOKENS;
+    this.fit.variance *= 1 - 1 / STEADY_TOKENS;
+    this.promptChunks = passRows > PROMPT_WEIGHT_TOKENS ? this.promptChunks + 1 : 0;
     this.openLayer = -1;
     this.passes++;
   }
@@ -147,16 +146,20 @@ export class Heat {
   }
 
   /** Ages a layer's experts as the pass reaches them: not being chosen is evidence too. */
-  private open(layer: number, weightTokens: number): void {
+  private open(layer: number, weightTokens: number, isPrompt: boolean): void {
     const from = layer * this.expertsPerLayer;
     const to = from + this.expertsPerLayer;
     const recent = this.recent.shares;
     const steady = this.steady.shares;
+    const { fit, surges } = this;
+    // A prompt's totals say nothing of how one token follows another, so they act through steady use alone.
+    const fitted = isPrompt || fit.variance === 0 ? 0 : fit.covariance / fit.variance;
+    this.recentWeight = Math.min(Math.max(fitted, 0), MAX_RECENT_WEIGHT);
     for (let id = from; id < to; id++) {
-      const surge = recent[id] - steady[id];
-      this.surges[id - from] = surge;
-      this.fit.covariance -= surge * steady[id];
-      this.fit.variance += surge * surge;
+      const surge = isPrompt ? 0 : recent[id] - steady[id];
+      surges[id - from] = surge;
+      fit.covariance -= surge * steady[id];
+      fit.variance += surge * surge;
     }
     for (const average of this.averages) average.fade(from, to, weightTokens);
     this.predict(from, to, layer);
