@@ -1,0 +1,59 @@
+import type { BenchmarkRequest, PhaseResult } from "../engine/benchmark.js";
+import { PHASES } from "../engine/runtime-types.js";
+import { formatBytes, TierwiseError } from "../errors.js";
+import { locateModel } from "../library/locate.js";
+import type { ModelFlags } from "./flags.js";
+import { loadOptions, withEngine } from "./load.js";
+import { formatPercent, formatRate, printJson, printRows, type Row } from "./output.js";
+import { peakRssBytes } from "./peak-memory.js";
+import { showNotice, showProgress } from "./progress.js";
+
+function phaseRows(label: string, result: PhaseResult | undefined): Row[] {
+  if (!result) return [];
+  const { tokens, seconds, tokensPerSecond, hitRate, weightBytesPerToken, diskBytesPerToken, profile } = result;
+  const perToken = (bytes: number): string => `${formatBytes(Math.round(bytes))} a token`;
+  const share = (ms: number): string => `${ms.toFixed(3)} ms a token, ${formatPercent((ms * tokensPerSecond) / 1000)}`;
+  return [
+    [label, `${formatRate(tokensPerSecond)} (${tokens} tokens in ${seconds.toFixed(2)} s)`],
+    ["  weights used", perToken(weightBytesPerToken)],
+    ["  read from disk", `${perToken(diskBytesPerToken)}, hit rate ${formatPercent(hitRate)}`],
+    ...PHASES.map((phase): Row => [`  ${phase}`, profile && share(profile[phase])]),
+  ];
+}
+
+export async function bench(model: string, flags: ModelFlags & BenchmarkRequest): Promise<void> {
+  const { prompt, generate, depth, seed, profile } = flags;
+  if (prompt + generate === 0) throw new TierwiseError("There is nothing to time. Raise --prompt or --generate.");
+  const checked = loadOptions(flags);
+  const options = { ...checked.runtime, heat: "off" };
+  if ((flags.heat ?? "off") !== "off") showNotice("--heat has no effect here: bench neither uses nor saves heat.");
+  const leastContext = depth + Math.max(prompt, generate);
+  if (options.context !== undefined && options.context < leastContext) {
+    showNotice(`Raising --context from ${options.context} to the ${leastContext} tokens that this run needs.`);
+    options.context = leastContext;
+  }
+  const { path, name } = await locateModel(model, checked);
+
+  const startMs = performance.now();
+  const result = await withEngine({ path, options, leastContext }, async (engine, { facts, ...loaded }) => {
+    const loadSeconds = (performance.now() - startMs) / 1000;
+    const phases = await engine.call(
+      "benchmark",
+      { prompt, generate, depth, seed, profile },
+      { onEvent: (step) => showProgress({ phase: "benchmark", ...step }) },
+    );
+    return { ...phases, depth, loadSeconds, peakRssBytes: peakRssBytes(), ...loaded };
+  });
+
+  if (flags.json) return printJson(result);
+  printRows([
+    ["Model", name],
+    ["Backend", `${result.backend}, ${result.threads} threads, precision ${result.precision}`],
+    ["Direct I/O", result.directIo ? "on" : "off"],
+    ["Load", `${result.loadSeconds.toFixed(2)} s`],
+    ["Depth", depth > 0 && `${depth} tokens`],
+    ...phaseRows("Prefill", result.prefill),
+    ...phaseRows("Decode", result.decode),
+    ["Peak memory", `${formatBytes(result.peakRssBytes)}, of a budget of ${formatBytes(result.plan.budgetBytes)}`],
+  ]);
+}

@@ -1,0 +1,79 @@
+import type { Score } from "../engine/evaluate.js";
+import type { Progress } from "../engine/feed.js";
+import type { RuntimeOptions } from "../engine/runtime-types.js";
+import { TierwiseError } from "../errors.js";
+import type { Checkpoint } from "../formats/checkpoint.js";
+import { locateModel } from "../library/locate.js";
+import { readText } from "../platform/files.js";
+import type { ModelFlags } from "./flags.js";
+import { loadOptions, withEngine } from "./load.js";
+import { printJson, printRows } from "./output.js";
+import { showProgress } from "./progress.js";
+
+interface EvalFlags extends ModelFlags {
+  tokens?: number[];
+  greedy?: number;
+  text?: string;
+  window?: number;
+  logitsOut?: string;
+}
+
+interface Evaluation extends Score {
+  greedy: number[];
+  windows: number;
+  backend: string;
+}
+
+const onEvent = (step: Progress): void => showProgress({ phase: "evaluate", ...step });
+
+function evaluateTokens(
+  { path }: Checkpoint,
+  options: RuntimeOptions,
+  { tokens = [], greedy = 0, logitsOut }: EvalFlags,
+): Promise<Evaluation> {
+  return withEngine({ path, options, leastContext: tokens.length + greedy }, async (engine, { backend }) => {
+    const result = await engine.call("evaluate", { tokens, greedy, logitsFile: logitsOut }, { onEvent });
+    return { ...result, windows: 1, backend };
+  });
+}
+
+async function evaluateText(
+  checkpoint: Checkpoint,
+  options: RuntimeOptions,
+  text: string,
+  { window, logitsOut }: EvalFlags,
+): Promise<Evaluation> {
+  const { loadTokenizer, tokenizerBytes } = await import("../formats/vocabulary.js");
+  const { createChatFormat } = await import("../chat/format.js");
+  const format = createChatFormat(checkpoint, await loadTokenizer(checkpoint));
+  const { tokens } = format.raw(text);
+  const [startToken] = format.raw("").tokens;
+  const reservedBytes = tokenizerBytes(checkpoint);
+  const load = { path: checkpoint.path, options: { ...options, reservedBytes }, leastContext: window };
+  return withEngine(load, async (engine, { backend }) => {
+    const result = await engine.call("perplexity", { tokens, window, startToken, logitsFile: logitsOut }, { onEvent });
+    return { greedy: [], ...result, backend };
+  });
+}
+
+export async function evaluate(model: string, flags: EvalFlags): Promise<void> {
+  if (flags.tokens === undefined && flags.text === undefined) {
+    throw new TierwiseError("There is nothing to evaluate. Give --tokens 1,2,3 or --text FILE.");
+  }
+  const options = loadOptions(flags);
+  const text = flags.text === undefined ? undefined : readText(flags.text);
+  const checkpoint = await locateModel(model, options);
+  const result =
+    text === undefined
+      ? await evaluateTokens(checkpoint, options.runtime, flags)
+      : await evaluateText(checkpoint, options.runtime, text, flags);
+
+  if (flags.json) return printJson({ ...result, perplexity: result.perplexity ?? null, gpuDispatches: 0 });
+  printRows([
+    ["Backend", result.backend],
+    ["Perplexity", result.perplexity?.toFixed(4)],
+    ["Scored tokens", result.scoredTokens],
+    ["Windows", text !== undefined && result.windows],
+    ["Greedy", result.greedy.length > 0 && result.greedy.join(",")],
+  ]);
+}

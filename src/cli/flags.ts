@@ -1,0 +1,55 @@
+import { type Command, InvalidArgumentError } from "commander";
+import { BACKENDS, PRECISIONS } from "../engine/runtime-types.js";
+
+export interface OutputFlags {
+  json?: boolean;
+}
+
+/** The flags of every command that loads a model. They are checked with the library's options. */
+export interface ModelFlags extends OutputFlags {
+  ram?: string;
+  expertCache?: string;
+  backend?: string;
+  precision?: string;
+  gpu?: string;
+  context?: number | string;
+  threads?: number | string;
+  chunk?: number | string;
+  heat?: string;
+  directIo?: string;
+}
+
+/** Leaves what is no number as text, for the check that follows to quote. */
+export function numeric(text: string): number | string {
+  return /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text) ? Number(text) : text;
+}
+
+export function countFrom(least: number): (text: string) => number {
+  return (text: string): number => {
+    if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to 999999999.`);
+  };
+}
+
+export function tokenIds(text: string): number[] {
+  const ids = text.trim().split(/\s*,\s*|\s+/);
+  if (ids.every((id) => /^\d+$/.test(id))) return ids.map(Number);
+  throw new InvalidArgumentError("It must be token ids with commas between them, such as 1,2,3.");
+}
+
+export const flagName = (key: string): string => `--${key.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+
+export function addModelFlags(command: Command): Command {
+  return command
+    .optionsGroup("Model options:")
+    .option("--ram <size>", "the most memory to use: auto, or a size such as 8G")
+    .option("--expert-cache <size>", "the part of it that keeps experts: auto, 0 or a size")
+    .option("--backend <name>", BACKENDS.join(", "))
+    .option("--precision <name>", `${PRECISIONS.join(", ")} (default: high)`)
+    .option("--gpu <name>", "auto, off")
+    .option("--context <tokens>", "the most tokens in a conversation", numeric)
+    .option("--threads <count>", "compute threads", numeric)
+    .option("--chunk <tokens>", "prompt tokens per pass", numeric)
+    .option("--heat <where>", "where the use of experts is remembered: auto, off or a file")
+    .option("--direct-io <mode>", "read experts past the page cache: auto, on, off");
+}

@@ -1,0 +1,73 @@
+import { measureDiskBandwidth, measureRamBandwidth } from "../backends/probe.js";
+import { planRuntime } from "../engine/runtime.js";
+import { formatBytes } from "../errors.js";
+import type { Checkpoint } from "../formats/checkpoint.js";
+import { tokenizerBytes } from "../formats/vocabulary.js";
+import { locateModel } from "../library/locate.js";
+import { expectedHitRate } from "../policy/heat.js";
+import type { MemoryPlan } from "../policy/plan.js";
+import type { ModelFlags } from "./flags.js";
+import { loadOptions } from "./load.js";
+import { formatPercent, formatRate, printJson, printRows } from "./output.js";
+
+interface Estimate {
+  hitRate: number;
+  ramBytesPerSecond?: number;
+  diskBytesPerSecond?: number;
+  /** What those bandwidths allow. It is absent if one could not be measured. */
+  decodeTokensPerSecond?: number;
+}
+
+/** A token reads its weights from RAM, after reading from disk the experts that the cache lacks. */
+async function estimateSpeed(checkpoint: Checkpoint, plan: MemoryPlan, threads: number): Promise<Estimate> {
+  const hitRate = expectedHitRate(plan.residentShare);
+  const missedBytes = plan.expertBytesPerToken * (1 - hitRate);
+  const largest = [...checkpoint.tensors.values()].reduce((a, b) => (b.bytes > a.bytes ? b : a));
+  const ramBytesPerSecond = measureRamBandwidth(threads);
+  const diskBytesPerSecond = missedBytes > 0 ? await measureDiskBandwidth(largest.file) : undefined;
+  const ramSeconds = (plan.trunkBytesPerToken + plan.expertBytesPerToken) / (ramBytesPerSecond ?? 0);
+  const diskSeconds = missedBytes > 0 ? missedBytes / (diskBytesPerSecond ?? 0) : 0;
+  const decodeTokensPerSecond = 1 / (ramSeconds + diskSeconds) || undefined;
+  return { hitRate, ramBytesPerSecond, diskBytesPerSecond, decodeTokensPerSecond };
+}
+
+/** Rounded up, so that the figure shown is one that `--ram` accepts. */
+const asRamFlag = (bytes: number): string => `--ram ${Math.ceil(bytes / 2 ** 20)}M`;
+
+const bandwidth = (bytes: number | undefined): string | undefined =>
+  bytes === undefined ? undefined : `${formatBytes(bytes)}/s, measured now`;
+
+export async function plan(model: string, flags: ModelFlags): Promise<void> {
+  const options = loadOptions(flags);
+  const checkpoint = await locateModel(model, options);
+  const reservedBytes = tokenizerBytes(checkpoint);
+  const {
+    facts,
+    plan: memory,
+    backend,
+    threads,
+  } = await planRuntime(checkpoint, { ...options.runtime, reservedBytes });
+  const estimate = await estimateSpeed(checkpoint, memory, threads);
+
+  if (flags.json) return printJson({ ...memory, architecture: facts.architecture, backend, threads, estimate });
+  const hasExperts = memory.expertBytes > 0;
+  const cachedShare = `${formatPercent(memory.residentShare)} of ${formatBytes(memory.expertBytes)}`;
+  const speed = estimate.decodeTokensPerSecond;
+  printRows([
+    ["Model", `${checkpoint.name} (${facts.architecture})`],
+    ["Backend", `${backend}, ${threads} threads`],
+    ["Context", `${memory.context} tokens, in chunks of ${memory.chunk}`],
+    ["Memory", `${formatBytes(memory.totalBytes)}, of a budget of ${formatBytes(memory.budgetBytes)}`],
+    ["  Node and tokenizer", formatBytes(memory.runtimeBytes)],
+    ["  trunk", formatBytes(memory.trunkBytes)],
+    ["  state", formatBytes(memory.stateBytes)],
+    ["  scratch", formatBytes(memory.scratchBytes)],
+    ["  experts in transit", hasExperts && formatBytes(memory.transitBytes)],
+    ["  expert cache", hasExperts && `${formatBytes(memory.expertCacheBytes)}, ${cachedShare}`],
+    ["Smallest budget", `${formatBytes(memory.minimumBytes)} (${asRamFlag(memory.minimumBytes)})`],
+    ["Decoding, estimated", speed ? `up to ${formatRate(speed)}` : "unknown: bandwidth could not be measured"],
+    ["  RAM reads", bandwidth(estimate.ramBytesPerSecond)],
+    ["  disk reads", bandwidth(estimate.diskBytesPerSecond)],
+    ["  assumed hit rate", hasExperts && formatPercent(estimate.hitRate)],
+  ]);
+}

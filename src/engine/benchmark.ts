@@ -1,0 +1,104 @@
+import { checkContext, countingObserver, feed, type Progress } from "./feed.js";
+import { argmax } from "./logits.js";
+import { seededRandom } from "./random.js";
+import type { Caller } from "./rpc.js";
+import { PHASES, type Profile, type Runtime, type Sequence } from "./runtime-types.js";
+
+export interface BenchmarkRequest {
+  /** Tokens of each phase; 0 skips it. */
+  prompt: number;
+  generate: number;
+  /** Tokens in the context before each phase. */
+  depth: number;
+  seed: number;
+  profile: boolean;
+}
+
+export interface PhaseResult {
+  tokens: number;
+  seconds: number;
+  tokensPerSecond: number;
+  /** The share of expert uses that needed no read; 1 for a dense model. */
+  hitRate: number;
+  weightBytesPerToken: number;
+  diskBytesPerToken: number;
+  /** Milliseconds per token. */
+  profile?: Profile;
+}
+
+export interface BenchmarkResult {
+  prefill?: PhaseResult;
+  decode?: PhaseResult;
+}
+
+async function timePhase(
+  runtime: Runtime,
+  tokens: number,
+  profiled: boolean,
+  work: () => Promise<void>,
+): Promise<PhaseResult> {
+  const before = { ...runtime.counters() };
+  const startMs = performance.now();
+  let profile: Profile | undefined;
+  if (profiled) {
+    profile = { ...(await runtime.profile(work)) };
+    for (const phase of PHASES) profile[phase] /= tokens;
+  } else {
+    await work();
+  }
+  const seconds = (performance.now() - startMs) / 1000;
+  const after = runtime.counters();
+  const hits = after.expertHits - before.expertHits;
+  const misses = after.expertMisses - before.expertMisses;
+  return {
+    tokens,
+    seconds,
+    tokensPerSecond: tokens / seconds,
+    hitRate: misses === 0 ? 1 : hits / (hits + misses),
+    weightBytesPerToken: (after.weightBytes - before.weightBytes) / tokens,
+    diskBytesPerToken: (after.diskBytes - before.diskBytes) / tokens,
+    profile,
+  };
+}
+
+/** Times a prompt and decoding on random tokens: greedy text from a noise model repeats itself and flatters a cache. */
+export async function benchmark(
+  runtime: Runtime,
+  state: Sequence,
+  { prompt, generate, depth, seed, profile }: BenchmarkRequest,
+  caller: Caller<Progress>,
+): Promise<BenchmarkResult> {
+  checkContext(runtime, depth + Math.max(prompt, generate), "The benchmark");
+  const random = seededRandom(seed);
+  const draw = (length: number): number[] =>
+    Array.from({ length }, () => Math.floor(random() * runtime.facts.vocabulary));
+  const observer = countingObserver(depth + prompt + generate, caller.cancelled, caller.emit);
+  const uncounted = { cancelled: caller.cancelled };
+  const step = { state, logitsWanted: "last", onLogits: argmax } as const;
+
+  await feed(runtime, { ...step, tokens: draw(1) }, uncounted);
+  state.truncate(0);
+  const past = { tokens: draw(depth), state, logitsWanted: "none" } as const;
+  await feed(runtime, past, observer);
+
+  const result: BenchmarkResult = {};
+  if (prompt > 0) {
+    const snapshot = !state.canTruncate && depth > 0 && runtime.plan.snapshots > 0 ? state.snapshot() : undefined;
+    try {
+      const tokens = draw(prompt);
+      result.prefill = await timePhase(runtime, prompt, profile, () => feed(runtime, { ...step, tokens }, observer));
+      if (snapshot) state.restore(snapshot);
+      else state.truncate(state.canTruncate ? depth : 0);
+    } finally {
+      snapshot?.free();
+    }
+  }
+  if (generate > 0) {
+    if (state.position < depth) await feed(runtime, past, uncounted);
+    const tokens = draw(generate);
+    result.decode = await timePhase(runtime, generate, profile, async () => {
+      for (const token of tokens) await feed(runtime, { ...step, tokens: [token] }, observer);
+    });
+  }
+  return result;
+}

@@ -1,0 +1,107 @@
+import { argmax, selectLikeliest } from "./logits.js";
+import { seededRandom } from "./random.js";
+
+export interface Sampling {
+  /** 0 always takes the likeliest token. */
+  temperature: number;
+  /** Keeps this many of the likeliest tokens; 0 keeps all. */
+  topK: number;
+  /** Keeps the fewest likeliest tokens that have this share of the probability. */
+  topP: number;
+  /** Drops tokens whose probability is below this share of the likeliest one's. */
+  minP: number;
+  /** Divides the logit of each token of the prompt or the answer, as transformers does; 1 is off. */
+  repetitionPenalty: number;
+  /** Subtracted from the logit of each token that the answer already has. */
+  presencePenalty: number;
+  /** Subtracted for each time that the answer has it. */
+  frequencyPenalty: number;
+  seed: number;
+}
+
+/** Below e^-30 of the likeliest, a million tokens together weigh less than float32 can add to it. */
+const NEGLIGIBLE_LOG_WEIGHT = -30;
+
+// Sampling is synchronous, so every sampler of the thread can use the same scratch.
+let candidates = new Int32Array(0);
+let weights = new Float32Array(0);
+
+/** Chooses the tokens of one answer. Steps come in transformers' order: penalties, temperature, top-k, top-p, min-p. */
+export class Sampler {
+  readonly #settings: Sampling;
+  readonly #random: () => number;
+  /** The tokens that penalties apply to, and how often the answer has each. */
+  readonly #seen = new Map<number, number>();
+
+  constructor(settings: Sampling, prompt: readonly number[]) {
+    this.#settings = settings;
+    this.#random = seededRandom(settings.seed);
+    if (settings.repetitionPenalty !== 1) for (const token of prompt) this.#seen.set(token, 0);
+  }
+
+  /** Changes `logits`. */
+  next(logits: Float32Array): number {
+    const { temperature, repetitionPenalty, presencePenalty, frequencyPenalty } = this.#settings;
+    const penalised = repetitionPenalty !== 1 || presencePenalty !== 0 || frequencyPenalty !== 0;
+    if (penalised) {
+      this.#seen.forEach((count, token) => {
+        const scaled = logits[token] > 0 ? logits[token] / repetitionPenalty : logits[token] * repetitionPenalty;
+        logits[token] = scaled - (count > 0 ? presencePenalty + count * frequencyPenalty : 0);
+      });
+    }
+    const token = temperature === 0 ? argmax(logits) : this.#draw(logits);
+    if (penalised) this.#seen.set(token, (this.#seen.get(token) ?? 0) + 1);
+    return token;
+  }
+
+  #draw(logits: Float32Array): number {
+    const { temperature, topK, topP, minP } = this.#settings;
+    if (candidates.length < logits.length) {
+      candidates = new Int32Array(logits.length);
+      weights = new Float32Array(logits.length);
+    }
+    const limited = topK > 0 && topK < logits.length;
+    const count = limited ? topK : logits.length;
+    const top = logits[limited ? selectLikeliest(logits, topK, candidates) : argmax(logits)];
+
+    let total = 0;
+    let kept = 0;
+    for (let i = 0; i < count; i++) {
+      const token = limited ? candidates[i] : i;
+      const logWeight = (logits[token] - top) / temperature;
+      if (logWeight < NEGLIGIBLE_LOG_WEIGHT) continue;
+      const weight = Math.fround(Math.exp(logWeight));
+      total += weight;
+      if (weight < minP) continue;
+      candidates[kept] = token;
+      weights[kept++] = weight;
+    }
+    return candidates[this.#drawFromNucleus(kept, topP * total)];
+  }
+
+  /**
+   * Top-p by rejection, which needs no sorting. A draw stands if the candidates that outweigh it are less than the
+   * nucleus. If not, neither it nor anything lighter belongs, so the next draw is among the heavier ones.
+   */
+  #drawFromNucleus(count: number, nucleus: number): number {
+    let floor = 0;
+    let mass = massAbove(floor, count);
+    for (;;) {
+      let chosen = 0;
+      for (let i = 0, left = this.#random() * mass; i < count && left >= 0; i++) {
+        if (weights[i] <= floor) continue;
+        chosen = i;
+        left -= weights[i];
+      }
+      floor = weights[chosen];
+      mass = massAbove(floor, count);
+      if (mass < nucleus || mass === 0) return chosen;
+    }
+  }
+}
+
+function massAbove(floor: number, count: number): number {
+  let mass = 0;
+  for (let i = 0; i < count; i++) if (weights[i] > floor) mass += weights[i];
+  return mass;
+}

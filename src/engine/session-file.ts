@@ -1,0 +1,141 @@
+import { fstatSync } from "node:fs";
+import { crc32 } from "node:zlib";
+import { TierwiseError } from "../errors.js";
+import type { Checkpoint } from "../formats/checkpoint.js";
+import { readExactly, withFile, writeAtomically } from "../platform/files.js";
+
+// The layout is in docs/sessions.md.
+const MAGIC = Buffer.from("TIERSESS");
+const VERSION = 1;
+const PREAMBLE_BYTES = 20;
+const MAX_HEADER_BYTES = 2 ** 28;
+
+export type ModelIdentity = Pick<Checkpoint, "name" | "fingerprint">;
+
+export interface Conversation {
+  /** Absent for raw text. The engine only keeps them; the library knows their shape. */
+  messages?: unknown[];
+  /** The last prompt and its answer. */
+  tokens: number[];
+}
+
+/** A run of the file that holds the model's memory of the first `position` tokens. */
+export interface Section {
+  position: number;
+  bytes: number;
+  checksum: number;
+}
+
+export interface SessionHeader extends Conversation {
+  model: ModelIdentity;
+  precision: string;
+  /** The state, and then for a recurrent model an earlier snapshot. */
+  sections: Section[];
+}
+
+export const totalBytes = (buffers: readonly Uint8Array[]): number =>
+  buffers.reduce((sum, buffer) => sum + buffer.length, 0);
+
+// zlib takes an empty buffer as an order to start again.
+const checksumOf = (buffers: readonly Uint8Array[]): number =>
+  buffers.reduce((sum, buffer) => (buffer.length > 0 ? crc32(buffer, sum) : sum), 0);
+
+const damaged = (path: string, why: string): TierwiseError =>
+  new TierwiseError(`The session ${path} is damaged: ${why}. Delete it to start again, or name another file.`);
+
+export function writeSessionFile(
+  path: string,
+  facts: Omit<SessionHeader, "sections">,
+  parts: readonly { position: number; buffers: Uint8Array[] }[],
+): void {
+  const sections = parts.map(({ position, buffers }) => ({
+    position,
+    bytes: totalBytes(buffers),
+    checksum: checksumOf(buffers),
+  }));
+  const header = Buffer.from(JSON.stringify({ ...facts, sections } satisfies SessionHeader));
+  const preamble = Buffer.alloc(PREAMBLE_BYTES);
+  MAGIC.copy(preamble);
+  preamble.writeUInt32LE(VERSION, 8);
+  preamble.writeUInt32LE(header.length, 12);
+  preamble.writeUInt32LE(crc32(header), 16);
+  writeAtomically(path, [preamble, header, ...parts.flatMap((part) => part.buffers)]);
+}
+
+const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
+
+function isHeader(header: Partial<SessionHeader> | null): header is SessionHeader {
+  const { model, tokens, messages, sections } = header ?? {};
+  if (!Array.isArray(tokens) || !Array.isArray(sections) || sections.length < 1 || sections.length > 2) return false;
+  const inOrder = (section: Section | null, i: number): boolean =>
+    isCount(section?.bytes) &&
+    isCount(section.position) &&
+    section.position <= (i === 0 ? tokens.length : sections[0].position);
+  return (
+    typeof model?.fingerprint === "string" &&
+    (messages === undefined || Array.isArray(messages)) &&
+    tokens.every(isCount) &&
+    sections.every(inOrder)
+  );
+}
+
+function parseHeader(bytes: Buffer): SessionHeader | undefined {
+  try {
+    const header = JSON.parse(bytes.toString());
+    return isHeader(header) ? header : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Returns the header, and the offset of the first section. */
+function readHeader(fd: number, path: string): [SessionHeader, number] {
+  const { size } = fstatSync(fd);
+  const preamble = Buffer.alloc(PREAMBLE_BYTES);
+  readExactly(fd, preamble.subarray(0, size), 0, path);
+  if (!preamble.subarray(0, MAGIC.length).equals(MAGIC)) {
+    throw new TierwiseError(`${path} is not a tierwise session, and was left as it is. Name another file.`);
+  }
+  const version = preamble.readUInt32LE(8);
+  if (version > VERSION) {
+    throw new TierwiseError(
+      `The session ${path} has format version ${version}, and this tierwise reads up to ${VERSION}. Update tierwise.`,
+    );
+  }
+  const headerBytes = preamble.readUInt32LE(12);
+  const start = PREAMBLE_BYTES + headerBytes;
+  if (start > size || headerBytes > MAX_HEADER_BYTES) throw damaged(path, "it ends inside its header");
+  const bytes = Buffer.alloc(headerBytes);
+  readExactly(fd, bytes, PREAMBLE_BYTES, path);
+  const header = version === VERSION && crc32(bytes) === preamble.readUInt32LE(16) ? parseHeader(bytes) : undefined;
+  if (!header) throw damaged(path, "its header is not what was written");
+  const expected = header.sections.reduce((sum, section) => sum + section.bytes, start);
+  if (size !== expected) throw damaged(path, `it has ${size} bytes where its header describes ${expected}`);
+  return [header, start];
+}
+
+/** Refuses anything but a session of this model. `use` may then read the sections, in order, into its own buffers. */
+export function readSessionFile<T>(
+  path: string,
+  model: ModelIdentity,
+  use: (header: SessionHeader, readSection: (into: Uint8Array[]) => void) => T,
+): T {
+  return withFile(path, (fd) => {
+    const [header, start] = readHeader(fd, path);
+    if (header.model.fingerprint !== model.fingerprint) {
+      throw new TierwiseError(
+        `The session ${path} belongs to another model, ${header.model.name}, whose files differ from those of ` +
+          `${model.name}. Use that model, or name another file.`,
+      );
+    }
+    let offset = start;
+    let index = 0;
+    return use(header, (into) => {
+      for (const buffer of into) {
+        readExactly(fd, buffer, offset, path);
+        offset += buffer.length;
+      }
+      if (checksumOf(into) !== header.sections[index++].checksum) throw damaged(path, "its state fails its checksum");
+    });
+  });
+}

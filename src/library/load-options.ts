@@ -1,0 +1,62 @@
+import * as z from "zod/mini";
+import { BACKENDS, PRECISIONS, type RuntimeOptions } from "../engine/runtime-types.js";
+import { abortSignal, callback, countOrAuto, field, oneOf, sizeOrAuto } from "./fields.js";
+import { checkOptions, type OptionNamer } from "./validate.js";
+
+/** Downloading and loading count bytes; a prompt counts tokens. */
+export interface Progress {
+  phase: "download" | "load" | "prompt";
+  done: number;
+  total: number;
+}
+
+export interface LoadOptions {
+  /** The most memory that the process may hold: bytes, a size such as `"8G"`, or `"auto"`. */
+  ram?: number | string;
+  /** The part of it that keeps experts between uses. */
+  expertCache?: number | string;
+  backend?: (typeof BACKENDS)[number];
+  precision?: (typeof PRECISIONS)[number];
+  gpu?: "auto" | "off";
+  /** Tokens that a conversation may reach. */
+  context?: number | "auto";
+  threads?: number | "auto";
+  /** Prompt tokens per pass. */
+  chunk?: number | "auto";
+  /** Where the use of experts is remembered between runs: `"auto"`, `"off"` or a file. */
+  heat?: string;
+  directIo?: "auto" | "on" | "off";
+  /** Aborts downloading and loading. */
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  /** Hears of fallbacks, such as a missing addon. They go to `process.emitWarning` otherwise. */
+  onNotice?: (message: string) => void;
+}
+
+const MAX_TOKENS = 2 ** 31 - 1;
+const MAX_THREADS = 1024;
+
+const schema = z.strictObject({
+  ram: sizeOrAuto(),
+  expertCache: sizeOrAuto(),
+  backend: oneOf(BACKENDS),
+  precision: oneOf(PRECISIONS),
+  gpu: field("auto or off (this version computes on the CPU only)", (gpu) => gpu === "auto" || gpu === "off"),
+  context: countOrAuto(MAX_TOKENS),
+  threads: countOrAuto(MAX_THREADS),
+  chunk: countOrAuto(MAX_TOKENS),
+  heat: field<string>("auto, off or a file's path", (heat) => typeof heat === "string" && heat !== ""),
+  directIo: oneOf(["auto", "on", "off"]),
+  signal: abortSignal(),
+  onProgress: callback<Progress>(),
+  onNotice: callback<string>(),
+});
+
+export interface CheckedLoadOptions extends Pick<LoadOptions, "signal" | "onProgress" | "onNotice"> {
+  runtime: RuntimeOptions;
+}
+
+export function checkLoadOptions(options: unknown, nameOf?: OptionNamer): CheckedLoadOptions {
+  const { ram, expertCache, gpu, signal, onProgress, onNotice, ...rest } = checkOptions(schema, options, nameOf);
+  return { runtime: { ...rest, ramBytes: ram, expertCacheBytes: expertCache }, signal, onProgress, onNotice };
+}
