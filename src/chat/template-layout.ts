@@ -1,0 +1,88 @@
+import { TierwiseError } from "../errors.js";
+import type { Tokenizer } from "../text/tokenizer.js";
+import type { Turn } from "./message.js";
+import { type Layout, THINK_CLOSE, THINK_OPEN } from "./prompt.js";
+import type { Shield } from "./shield.js";
+import { ChatTemplate } from "./template.js";
+
+const isInstruction = ({ role }: Turn): boolean => role === "system" || role === "developer";
+
+/**
+ * Fits system text to a template that takes it only at the start, or not at all. What comes late becomes user text
+ * where it stands: moving it to the start would change every position after it, and lose the cached state.
+ */
+function placeInstructions(turns: readonly Turn[], template: ChatTemplate): Turn[] {
+  const known = turns.map((turn): Turn => {
+    return turn.role === "developer" && !template.knowsDeveloper ? { ...turn, role: "system" } : turn;
+  });
+  if (template.takesLateSystem) return known;
+  const placed: Turn[] = [];
+  let isLeading = template.takesSystem;
+  for (const [index, turn] of known.entries()) {
+    isLeading &&= isInstruction(turn);
+    const role = isInstruction(turn) && !isLeading ? "user" : turn.role;
+    const last = placed.at(-1);
+    // Some templates insist that the roles alternate.
+    const joinsUser = role === "user" && last?.role === "user" && [known[index - 1], turn].some(isInstruction);
+    if (last && (isLeading || joinsUser)) last.content += `\n\n${turn.content}`;
+    else placed.push({ ...turn, role });
+  }
+  return placed;
+}
+
+/** Some clients send a reply back whole. Templates would cut the thinking off, but the shield hides its tags. */
+function separateReasoning(turn: Turn): Turn {
+  const end = turn.role === "assistant" && turn.content.startsWith(THINK_OPEN) ? turn.content.indexOf(THINK_CLOSE) : -1;
+  if (end < 0 || turn.reasoning) return turn;
+  return {
+    ...turn,
+    reasoning: turn.content.slice(THINK_OPEN.length, end).trim(),
+    content: turn.content.slice(end + THINK_CLOSE.length).replace(/^\n+/, ""),
+  };
+}
+
+function explained<T>(explain: (reason: string) => string, work: () => T): T {
+  try {
+    return work();
+  } catch (cause) {
+    throw new TierwiseError(explain((cause as Error).message.replace(/\.$/, "")), { cause });
+  }
+}
+
+export function templateLayout(
+  source: string,
+  namedTokens: Readonly<Record<string, string>>,
+  tokenizer: Tokenizer,
+  shield: Shield,
+): Layout {
+  const template = explained(
+    (reason) => `The model's chat template cannot be read: ${reason}. Use --raw to give the prompt as it is.`,
+    () => new ChatTemplate(source, namedTokens),
+  );
+  // Messages cannot hold control tokens, so each of these starts a message, and no prefix needs to be rendered.
+  const openers = new Set(
+    template.messageStarts.map((text) => tokenizer.encode(text)[0]).filter((id) => tokenizer.isControl(id)),
+  );
+
+  return (turns, thinking) => {
+    const separated = source.includes(THINK_CLOSE) ? turns.map(separateReasoning) : turns;
+    const [history, text] = explained(
+      (reason) => `The model's chat template refuses these messages: ${reason}.`,
+      () => {
+        const safe = shield.protect(placeInstructions(separated, template));
+        return [template.render(safe, false, thinking), template.render(safe, true, thinking)];
+      },
+    );
+    const tokens = shield.encode(text);
+    const historyTokens = shield.encode(history);
+
+    const boundaries: number[] = [];
+    let position = 0;
+    for (let hasText = false; position < tokens.length && tokens[position] === historyTokens[position]; position++) {
+      if (hasText && openers.has(tokens[position])) boundaries.push(position);
+      hasText ||= !tokenizer.isControl(tokens[position]);
+    }
+    if (position > 0) boundaries.push(position);
+    return { tokens, boundaries, opens: text.trimEnd().endsWith(THINK_OPEN) ? "thinking" : "text" };
+  };
+}
