@@ -1,0 +1,26 @@
+import { formatBytes, TierwiseError } from "../errors.js";
+
+const MAX_QUOTED_LENGTH = 160;
+
+/** A name from a file, made fit for a terminal. */
+export const quoted = (name: string): string =>
+  `"${name.slice(0, MAX_QUOTED_LENGTH).replace(/\p{Cc}/gu, "?")}${name.length > MAX_QUOTED_LENGTH ? "..." : ""}"`;
+
+export const damaged = (path: string, cause: string): TierwiseError =>
+  new TierwiseError(`${path} is damaged: ${cause}. Download it again.`);
+
+/** Gives exact sizes too, because a file that lacks a few bytes rounds to the same figure. */
+export const incomplete = (path: string, realBytes: number, expectedBytes: number): TierwiseError =>
+  new TierwiseError(
+    `${path} is incomplete: it has ${realBytes} of the ${expectedBytes} bytes (${formatBytes(expectedBytes)}) ` +
+      "that its header describes. Download it again.",
+  );
+
+export const missingPart = (path: string): TierwiseError =>
+  new TierwiseError(`${path} is missing. The model comes in several files: download all of them into one folder.`);
+
+export const unsupportedType = (path: string, tensor: string, type: string): TierwiseError =>
+  new TierwiseError(
+    `Tensor ${quoted(tensor)} in ${path} has type ${type}, which is unsupported. ` +
+      "Use another quantisation of this model, such as a Q4_K_M GGUF.",
+  );

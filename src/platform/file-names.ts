@@ -1,0 +1,37 @@
+export const SAFETENSORS_INDEX = "model.safetensors.index.json";
+
+const NUMBERED_PART = /^(.*)-\d{5}-of-(\d{5})(\.[a-z]+)$/is;
+const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
+
+/** Every part's name, given any one such as `m-00002-of-00003.gguf`. Any other name gives itself alone. */
+export function partNames(name: string): string[] {
+  const [, stem, count, extension] = NUMBERED_PART.exec(name) ?? [];
+  if (!(Number(count) > 0)) return [name];
+  return Array.from(
+    { length: Number(count) },
+    (_: unknown, index: number): string => `${stem}-${String(index + 1).padStart(5, "0")}-of-${count}${extension}`,
+  );
+}
+
+/** Whether a `/`-separated name from someone else stays inside the folder that it is joined to, on every system. */
+export const staysInFolder = (name: string): boolean =>
+  name.split("/").every((step: string): boolean => !/^$|[\\:\p{Cc}]|[. ]$/u.test(step) && !WINDOWS_DEVICE.test(step));
+
+const baseName = (name: string): string => name.slice(name.lastIndexOf("/") + 1);
+
+/** One name for each model among these files: its first part. Vision projectors and calibration data are left out. */
+export function ggufModelNames(names: readonly string[]): string[] {
+  const isModel = (name: string): boolean =>
+    /\.gguf$/i.test(name) && !/^\.|mmproj|^imatrix|imatrix\.gguf$/i.test(baseName(name));
+  const firstPart = (name: string): string => name.replace(/-\d{5}(-of-\d{5}\.gguf)$/i, "-00001$1");
+  return [...new Set(names.filter(isModel).map(firstPart))].sort();
+}
+
+/** The weights among the files of a model that has no index. Releases often add adapters, or a second copy. */
+export function safetensorsNames(names: readonly string[]): string[] {
+  const all = names.filter((name: string): boolean => /^[^./][^/]*\.safetensors$/.test(name)).sort();
+  if (all.includes("model.safetensors")) return ["model.safetensors"];
+  const shards = all.filter((name: string): boolean => NUMBERED_PART.test(name));
+  // Some releases count their shards from 0, so the names that are there are kept beside those that should be.
+  return shards.length > 0 ? [...new Set([...shards, ...partNames(shards[0])])].sort() : all;
+}
