@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { readJson } from "../platform/files.js";
+import { refusePlaceholder } from "../platform/file-errors.js";
 import { compilePattern } from "../text/patterns.js";
 import { rankByMerges, splitMerge } from "../text/ranking.js";
 import { byteLevelSpelling, fallbackByte, sentencePieceSpelling } from "../text/spelling.js";
@@ -7,6 +7,8 @@ import { TokenTable } from "../text/token-table.js";
 import type { AddedToken, Vocabulary } from "../text/tokenizer.js";
 import { JsonCursor } from "./vocabulary-scan.js";
 import { flattenSteps, normalizerOf, preTokenizerOf, type Step, startTokenOf } from "./vocabulary-steps.js";
+
+const BYTE_ORDER_MARK = "\uFEFF";
 
 /** An added token, as `tokenizer.json` and `tokenizer_config.json` describe it. */
 export interface AddedTokenEntry {
@@ -42,10 +44,9 @@ export function addedTokenOf(id: number, { content, special, lstrip, rstrip }: A
 /** Parses all but the two long lists, which stay cursors. */
 function readOutline(path: string): TokenizerFile {
   const bytes = readFileSync(path);
-  const start = /^\uFEFF?\s*\{/.test(bytes.toString("utf8", 0, 256)) ? bytes.indexOf("{") : -1;
-  // What is not an object is small, and the common reader knows what to call it: an LFS pointer, or a web page.
-  if (start < 0) return readJson(path) as TokenizerFile;
-  const cursor = new JsonCursor(bytes, start);
+  const head = bytes.toString("utf8", 0, 256);
+  refusePlaceholder(head, path);
+  const cursor = new JsonCursor(bytes, head.startsWith(BYTE_ORDER_MARK) ? Buffer.byteLength(BYTE_ORDER_MARK) : 0);
   const readObject = (readValue: (key: string) => unknown): object =>
     Object.fromEntries(Array.from(cursor.keys(), (key) => [key, readValue(key)]));
   const readModelValue = (key: string): unknown =>

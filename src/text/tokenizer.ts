@@ -42,7 +42,7 @@ export interface Tokenizer {
   readonly addsSpace: boolean;
   /** Encodes exactly this text: added tokens are recognised, and no BOS is added. */
   encode(text: string): number[];
-  /** Like `encode`, but the text between added tokens goes through `unescape` first. */
+  /** Like `encode`, but the text between added tokens goes through `unescapeText` first. */
   encodeEscaped(text: string, unescapeText: (text: string) => string): number[];
   /** Empty for an id beyond the tokenizer. Do not write to it. */
   bytesOf(id: number): Uint8Array;
