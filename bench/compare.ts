@@ -1,0 +1,147 @@
+// `npm run bench`: times tierwise and its peers in turn. README.md has the method.
+import { availableParallelism, cpus, totalmem } from "node:os";
+import { Command } from "commander";
+import { countFrom } from "../src/cli/flags.js";
+import { TierwiseError } from "../src/errors.js";
+import { type Contender, PHASES, type Phase, type Speeds, type Workload } from "./contender.js";
+import { LlamaBench } from "./llama-bench.js";
+import {
+  diskBytesPerSecond,
+  dropFromPageCache,
+  limitMemory,
+  type ModelFile,
+  modelFiles,
+  ramBytesPerSecond,
+} from "./machine.js";
+import { coldStartTable, type Limits, median, phaseTable, type Rounds } from "./report.js";
+import { runScript } from "./script.js";
+import { tierwise } from "./tierwise.js";
+import { waste } from "./waste.js";
+
+interface Options extends Omit<Workload, "model" | "prompt"> {
+  prompt?: number;
+  rounds: number;
+  precision: string;
+  backend: string;
+  flags?: string;
+  peer?: string[];
+  pin?: string;
+  pinDecode?: string;
+  waste?: string;
+  memoryLimit?: number;
+  cold?: boolean;
+}
+
+function contenders(workload: Workload, options: Options): Contender[] {
+  const flags = ["--backend", options.backend, ...(options.flags?.match(/\S+/g) ?? [])];
+  const settings = { prefill: options.pin ?? "", decode: options.pinDecode ?? options.pin ?? "" };
+  return [
+    ...options.precision.split(",").map((precision: string): Contender => tierwise(workload, precision, flags)),
+    ...(options.peer ?? []).map((program: string): Contender => new LlamaBench(program, workload, settings)),
+    ...(options.waste ? [waste(options.waste, workload)] : []),
+  ];
+}
+
+/** Takes turns, so that a machine whose speed drifts treats all programs alike. */
+function alternate<T>(
+  all: Contender[],
+  rounds: number,
+  measure: (who: Contender) => T,
+  show: (result: T) => string,
+): Rounds<T> {
+  const results: Rounds<T> = new Map();
+  for (let round = 1; round <= rounds; round++) {
+    for (const contender of all) {
+      const result = measure(contender);
+      results.set(contender, [...(results.get(contender) ?? []), result]);
+      console.error(`round ${round}  ${contender.name}: ${show(result)}`);
+    }
+  }
+  return results;
+}
+
+/** The median of three tries. Where a limit cannot be measured, the comparison stands without it. */
+async function measureLimit(name: string, measure: () => number | Promise<number>): Promise<number | undefined> {
+  try {
+    const speed = median([await measure(), await measure(), await measure()]) ?? 0;
+    console.log(`${name} read: ${(speed / 1e9).toFixed(2)} GB/s`);
+    return speed;
+  } catch (error) {
+    if (!(error instanceof TierwiseError)) throw error;
+    console.log(`${name} read: not measured. ${error.message}`);
+    return undefined;
+  }
+}
+
+async function compareSpeeds(all: Contender[], workload: Workload, files: ModelFile[], rounds: number): Promise<void> {
+  const show = (speeds: Speeds): string =>
+    PHASES.flatMap((phase: Phase): string | [] =>
+      speeds[phase] ? `${phase} ${speeds[phase].tokensPerSecond.toFixed(2)}` : [],
+    ).join(", ");
+  const results = alternate(all, rounds, (contender: Contender): Speeds => contender.measure(), show);
+  const limits: Limits = { ram: await measureLimit("RAM", (): number => ramBytesPerSecond(workload.threads)) };
+  const streamed = (speeds: Speeds): boolean => PHASES.some((phase: Phase) => speeds[phase]?.diskBytesPerToken);
+  if ([...results.values()].flat().some(streamed)) {
+    limits.disk = await measureLimit("Disk", (): Promise<number> => diskBytesPerSecond(files[0]));
+  }
+  const { prompt, generate, depth } = workload;
+  if (prompt > 0) console.log(`\nPrompt of ${prompt} at depth ${depth}\n\n${phaseTable(results, "prefill", limits)}`);
+  if (generate > 0) console.log(`\nDecoding ${generate} at depth ${depth}\n\n${phaseTable(results, "decode", limits)}`);
+}
+
+function compareColdStarts(all: Contender[], { prompt }: Workload, files: ModelFile[], rounds: number): void {
+  function coldSeconds(contender: Contender): number {
+    dropFromPageCache(files);
+    const startMs = performance.now();
+    contender.firstToken();
+    return (performance.now() - startMs) / 1000;
+  }
+  const results = alternate(all, rounds, coldSeconds, (seconds: number): string => `${seconds.toFixed(2)} s`);
+  console.log(`\nFirst token after a prompt of ${prompt}, from a cold start\n\n${coldStartTable(results)}`);
+}
+
+async function compare(model: string, options: Options): Promise<void> {
+  const { cold, memoryLimit, rounds, threads } = options;
+  const workload = { ...options, model, prompt: options.prompt ?? (cold ? 16 : 512) };
+  if (cold && workload.prompt === 0) throw new TierwiseError("--cold needs a --prompt of at least 1.");
+  const files = modelFiles(model);
+  const all = contenders(workload, options);
+  const releaseMemory = memoryLimit ? await limitMemory(memoryLimit) : undefined;
+  const memory = memoryLimit ? `${memoryLimit} GiB of memory` : "no memory limit";
+  console.log(`${model} on ${cpus()[0]?.model}, ${threads} threads, ${memory}, median of ${rounds}`);
+  try {
+    if (cold) return compareColdStarts(all, workload, files, rounds);
+    if (options.pin === undefined && options.pinDecode === undefined) {
+      const modelBytes = files.reduce((sum: number, file: ModelFile): number => sum + file.bytes, 0);
+      const modelFits = modelBytes < (memoryLimit ? memoryLimit * 2 ** 30 : totalmem());
+      for (const contender of all) if (contender instanceof LlamaBench) contender.tune(modelFits);
+    }
+    await compareSpeeds(all, workload, files, rounds);
+  } finally {
+    releaseMemory?.();
+  }
+}
+
+const append = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+await runScript(async (): Promise<void> => {
+  await new Command("npm run bench --")
+    .argument("<model>", "a local file or folder")
+    .option("--prompt <tokens>", "0 skips the phase (default: 512, or 16 with --cold)", countFrom(0))
+    .option("--generate <tokens>", "0 skips the phase", countFrom(0), 128)
+    .option("--depth <tokens>", "tokens in the context before each phase", countFrom(0), 0)
+    .option("--threads <count>", "for every program", countFrom(1), availableParallelism())
+    .option("--rounds <count>", "runs of each program", countFrom(1), 3)
+    .option("--memory-limit <GiB>", "leave only this much memory, page cache included", countFrom(2))
+    .option("--cold", "time the first token from a cold start instead")
+    .option("--precision <names>", "one or several, with commas between them", "high")
+    .option("--backend <name>", "tierwise's backend", "auto")
+    .option("--ram <size>", "tierwise's --ram, and WARP's --budget")
+    .option("--flags <flags>", 'more flags for tierwise, such as "--chunk 1024"')
+    .option("--peer <llama-bench>", "a build of llama.cpp or ik_llama.cpp; may be repeated", append)
+    .option("--pin <flags>", 'run each llama-bench with these, such as "-rtr 1 -fa 1", and try no others')
+    .option("--pin-decode <flags>", "the same, for decoding alone")
+    .option("--waste <waste>", "WARP's program, for a .waste model")
+    .action(compare)
+    .parseAsync();
+});
