@@ -23,18 +23,13 @@ export class FileCursor {
     return withFile(path, (fd: number): T => use(new FileCursor(fd, path)));
   }
 
-  /** Refuses the file unless `bytes` more are there. */
-  need(bytes: number): void {
-    if (this.position + bytes <= this.fileBytes) return;
+  skip(bytes: number): void {
+    this.position += bytes;
+    if (this.position <= this.fileBytes) return;
     throw new TierwiseError(
       `${this.path} is incomplete: it has ${this.fileBytes} bytes, and its header alone takes at least ` +
-        `${this.position + bytes}. Download it again.`,
+        `${this.position}. Download it again.`,
     );
-  }
-
-  skip(bytes: number): void {
-    this.need(bytes);
-    this.position += bytes;
   }
 
   /** The next `bytes`, or what is left, without moving on. */

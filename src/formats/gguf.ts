@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { TierwiseError } from "../errors.js";
-import { partNames } from "../platform/file-names.js";
+import { ggufStem, partNames } from "../platform/file-names.js";
 import type { Checkpoint, TensorLocation } from "./checkpoint.js";
 import { fingerprintOf } from "./fingerprint.js";
 import { type GgufFile, readGgufFile } from "./gguf-file.js";
@@ -79,7 +79,7 @@ export function openGguf(anyPart: string): Checkpoint {
   return {
     format: "gguf",
     path,
-    name: basename(path).replace(/(-\d{5}-of-\d{5})?\.gguf$/i, ""),
+    name: ggufStem(basename(path)),
     architecture,
     config,
     tensors,

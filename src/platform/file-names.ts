@@ -17,6 +17,9 @@ export function partNames(name: string): string[] {
 export const staysInFolder = (name: string): boolean =>
   name.split("/").every((step: string): boolean => !/^$|[\\:\p{Cc}]|[. ]$/u.test(step) && !WINDOWS_DEVICE.test(step));
 
+/** A GGUF's name without its part number and extension. */
+export const ggufStem = (name: string): string => name.replace(/(-\d{5}-of-\d{5})?\.gguf$/i, "");
+
 const baseName = (name: string): string => name.slice(name.lastIndexOf("/") + 1);
 
 /** One name for each model among these files: its first part. Vision projectors and calibration data are left out. */

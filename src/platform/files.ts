@@ -1,5 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, fsyncSync, openSync, readSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  fstatSync,
+  fsyncSync,
+  openSync,
+  readSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { formatBytes, TierwiseError } from "../errors.js";
 import { explainFileError, refusePlaceholder } from "./file-errors.js";
@@ -52,22 +63,34 @@ export function readJson(path: string): Record<string, unknown> {
   return parseJsonObject(text, path);
 }
 
+function writeAndClose(fd: number, chunks: Iterable<Uint8Array>): void {
+  try {
+    for (const chunk of chunks) writeFileSync(fd, chunk);
+    if (fstatSync(fd).isFile()) fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+function replaceFile(path: string, chunks: Iterable<Uint8Array>): void {
+  const temporary = join(dirname(path), `.tierwise-${randomUUID()}.tmp`);
+  const fd = openSync(temporary, "wx", 0o600);
+  try {
+    writeAndClose(fd, chunks);
+    renameSync(temporary, path);
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+}
+
 /** Replaces a file, readable by its owner alone. After any failure the old one is intact. */
 export function writeAtomically(path: string, chunks: Iterable<Uint8Array>): void {
-  const temporary = join(dirname(path), `.tierwise-${randomUUID()}.tmp`);
-  let created = false;
   try {
-    const fd = openSync(temporary, "wx", 0o600);
-    created = true;
-    try {
-      for (const chunk of chunks) writeFileSync(fd, chunk);
-      fsyncSync(fd);
-    } finally {
-      closeSync(fd);
-    }
-    renameSync(temporary, path);
+    const existing = statSync(path, { throwIfNoEntry: false });
+    // Renaming over a link, a pipe or a device would destroy it, so these are written through.
+    if (existing && !existing.isFile()) writeAndClose(openSync(path, "w"), chunks);
+    else replaceFile(existing ? realpathSync(path) : path, chunks);
   } catch (error) {
-    if (created) rmSync(temporary, { force: true });
     throw explainFileError(error, "write", path);
   }
 }

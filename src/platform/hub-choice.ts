@@ -1,5 +1,5 @@
 import { TierwiseError } from "../errors.js";
-import { ggufModelNames, partNames, SAFETENSORS_INDEX, safetensorsNames } from "./file-names.js";
+import { ggufModelNames, ggufStem, partNames, SAFETENSORS_INDEX, safetensorsNames } from "./file-names.js";
 
 const DEFAULT_QUANT = "Q4_K_M";
 const QUANT_LABEL = /(?<=^|[-._/])(UD-)?([IT]?Q\d\w*|BF16|FP?16|FP?32|MXFP4\w*)(?=$|[-./])/gi;
@@ -16,8 +16,7 @@ const COMPANIONS = [
 /** Older forms of the vocabulary, of use only where there is no `tokenizer.json`. */
 const OLDER_VOCABULARIES = ["tokenizer.model", "tiktoken.model", "vocab.json", "merges.txt"];
 
-const stemOf = (name: string): string => name.replace(/(-\d{5}-of-\d{5})?\.gguf$/i, "");
-const labelOf = (name: string): string => stemOf(name).match(QUANT_LABEL)?.at(-1) ?? name;
+const labelOf = (name: string): string => ggufStem(name).match(QUANT_LABEL)?.at(-1) ?? name;
 
 function modelsCalled(models: readonly string[], quant: string): string[] {
   const called = (wanted: string): string[] =>
@@ -40,7 +39,7 @@ export function chooseGguf(repo: string, names: readonly string[], quant: string
   }
   const found = quant === undefined && models.length === 1 ? models : modelsCalled(models, quant ?? DEFAULT_QUANT);
   // One stem under two names is one model, offered both whole and split.
-  if (new Set(found.map(stemOf)).size === 1) return partNames(found[found.length - 1]);
+  if (new Set(found.map(ggufStem)).size === 1) return partNames(found[found.length - 1]);
   const choices = found.length > 0 ? found : [...new Set(models.map(labelOf))];
   throw new TierwiseError(
     `hf:${repo} has ${found.length > 0 ? "more than one" : "no"} ${quant ?? DEFAULT_QUANT} model. ` +
