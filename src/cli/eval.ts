@@ -45,7 +45,7 @@ async function evaluateText(
 ): Promise<Evaluation> {
   const { loadTokenizer, tokenizerBytes } = await import("../formats/vocabulary.js");
   const { createChatFormat } = await import("../chat/format.js");
-  const format = createChatFormat(checkpoint, await loadTokenizer(checkpoint));
+  const format = createChatFormat(checkpoint, loadTokenizer(checkpoint));
   const { tokens } = format.raw(text);
   const [startToken] = format.raw("").tokens;
   const reservedBytes = tokenizerBytes(checkpoint);

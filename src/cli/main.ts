@@ -3,6 +3,7 @@ import { CommanderError } from "commander";
 import { TierwiseError } from "../errors.js";
 import { printError } from "./output.js";
 import { createProgram } from "./program.js";
+import { clearProgress } from "./progress.js";
 
 for (const stream of [process.stdout, process.stderr]) {
   stream.on("error", (error: NodeJS.ErrnoException) => {
@@ -16,6 +17,7 @@ for (const stream of [process.stdout, process.stderr]) {
 try {
   await createProgram().parseAsync(process.argv.length > 2 ? process.argv.slice(2) : ["run"], { from: "user" });
 } catch (error) {
+  clearProgress();
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : 2;
   } else if (error instanceof TierwiseError) {

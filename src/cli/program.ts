@@ -1,8 +1,30 @@
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
-import { addModelFlags, countFrom, tokenIds } from "./flags.js";
+import { addModelFlags, countFrom, numeric, tokenIds } from "./flags.js";
 
+const DEFAULT_MODEL = "hf:ibm-granite/granite-3.1-1b-a400m-instruct";
 const MODEL_HELP = "a .gguf file, a folder of safetensors, or hf:owner/repo[:QUANT]";
+
+function addRunFlags(command: Command): Command {
+  return command
+    .option("--prompt-file <file>", "read the prompt from a file")
+    .option("--system <text>", "the system prompt")
+    .addOption(new Option("--raw", "continue the text as it is, with no chat template").conflicts(["system", "think"]))
+    .option("--session <file>", "continue the conversation in this file, and save it there")
+    .option("--think", "let the model think first, if it can")
+    .option("--no-think", "have it answer at once")
+    .option("--max-tokens <count>", "the longest answer", numeric)
+    .option("--stop <text>", "end before this text; may be repeated", (text, all: string[] = []) => [...all, text])
+    .optionsGroup("Sampling options (the defaults are the model's own):")
+    .option("--temperature <number>", "0 always takes the likeliest token", numeric)
+    .option("--top-k <count>", "keep this many of the likeliest tokens; 0 keeps all", numeric)
+    .option("--top-p <share>", "keep the likeliest tokens that have this share of the probability", numeric)
+    .option("--min-p <share>", "drop tokens below this share of the likeliest one", numeric)
+    .option("--repetition-penalty <number>", "divides the logits of tokens already seen; 1 is off", numeric)
+    .option("--presence-penalty <number>", "subtracted from the logits of the answer's tokens", numeric)
+    .option("--frequency-penalty <number>", "subtracted for each time that the answer has a token", numeric)
+    .option("--seed <number>", "makes an answer repeatable", numeric);
+}
 
 /** Declares the commands. Each one's code is loaded only when it runs, so that starting is quick. */
 export function createProgram(): Command {
@@ -10,6 +32,12 @@ export function createProgram(): Command {
   const program = new Command("tierwise").description(description).version(version).exitOverride();
   const command = (name: string, summary: string): Command =>
     program.command(name).description(summary).option("--json", "print one JSON object");
+
+  addModelFlags(
+    addRunFlags(command("run", "Answer a prompt, or chat"))
+      .argument("[model]", MODEL_HELP, DEFAULT_MODEL)
+      .argument("[prompt]", "without one, a terminal chats and a pipe is the prompt"),
+  ).action(async (model, prompt, flags) => (await import("./run.js")).run(model, prompt, flags));
 
   addModelFlags(
     command("eval", "Give logits, greedy tokens or perplexity")
@@ -24,6 +52,12 @@ export function createProgram(): Command {
       )
       .option("--logits-out <file>", "write the logits as little-endian float32"),
   ).action(async (model, flags) => (await import("./eval.js")).evaluate(model, flags));
+
+  command("tokenize", "Give the token ids of a text")
+    .argument("<model>", MODEL_HELP)
+    .argument("[text]", "the text")
+    .option("--file <file>", "read the text from a file")
+    .action(async (model, text, flags) => (await import("./tokenize.js")).tokenize(model, text, flags));
 
   command("info", "Describe this machine, and a model")
     .argument("[model]", MODEL_HELP)
@@ -42,6 +76,10 @@ export function createProgram(): Command {
       .option("--seed <number>", "chooses the random tokens", countFrom(0), 1)
       .option("--profile", "split each token's time by phase", false),
   ).action(async (model, flags) => (await import("./bench.js")).bench(model, flags));
+
+  command("pull", "Download a model, resuming where an earlier try stopped")
+    .argument("<model>", "hf:owner/repo[:QUANT]")
+    .action(async (model, flags) => (await import("./pull.js")).pull(model, flags));
 
   return program;
 }

@@ -123,6 +123,8 @@ export class PrefixCache {
       // Dropping the one that leaves the smallest gap keeps the others spread over the whole conversation.
       const positions = [0, ...snapshots.map((snapshot) => snapshot.position), this.state.position];
       const gaps = snapshots.map((_, i) => positions[i + 2] - positions[i]);
+      // The latest is spared where there is room: it is the way back from an edited last message.
+      if (gaps.length > 2) gaps.pop();
       snapshots.splice(gaps.indexOf(Math.min(...gaps)), 1)[0].free();
     }
     snapshots.push(this.state.snapshot());

@@ -13,8 +13,8 @@ const MAX_HEADER_BYTES = 2 ** 28;
 export type ModelIdentity = Pick<Checkpoint, "name" | "fingerprint">;
 
 export interface Conversation {
-  /** Absent for raw text. The engine only keeps them; the library knows their shape. */
-  messages?: unknown[];
+  /** Empty for raw text. The engine only keeps them; the library knows their shape. */
+  messages: readonly unknown[];
   /** The last prompt and its answer. */
   tokens: number[];
 }
@@ -73,7 +73,7 @@ function isHeader(header: Partial<SessionHeader> | null): header is SessionHeade
     section.position <= (i === 0 ? tokens.length : sections[0].position);
   return (
     typeof model?.fingerprint === "string" &&
-    (messages === undefined || Array.isArray(messages)) &&
+    Array.isArray(messages) &&
     tokens.every(isCount) &&
     sections.every(inOrder)
   );

@@ -1,0 +1,168 @@
+import { accessSync, constants, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { text as readStream } from "node:stream/consumers";
+import { readSessionFile } from "../engine/session-file.js";
+import { TierwiseError } from "../errors.js";
+import type { Checkpoint } from "../formats/checkpoint.js";
+import type { Part } from "../library/answer.js";
+import { type ChatOptions, checkChatOptions } from "../library/answer-options.js";
+import { locateModel } from "../library/locate.js";
+import { loadCheckpoint, type Model } from "../library/model.js";
+import type { Session } from "../library/session.js";
+import { explainFileError } from "../platform/file-errors.js";
+import { readText } from "../platform/files.js";
+import { AnswerPrinter } from "./answer-printer.js";
+import { converse } from "./chat.js";
+import { flagName, type ModelFlags } from "./flags.js";
+import { loadOptions } from "./load.js";
+import { printJson, printNote } from "./output.js";
+import { peakRssBytes } from "./peak-memory.js";
+import { clearProgress, showProgress } from "./progress.js";
+
+interface RunFlags extends ModelFlags, ChatOptions {
+  raw?: boolean;
+  system?: string;
+  session?: string;
+  promptFile?: string;
+}
+
+/** What a shell reports for a command that Ctrl-C ended. */
+const INTERRUPTED_EXIT_CODE = 130;
+
+function answerOptions(flags: RunFlags): ChatOptions {
+  const { maxTokens, temperature, topK, topP, minP, seed, stop, think } = flags;
+  const { repetitionPenalty, presencePenalty, frequencyPenalty } = flags;
+  const penalties = { repetitionPenalty, presencePenalty, frequencyPenalty };
+  const options = { maxTokens, temperature, topK, topP, minP, ...penalties, seed, stop, onProgress: showProgress };
+  return checkChatOptions(flags.raw ? options : { ...options, think }, flagName);
+}
+
+/** Undefined means that the user will type. */
+async function readPrompt(argument: string | undefined, { promptFile, json }: RunFlags): Promise<string | undefined> {
+  if (argument !== undefined && promptFile !== undefined) {
+    throw new TierwiseError("Give the prompt in one way: as an argument, or with --prompt-file.");
+  }
+  if (promptFile !== undefined) return readText(promptFile);
+  if (argument !== undefined || (process.stdin.isTTY && !json)) return argument;
+  const piped = process.stdin.isTTY ? "" : await readStream(process.stdin);
+  if (piped.trim() !== "") return piped;
+  throw new TierwiseError(
+    'There is no prompt. Give one, as in tierwise run MODEL "Hello", or pipe it in. ' +
+      "To chat, run in a terminal without --json. For more, see tierwise --help.",
+  );
+}
+
+/** Says whether the file holds a session. What would fail is refused now, before minutes of loading and answering. */
+function checkSessionFile(path: string, checkpoint: Checkpoint): boolean {
+  try {
+    accessSync(dirname(path), constants.W_OK);
+    const stats = statSync(path, { throwIfNoEntry: false });
+    // An empty file, as mktemp leaves one, has nothing to lose.
+    if (!stats || (stats.isFile() && stats.size === 0)) return false;
+    if (!stats.isFile()) throw new TierwiseError(`${path} is not a regular file, so it cannot hold a session.`);
+  } catch (error) {
+    throw explainFileError(error, "write", path);
+  }
+  return readSessionFile(path, checkpoint, () => true);
+}
+
+function newSession(model: Model, system: string | undefined): Session {
+  return model.createSession(system === undefined ? [] : [{ role: "system", content: system }]);
+}
+
+async function resumeSession(model: Model, path: string, system: string | undefined): Promise<Session> {
+  const session = await model.loadSession(path);
+  const [first] = session.messages;
+  if (system !== undefined && !(first?.role === "system" && first.content === system)) {
+    throw new TierwiseError(
+      `The session ${path} began without that system prompt. Leave --system out, or start another.`,
+    );
+  }
+  return session;
+}
+
+async function printAsJson(parts: AsyncIterable<Part>, { backend }: Model): Promise<void> {
+  const reply = { text: "", thinking: "" };
+  for await (const part of parts) {
+    if (part.type === "finish") {
+      const { tokens, finishReason, usage } = part;
+      printJson({ ...reply, tokens, finishReason, usage, backend, peakRssBytes: peakRssBytes() });
+    } else {
+      reply[part.type] += part.text;
+    }
+  }
+}
+
+async function printAsText(parts: AsyncIterable<Part>, { context }: Model): Promise<void> {
+  const printer = new AnswerPrinter();
+  try {
+    for await (const part of parts) {
+      printer.print(part);
+      if (part.type === "finish" && part.usage.promptTokens + part.usage.generatedTokens >= context) {
+        printNote(`The context of ${context} tokens is full. Start a new conversation, or raise --context.`);
+      }
+    }
+  } finally {
+    printer.endLine();
+  }
+}
+
+/** Prints one answer, as far as it gets before `signal` is aborted, and saves the session. */
+async function takeTurn(
+  model: Model,
+  session: Session,
+  text: string,
+  flags: RunFlags,
+  signal: AbortSignal,
+): Promise<void> {
+  const options = { ...answerOptions(flags), signal };
+  const parts = flags.raw ? session.complete(text, options) : session.chat(text, options);
+  try {
+    await (flags.json ? printAsJson : printAsText)(parts, model);
+  } catch (error) {
+    if (error !== signal.reason) throw error;
+    clearProgress();
+    printNote("Stopped.");
+  }
+  if (flags.session !== undefined) await session.save(flags.session);
+}
+
+async function answerOnce(model: Model, session: Session, prompt: string, flags: RunFlags): Promise<void> {
+  const stopper = new AbortController();
+  process.once("SIGINT", () => {
+    process.exitCode = INTERRUPTED_EXIT_CODE;
+    stopper.abort();
+  });
+  await takeTurn(model, session, prompt, flags, stopper.signal);
+}
+
+async function chat(model: Model, first: Session, flags: RunFlags): Promise<void> {
+  let session = first;
+  printNote(`${model.name} on ${model.backend}, with a context of ${model.context} tokens.`);
+  const turns = session.messages.filter(({ role }) => role === "user").length;
+  if (turns > 0) printNote(`Continuing ${flags.session} after turn ${turns}.`);
+  printNote("Ctrl-C stops an answer, /clear starts again, and Ctrl-D or /exit leaves.");
+  await converse({
+    answer: (message, signal) => takeTurn(model, session, message, flags, signal),
+    clear(): void {
+      session = model.createSession(session.messages.filter(({ role }) => role === "system"));
+    },
+  });
+}
+
+export async function run(name: string, argument: string | undefined, flags: RunFlags): Promise<void> {
+  const options = loadOptions(flags);
+  answerOptions(flags);
+  if (flags.session === "") throw new TierwiseError("--session needs a file's name.");
+  const prompt = await readPrompt(argument, flags);
+  const checkpoint = await locateModel(name, options);
+  const saved = flags.session !== undefined && checkSessionFile(flags.session, checkpoint) ? flags.session : undefined;
+  const model = await loadCheckpoint(checkpoint, options);
+  try {
+    clearProgress();
+    const session = saved ? await resumeSession(model, saved, flags.system) : newSession(model, flags.system);
+    await (prompt === undefined ? chat(model, session, flags) : answerOnce(model, session, prompt, flags));
+  } finally {
+    await model.close();
+  }
+}

@@ -1,0 +1,119 @@
+import { randomInt } from "node:crypto";
+import { EventEmitter, on } from "node:events";
+import type { ChatFormat, Prompt } from "../chat/format.js";
+import type { Engine } from "../engine/engine.js";
+import type { GenerationEvent, GenerationRequest } from "../engine/generate.js";
+import type { Sampling } from "../engine/sampler.js";
+import type { Tokenizer } from "../text/tokenizer.js";
+import type { CompletionOptions } from "./answer-options.js";
+
+export interface Usage {
+  promptTokens: number;
+  /** Those of the prompt's tokens that were not computed again. */
+  cachedTokens: number;
+  /** An end token counts. */
+  generatedTokens: number;
+  /** Until the first token. */
+  promptSeconds: number;
+  /** From the first token to the last. */
+  decodeSeconds: number;
+}
+
+/** A piece of an answer. The last is always `finish`. Later versions may add types, so ignore those you do not know. */
+export type Part =
+  | { type: "text"; text: string }
+  | { type: "thinking"; text: string }
+  | {
+      type: "finish";
+      /** `stop` for an end token or a stop string; `length` for `maxTokens` or a full context. */
+      finishReason: "stop" | "length";
+      /** The ids that were generated, without the end token. */
+      tokens: number[];
+      usage: Usage;
+    };
+
+/** What it takes to answer: the worker, and the text side that stays in this thread. */
+export interface Speaker {
+  engine: Engine;
+  tokenizer: Tokenizer;
+  format: ChatFormat;
+}
+
+/** For what neither the user nor the model's files set. */
+const FALLBACK_SAMPLING: Omit<Sampling, "seed"> = {
+  temperature: 0.7,
+  topK: 40,
+  topP: 0.95,
+  minP: 0,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+};
+
+function chooseSampling(format: ChatFormat, options: CompletionOptions): Sampling {
+  const sampling = { ...FALLBACK_SAMPLING, ...format.sampling, seed: randomInt(2 ** 32) };
+  for (const key of Object.keys(sampling) as (keyof Sampling)[]) sampling[key] = options[key] ?? sampling[key];
+  return sampling;
+}
+
+/** The worker's events as they come. Leaving the loop stops the worker. */
+async function* generate(
+  engine: Engine,
+  request: GenerationRequest,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<GenerationEvent> {
+  signal?.throwIfAborted();
+  const emitter = new EventEmitter();
+  const events = on(emitter, "event", { close: ["close"] });
+  const stopper = new AbortController();
+  const stop = (): void => stopper.abort(signal?.reason);
+  signal?.addEventListener("abort", stop);
+  const onEvent = (event: GenerationEvent): void => void emitter.emit("event", event);
+  const call = engine.call("generate", request, { signal: stopper.signal, onEvent });
+  const close = (): void => void emitter.emit("close");
+  call.then(close, close);
+  try {
+    for await (const [event] of events) {
+      signal?.throwIfAborted();
+      yield event;
+    }
+    await call;
+  } finally {
+    signal?.removeEventListener("abort", stop);
+    stop();
+  }
+}
+
+/** `tokens` receives the answer's ids as they are read, so that a caller has them even if it stops early. */
+export async function* answer(
+  { engine, format }: Speaker,
+  prompt: Prompt,
+  options: CompletionOptions,
+  tokens: number[] = [],
+): AsyncGenerator<Part> {
+  const { endTokens } = format;
+  const { maxTokens = Infinity, stop = [], signal, onProgress } = options;
+  const reader = format.reply(prompt, { stop: [stop].flat() });
+  const request = { prompt, sampling: chooseSampling(format, options), endTokens, maxTokens };
+  const promptTokens = prompt.tokens.length;
+  const usage: Usage = { promptTokens, cachedTokens: 0, generatedTokens: 0, promptSeconds: 0, decodeSeconds: 0 };
+  let ended = false;
+
+  for await (const event of generate(engine, request, signal)) {
+    if (event.type === "start") {
+      usage.cachedTokens = event.cachedTokens;
+    } else if (event.type === "prompt") {
+      onProgress?.({ phase: "prompt", done: event.done, total: event.total });
+    } else {
+      if (usage.generatedTokens++ === 0) usage.promptSeconds = event.seconds;
+      usage.decodeSeconds = event.seconds - usage.promptSeconds;
+      ended = endTokens.includes(event.token);
+      if (!ended) tokens.push(event.token);
+      yield* reader.push(event.token);
+      if (reader.stoppedBy !== undefined) break;
+    }
+  }
+  yield* reader.finish();
+  const finishReason = ended || reader.stoppedBy !== undefined ? "stop" : "length";
+  yield { type: "finish", finishReason, tokens: [...tokens], usage };
+}

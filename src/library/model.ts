@@ -1,0 +1,98 @@
+import { resolve } from "node:path";
+import { createChatFormat } from "../chat/format.js";
+import type { Message } from "../chat/message.js";
+import { Engine } from "../engine/engine.js";
+import type { Loaded } from "../engine/service.js";
+import type { Checkpoint } from "../formats/checkpoint.js";
+import { loadTokenizer, tokenizerBytes } from "../formats/vocabulary.js";
+import { answer, type Part, type Speaker } from "./answer.js";
+import {
+  type ChatOptions,
+  type CompletionOptions,
+  checkChatOptions,
+  checkCompletionOptions,
+} from "./answer-options.js";
+import { type CheckedLoadOptions, checkLoadOptions, type LoadOptions } from "./load-options.js";
+import { locateModel } from "./locate.js";
+import { ModelSession, type Session } from "./session.js";
+import { checkText } from "./validate.js";
+
+/** A loaded model. It gives one answer at a time, and queues the others. */
+export interface Model {
+  readonly name: string;
+  /** The kernels that run, such as `avx512`. */
+  readonly backend: string;
+  /** The most tokens that a prompt and its answer can have together. */
+  readonly context: number;
+  /** Answers a conversation. What it shares with the previous one is not computed again. */
+  chat(messages: readonly Message[], options?: ChatOptions): AsyncIterable<Part>;
+  /** Continues raw text, with no chat template. */
+  complete(text: string, options?: CompletionOptions): AsyncIterable<Part>;
+  /** The ids of exactly this text, with no BOS. */
+  tokenize(text: string): number[];
+  /** Starts a conversation that remembers its turns, perhaps from some messages such as a system prompt. */
+  createSession(messages?: readonly Message[]): Session;
+  /** Continues a conversation that `Session.save` wrote. */
+  loadSession(path: string): Promise<Session>;
+  /** Stops any answer and frees the model's memory. An idle model does not keep the process alive. */
+  close(): Promise<void>;
+}
+
+function createModel(name: string, { backend, plan }: Loaded, speaker: Speaker): Model {
+  const { engine, tokenizer, format } = speaker;
+  return {
+    name,
+    backend,
+    context: plan.context,
+    async *chat(messages: readonly Message[], options: ChatOptions = {}): AsyncGenerator<Part> {
+      const checked = checkChatOptions(options);
+      yield* answer(speaker, format.prompt(messages, { thinking: checked.think }), checked);
+    },
+    async *complete(text: string, options: CompletionOptions = {}): AsyncGenerator<Part> {
+      checkText(text, "The text");
+      yield* answer(speaker, format.raw(text), checkCompletionOptions(options));
+    },
+    tokenize(text: string): number[] {
+      checkText(text, "The text");
+      return tokenizer.encode(text);
+    },
+    createSession(messages: readonly Message[] = []): Session {
+      return new ModelSession(speaker, { messages, tokens: [] });
+    },
+    async loadSession(path: string): Promise<Session> {
+      checkText(path, "A session's path");
+      return new ModelSession(speaker, await engine.call("loadSession", resolve(path)));
+    },
+    close: (): Promise<void> => engine.close(),
+  };
+}
+
+const warn = (message: string): void => process.emitWarning(message, "TierwiseWarning");
+
+export async function loadCheckpoint(checkpoint: Checkpoint, options: CheckedLoadOptions): Promise<Model> {
+  const { runtime, signal, onProgress, onNotice = warn } = options;
+  const request = { path: checkpoint.path, options: { ...runtime, reservedBytes: tokenizerBytes(checkpoint) } };
+  const engine = new Engine(onNotice);
+  const loadText = async (): Promise<Speaker> => {
+    const tokenizer = loadTokenizer(checkpoint);
+    return { engine, tokenizer, format: createChatFormat(checkpoint, tokenizer) };
+  };
+  try {
+    // The worker reads the weights while this thread reads the tokenizer.
+    const [loaded, speaker] = await Promise.all([
+      engine.call("load", request, { signal, onEvent: (step) => onProgress?.({ phase: "load", ...step }) }),
+      loadText(),
+    ]);
+    return createModel(checkpoint.name, loaded, speaker);
+  } catch (error) {
+    await engine.close();
+    throw error;
+  }
+}
+
+/** Loads a `.gguf` file, a folder of safetensors, or `hf:owner/repo[:QUANT]`, which is downloaded on first use. */
+export async function loadModel(model: string, options: LoadOptions = {}): Promise<Model> {
+  checkText(model, "The model's path or name");
+  const checked = checkLoadOptions(options);
+  return loadCheckpoint(await locateModel(model, checked), checked);
+}
