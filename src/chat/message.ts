@@ -60,21 +60,19 @@ export function toTurns(messages: readonly Message[]): Turn[] {
     const [{ path, message }] = parsed.error.issues;
     throw new TierwiseError(`${z.core.toDotPath(["messages", ...path])} is not valid: ${message}.`);
   }
-  const toolOfCall = new Map<string | undefined, string>();
   return parsed.data.map(({ role, content, reasoning, tool_calls, tool_call_id, name }) => {
     const calls = (tool_calls ?? []).map(({ id, function: call }, index) => ({
       id: id ?? `functions.${call.name}:${index}`,
       name: call.name,
       arguments: parseArguments(call.arguments ?? {}),
     }));
-    for (const call of calls) toolOfCall.set(call.id, call.name);
     return {
       role,
       content: Array.isArray(content) ? content.map(({ text }) => text).join("") : (content ?? ""),
       reasoning: reasoning || undefined,
       calls,
       callId: tool_call_id,
-      name: name ?? toolOfCall.get(tool_call_id),
+      name,
     };
   });
 }

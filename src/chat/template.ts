@@ -64,11 +64,10 @@ export class ChatTemplate {
     this.takesSystem = this.tryRender([INSTRUCTION, QUESTION]).includes(INSTRUCTION.content);
     const instructions = this.knowsDeveloper ? [INSTRUCTION, sample("developer", INSTRUCTION.content)] : [INSTRUCTION];
     this.takesLateSystem = instructions.every((instruction) =>
-      this.textAfter(ANSWER.content, [QUESTION, ANSWER, instruction, FOLLOW_UP]).includes(instruction.content),
+      this.textAfter(ANSWER.content, [QUESTION, ANSWER, instruction, FOLLOW_UP])?.includes(instruction.content),
     );
     this.learnCallStyle();
     this.messageStarts = [
-      this.textAddedBy(QUESTION, INSTRUCTION.content, [INSTRUCTION]),
       this.textAddedBy(ANSWER, QUESTION.content, [QUESTION]),
       this.textAddedBy(FOLLOW_UP, ANSWER.content, [QUESTION, ANSWER]),
       this.textAddedBy(RESULT, ARGUMENT, [QUESTION, CALL]),
@@ -96,11 +95,11 @@ export class ChatTemplate {
   private textAddedBy(next: Turn, anchor: string, turns: Turn[]): string {
     const closing = this.textAfter(anchor, turns);
     const longer = this.textAfter(anchor, [...turns, next]);
-    return longer.startsWith(closing) ? longer.slice(closing.length) : "";
+    return closing !== undefined && longer?.startsWith(closing) ? longer.slice(closing.length) : "";
   }
 
-  private textAfter(anchor: string, turns: Turn[]): string {
-    return this.tryRender(turns).split(anchor)[1] ?? "";
+  private textAfter(anchor: string, turns: Turn[]): string | undefined {
+    return this.tryRender(turns).split(anchor).at(1);
   }
 
   private tryRender(turns: Turn[]): string {

@@ -6,11 +6,11 @@ import { readGgufVocabulary } from "./vocabulary-gguf.js";
 import { readJsonVocabulary } from "./vocabulary-json.js";
 import { readModelVocabulary } from "./vocabulary-model.js";
 
-// Measured peaks, with a margin: see docs/text.md.
-const FIXED_BYTES = 40 * 2 ** 20;
-const BYTES_PER_LIST_ENTRY = 200;
-const BYTES_PER_JSON_BYTE = 4;
-const BYTES_PER_MODEL_BYTE = 32;
+// Measured peaks, with a margin (docs/text.md). Most of the fixed part is the heap growing during long prompts.
+const FIXED_BYTES = 88 * 2 ** 20;
+const BYTES_PER_LIST_ENTRY = 100;
+const BYTES_PER_JSON_BYTE = 2;
+const BYTES_PER_MODEL_BYTE = 16;
 
 interface Source {
   readonly path: string;
