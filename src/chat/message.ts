@@ -1,28 +1,31 @@
-import { z } from "zod";
+import * as z from "zod/mini";
 import { TierwiseError } from "../errors.js";
 
 const textPartSchema = z.object({ type: z.literal("text"), text: z.string() });
 
 const toolCallSchema = z.object({
-  id: z.string().optional(),
-  type: z.literal("function").optional(),
+  id: z.optional(z.string()),
+  type: z.optional(z.literal("function")),
   function: z.object({
     name: z.string(),
-    arguments: z.union([z.string(), z.record(z.string(), z.unknown())]).optional(),
+    arguments: z.optional(z.union([z.string(), z.record(z.string(), z.unknown())])),
   }),
 });
 
 /** A message of a conversation, in the shape that OpenAI's API uses. */
 export const messageSchema = z.object({
   role: z.enum(["system", "developer", "user", "assistant", "tool"]),
-  content: z.union([z.string(), z.array(textPartSchema)], "expected a string or a list of text parts").nullish(),
+  content: z.nullish(z.union([z.string(), z.array(textPartSchema)], "expected a string or a list of text parts")),
   /** What the assistant thought before it answered. */
-  reasoning: z.string().nullish(),
-  tool_calls: z.array(toolCallSchema).nullish(),
+  reasoning: z.nullish(z.string()),
+  tool_calls: z.nullish(z.array(toolCallSchema)),
   /** For a tool's result: the call that it answers, and the tool. */
-  tool_call_id: z.string().optional(),
-  name: z.string().optional(),
+  tool_call_id: z.optional(z.string()),
+  name: z.optional(z.string()),
 });
+
+const conversationSchema = z.array(messageSchema).check(z.minLength(1, "expected at least one message"));
+const englishError = z.locales.en().localeError;
 
 export type Message = z.infer<typeof messageSchema>;
 
@@ -55,7 +58,7 @@ function parseArguments(value: ToolCall["arguments"]): ToolCall["arguments"] {
 
 /** Checks the messages, and gives each its one form. */
 export function toTurns(messages: readonly Message[]): Turn[] {
-  const parsed = z.array(messageSchema).min(1, "expected at least one message").safeParse(messages);
+  const parsed = conversationSchema.safeParse(messages, { error: englishError });
   if (!parsed.success) {
     const [{ path, message }] = parsed.error.issues;
     throw new TierwiseError(`${z.core.toDotPath(["messages", ...path])} is not valid: ${message}.`);

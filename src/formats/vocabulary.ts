@@ -7,7 +7,7 @@ import { readJsonVocabulary } from "./vocabulary-json.js";
 import { readModelVocabulary } from "./vocabulary-model.js";
 
 // Measured peaks, with a margin (docs/text.md). Most of the fixed part is the heap growing during long prompts.
-const FIXED_BYTES = 88 * 2 ** 20;
+const FIXED_BYTES = 96 * 2 ** 20;
 const BYTES_PER_LIST_ENTRY = 100;
 const BYTES_PER_JSON_BYTE = 2;
 const BYTES_PER_MODEL_BYTE = 16;

@@ -17,7 +17,7 @@ export const GPT2_PATTERN = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+
 
 const casedWords = (upper: string, lower: string, suffix = `${CONTRACTION}?`): string =>
   `${LEAD}${upper}*${lower}+${suffix}|${LEAD}${upper}+${lower}*${suffix}`;
-const withoutHan = (letters: string): string => String.raw`(?:(?!\p{Han})${letters})`;
+const withoutHan = (letters: string): string => letters.replace("]", String.raw`&&[^\p{Han}]]`);
 
 const QWEN2 = `${WORDS}|${DIGIT}|${SYMBOLS}|${SPACES}`;
 const QWEN35 = String.raw`${CONTRACTION}|${LEAD}[\p{L}\p{M}]+|${DIGIT}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|${SPACES}`;

@@ -30,6 +30,7 @@ function eitherCase(group: string): string {
 export function compilePattern(source: string): RegExp {
   const translated = source
     .replace(/\(\?i:([^()]*)\)/g, (_, group) => `(?:${eitherCase(group)})`)
+    .replace(/\[([^[\]]*)&&\[\^([^[\]]*)\]\]/g, "(?:(?![$2])[$1])")
     // Possessive quantifiers only save time in these patterns.
     .replace(/\\.|\[(?:\\.|[^\]\\])*\]|([?*+])\+/gs, (match, quantifier) => quantifier ?? match)
     .replace(/\\[pP]\{\w+\}|\\./gs, translateEscape);
