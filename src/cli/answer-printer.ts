@@ -1,5 +1,5 @@
 import type { Part, Usage } from "../library/answer.js";
-import { dim, formatRate, printable, printNote } from "./output.js";
+import { dim, formatCount, formatRate, printable, printNote } from "./output.js";
 import { clearProgress } from "./progress.js";
 
 type Channel = "text" | "thinking";
@@ -8,8 +8,8 @@ function speedLine({ promptTokens, cachedTokens, generatedTokens, promptSeconds,
   const cached = cachedTokens > 0 ? ` (${cachedTokens} cached)` : "";
   // The first token comes from the prompt's pass.
   const rate = generatedTokens > 1 ? ` at ${formatRate((generatedTokens - 1) / decodeSeconds)}` : "";
-  const prompt = `Prompt: ${promptTokens} tokens${cached} in ${promptSeconds.toFixed(2)} s.`;
-  return `${prompt} Answer: ${generatedTokens} token${generatedTokens === 1 ? "" : "s"}${rate}.`;
+  const prompt = `Prompt: ${formatCount(promptTokens, "token")}${cached} in ${promptSeconds.toFixed(2)} s.`;
+  return `${prompt} Answer: ${formatCount(generatedTokens, "token")}${rate}.`;
 }
 
 /** Streams one answer. A pipe gets the answer alone, and thinking goes to standard error. */

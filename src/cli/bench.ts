@@ -4,7 +4,7 @@ import { formatBytes, TierwiseError } from "../errors.js";
 import { locateModel } from "../library/locate.js";
 import type { ModelFlags } from "./flags.js";
 import { loadOptions, withEngine } from "./load.js";
-import { formatPercent, formatRate, printJson, printRows, type Row } from "./output.js";
+import { formatCount, formatPercent, formatRate, printJson, printRows, type Row } from "./output.js";
 import { peakRssBytes } from "./peak-memory.js";
 import { showNotice, showProgress } from "./progress.js";
 
@@ -48,7 +48,7 @@ export async function bench(model: string, flags: ModelFlags & BenchmarkRequest)
   if (flags.json) return printJson(result);
   printRows([
     ["Model", name],
-    ["Backend", `${result.backend}, ${result.threads} threads, precision ${result.precision}`],
+    ["Backend", `${result.backend}, ${formatCount(result.threads, "thread")}, precision ${result.precision}`],
     ["Direct I/O", result.directIo ? "on" : "off"],
     ["Load", `${result.loadSeconds.toFixed(2)} s`],
     ["Depth", depth > 0 && `${depth} tokens`],

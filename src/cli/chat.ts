@@ -6,7 +6,7 @@ import { printError, printNote } from "./output.js";
 /** Lines that follow each other this closely were pasted, and belong to one message. */
 const PASTE_GAP_MS = 30;
 
-export interface Chat {
+interface Chat {
   /** Prints the answer to a message. It ends quietly if `signal` is aborted. */
   answer(message: string, signal: AbortSignal): Promise<void>;
   clear(): void;
@@ -32,7 +32,8 @@ export async function converse(chat: Chat): Promise<void> {
   const interrupt = (): void => {
     if (answering) {
       answering.abort();
-    } else if (terminal.line) {
+    } else if (terminal.line || lines.length > 0) {
+      lines.length = 0;
       terminal.write(null, { ctrl: true, name: "e" });
       terminal.write(null, { ctrl: true, name: "u" });
     } else {

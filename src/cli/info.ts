@@ -9,7 +9,7 @@ import { cpuCores } from "../platform/cores.js";
 import { homeFolder } from "../platform/home.js";
 import { memoryLimits } from "../platform/memory.js";
 import type { OutputFlags } from "./flags.js";
-import { printJson, printRows, type Row } from "./output.js";
+import { formatCount, printJson, printRows, type Row } from "./output.js";
 import { showProgress } from "./progress.js";
 
 type ModelInfo = ModelFacts & Pick<Checkpoint, "name" | "path" | "format" | "fingerprint">;
@@ -52,7 +52,7 @@ export async function info(model: string | undefined, flags: OutputFlags): Promi
   if (flags.json) return printJson({ ...machine, ...facts });
   const { totalBytes, availableBytes } = machine.memory;
   printRows([
-    ["CPU", `${machine.cpu}, ${machine.threads} threads`],
+    ["CPU", `${machine.cpu}, ${formatCount(machine.threads, "thread")}`],
     ["Memory", `${formatBytes(availableBytes)} available, of ${formatBytes(totalBytes)}`],
     ["Backend", machine.backend],
     ...machine.backends.map(

@@ -8,7 +8,7 @@ import { expectedHitRate } from "../policy/heat.js";
 import type { MemoryPlan } from "../policy/plan.js";
 import type { ModelFlags } from "./flags.js";
 import { loadOptions } from "./load.js";
-import { formatPercent, formatRate, printJson, printRows } from "./output.js";
+import { formatCount, formatPercent, formatRate, printJson, printRows } from "./output.js";
 
 interface Estimate {
   hitRate: number;
@@ -55,7 +55,7 @@ export async function plan(model: string, flags: ModelFlags): Promise<void> {
   const speed = estimate.decodeTokensPerSecond;
   printRows([
     ["Model", `${checkpoint.name} (${facts.architecture})`],
-    ["Backend", `${backend}, ${threads} threads`],
+    ["Backend", `${backend}, ${formatCount(threads, "thread")}`],
     ["Context", `${memory.context} tokens, in chunks of ${memory.chunk}`],
     ["Memory", `${formatBytes(memory.totalBytes)}, of a budget of ${formatBytes(memory.budgetBytes)}`],
     ["  Node and tokenizer", formatBytes(memory.runtimeBytes)],

@@ -50,7 +50,7 @@ export function serve<Service extends Methods<Service>>(
   });
 }
 
-export interface CallOptions<Event> {
+interface CallOptions<Event> {
   /** Aborting rejects the call at once, and tells the method to stop. */
   signal?: AbortSignal;
   /** If it throws, the call is aborted with that error. */

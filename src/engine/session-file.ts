@@ -20,13 +20,13 @@ export interface Conversation {
 }
 
 /** A run of the file that holds the model's memory of the first `position` tokens. */
-export interface Section {
+interface Section {
   position: number;
   bytes: number;
   checksum: number;
 }
 
-export interface SessionHeader extends Conversation {
+interface SessionHeader extends Conversation {
   model: ModelIdentity;
   precision: string;
   /** The state, and then for a recurrent model an earlier snapshot. */

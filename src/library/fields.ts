@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 
 /** An option that may be left out. */
-export type Field<Output> = z.ZodMiniOptional<z.ZodMiniType<Output>>;
+type Field<Output> = z.ZodMiniOptional<z.ZodMiniType<Output>>;
 
 /** `expected` completes the sentence "It must be ...". */
 export function field<Output>(expected: string, accepts: (value: unknown) => boolean): Field<Output> {

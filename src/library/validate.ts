@@ -31,6 +31,6 @@ export function checkText(value: unknown, what: string): asserts value is string
   if (typeof value !== "string") throw new TierwiseError(`${what} must be a string, not ${show(value)}.`);
 }
 
-export function show(value: unknown): string {
+function show(value: unknown): string {
   return inspect(value, { depth: 1, maxStringLength: 60, maxArrayLength: 5, breakLength: Infinity });
 }
