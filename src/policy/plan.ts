@@ -1,3 +1,5 @@
+import { formatBytes, TierwiseError } from "../errors.js";
+
 /** Where every byte goes. The parts add up to `totalBytes`. */
 export interface MemoryPlan {
   budgetBytes: number;
@@ -24,4 +26,203 @@ export interface MemoryPlan {
   chunk: number;
   /** Snapshots of recurrent state that each sequence may keep. */
   snapshots: number;
+}
+
+/** Slots of one size. Layers whose experts differ in size get pools of their own, so that no room is wasted. */
+export interface PoolPlan {
+  readonly slotBytes: number;
+  readonly slots: number;
+}
+
+export interface CachePlan {
+  /** By rising slot size. */
+  readonly pools: readonly PoolPlan[];
+  /** Every pool has at least this many slots, or one for each of its experts. */
+  readonly transitSlots: number;
+  readonly keeps: boolean;
+}
+
+/** What a model needs, in numbers. */
+export interface Needs {
+  readonly runtimeBytes: number;
+  readonly trunkBytes: number;
+  readonly trunkBytesPerToken: number;
+  /** For each layer with experts: the size of a slot, and of an expert as stored. */
+  readonly expertLayers: readonly { readonly slotBytes: number; readonly storedBytes: number }[];
+  readonly expertsPerLayer: number;
+  readonly expertsPerToken: number;
+  readonly maxContext: number;
+  readonly snapshotBytes: number;
+  sequenceBytes(context: number): number;
+  scratchBytes(chunk: number): number;
+}
+
+/** What the user chose. What is absent is chosen here. */
+export interface Wishes {
+  readonly ramBytes?: number;
+  readonly expertCacheBytes?: number;
+  readonly context?: number;
+  readonly chunk?: number;
+  readonly sequences?: number;
+}
+
+export interface Machine {
+  readonly totalBytes: number;
+  readonly availableBytes: number;
+}
+
+const MIB = 2 ** 20;
+const CONTEXT = { least: 512, most: 32768, budgetShare: 1 / 8 };
+/** Experts gain from every token that shares them, and most of all when each chunk reads them from disk again. */
+const CHUNK = { least: 32, dense: 512, resident: 2048, streamed: 8192, budgetShare: 1 / 16 };
+const SNAPSHOTS = { least: 1, most: 4, budgetShare: 1 / 48 };
+
+/** A cache that makes the system page is far worse than a small one, so some memory is left to others. */
+const automaticBudget = ({ availableBytes }: Machine): number =>
+  Math.floor(availableBytes - Math.min(availableBytes / 4, Math.max(512 * MIB, availableBytes / 16)));
+
+/** The largest whole number from `least` to `most` that fits, or `least`. */
+function largest(least: number, most: number, fits: (value: number) => boolean): number {
+  let [low, high] = [least, most];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if (fits(middle)) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
+const poolBytes = (pools: readonly PoolPlan[]): number =>
+  pools.reduce((sum: number, { slotBytes, slots }: PoolPlan): number => sum + slotBytes * (slots + 1), 0);
+
+/** Pools with a slot for every expert. */
+function fullPools({ expertLayers, expertsPerLayer }: Needs): PoolPlan[] {
+  const slots = new Map<number, number>();
+  for (const { slotBytes } of expertLayers) slots.set(slotBytes, (slots.get(slotBytes) ?? 0) + expertsPerLayer);
+  return Array.from(slots, ([slotBytes, slots]): PoolPlan => ({ slotBytes, slots })).sort(
+    (a, b) => a.slotBytes - b.slotBytes,
+  );
+}
+
+/** Gives every size the same share of its experts. Where a pool would be too small to work, all share one. */
+function fitPools(full: readonly PoolPlan[], bytes: number, transitSlots: number): readonly PoolPlan[] {
+  if (poolBytes(full) <= bytes) return full;
+  const spares = poolBytes(full.map((pool: PoolPlan): PoolPlan => ({ ...pool, slots: 0 })));
+  const share = (bytes - spares) / (poolBytes(full) - spares);
+  const pools = full.map((pool: PoolPlan): PoolPlan => ({ ...pool, slots: Math.floor(pool.slots * share) }));
+  if (pools.every(({ slots }: PoolPlan): boolean => slots >= 2 * transitSlots)) return pools;
+  const { slotBytes } = full[full.length - 1];
+  return [{ slotBytes, slots: Math.floor(bytes / slotBytes) - 1 }];
+}
+
+function refuseBudget(wishes: Wishes, machine: Machine, minimumBytes: number): never {
+  const least = `${Math.ceil(minimumBytes / MIB)}M`;
+  const chosen = Object.entries({
+    "--context": wishes.context,
+    "--chunk": wishes.chunk,
+    "--expert-cache": wishes.expertCacheBytes,
+  })
+    .filter(([, value]): boolean => Boolean(value))
+    .map(([flag]): string => `, or lower ${flag}`)
+    .join("");
+  const needs = `This model needs at least ${formatBytes(minimumBytes)} of memory`;
+  throw new TierwiseError(
+    wishes.ramBytes === undefined
+      ? `${needs}, and ${formatBytes(machine.availableBytes)} is available, of which a part is left to the system. Close other programs${chosen}, or insist with --ram ${least}.`
+      : `${needs}, and the budget is ${formatBytes(wishes.ramBytes)}. Use --ram ${least} or more${chosen}.`,
+  );
+}
+
+/** Starts from the least that works, and spends the rest on context, chunk, snapshots and experts, in that order. */
+export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { memory: MemoryPlan; cache: CachePlan } {
+  const budgetBytes = wishes.ramBytes ?? automaticBudget(machine);
+  if (budgetBytes > machine.totalBytes) {
+    throw new TierwiseError(
+      `The budget is ${formatBytes(budgetBytes)}, but this machine allows ${formatBytes(machine.totalBytes)} of RAM. Lower --ram, or leave it out.`,
+    );
+  }
+  if ((wishes.context ?? 0) > needs.maxContext) {
+    throw new TierwiseError(
+      `A context of ${wishes.context} tokens is beyond this model's ${needs.maxContext}. Lower --context.`,
+    );
+  }
+  const sequences = wishes.sequences ?? 1;
+  const full = fullPools(needs);
+  const transitSlots = Math.min(Math.max(2 * needs.expertsPerToken, 8), needs.expertsPerLayer);
+  const transitBytes = Math.min((transitSlots + 1) * (full.at(-1)?.slotBytes ?? 0), poolBytes(full));
+  const leastPoolBytes = Math.min(transitBytes + (wishes.expertCacheBytes ?? 0), poolBytes(full));
+
+  let context = wishes.context ?? Math.min(CONTEXT.least, needs.maxContext);
+  let chunk = Math.min(wishes.chunk ?? CHUNK.least, context * sequences);
+  let snapshots = needs.snapshotBytes > 0 ? SNAPSHOTS.least : 0;
+  const stateBytes = (tokens: number, kept: number): number =>
+    sequences * (needs.sequenceBytes(tokens) + kept * needs.snapshotBytes);
+  const bytesWith = (tokens: number, rows: number, kept: number): number =>
+    needs.runtimeBytes + needs.trunkBytes + stateBytes(tokens, kept) + needs.scratchBytes(rows);
+  const fits = (tokens: number, rows: number, kept: number): boolean =>
+    bytesWith(tokens, rows, kept) + leastPoolBytes <= budgetBytes;
+  const chunkAt = (tokens: number): number => Math.min(wishes.chunk ?? CHUNK.least, tokens * sequences);
+
+  const minimumBytes = bytesWith(context, chunk, snapshots) + leastPoolBytes;
+  if (minimumBytes > budgetBytes) refuseBudget(wishes, machine, minimumBytes);
+
+  if (wishes.context === undefined) {
+    context = largest(
+      context,
+      Math.min(CONTEXT.most, needs.maxContext),
+      (tokens: number): boolean =>
+        stateBytes(tokens, 0) <= budgetBytes * CONTEXT.budgetShare && fits(tokens, chunkAt(tokens), snapshots),
+    );
+    chunk = chunkAt(context);
+  }
+  if (wishes.chunk === undefined) {
+    const roomy = Math.min(CHUNK.resident, context);
+    const resident =
+      bytesWith(context, roomy, SNAPSHOTS.most) + poolBytes(full) <= budgetBytes &&
+      wishes.expertCacheBytes === undefined;
+    const most = full.length === 0 ? CHUNK.dense : resident ? CHUNK.resident : CHUNK.streamed;
+    const doublings = largest(0, Math.log2(most / CHUNK.least), (times: number): boolean => {
+      const rows = CHUNK.least << times;
+      return needs.scratchBytes(rows) <= budgetBytes * CHUNK.budgetShare && fits(context, rows, snapshots);
+    });
+    chunk = Math.min(CHUNK.least << doublings, context * sequences);
+  }
+  if (snapshots > 0) {
+    snapshots = largest(
+      snapshots,
+      SNAPSHOTS.most,
+      (kept: number): boolean =>
+        sequences * kept * needs.snapshotBytes <= budgetBytes * SNAPSHOTS.budgetShare && fits(context, chunk, kept),
+    );
+  }
+
+  const otherBytes = bytesWith(context, chunk, snapshots);
+  const pools = fitPools(
+    full,
+    wishes.expertCacheBytes === undefined ? budgetBytes - otherBytes : leastPoolBytes,
+    transitSlots,
+  );
+  const keeps = wishes.expertCacheBytes !== 0;
+  const slots = pools.reduce((sum: number, pool: PoolPlan): number => sum + pool.slots, 0);
+  const oneOfEachLayer = needs.expertLayers.reduce((sum, { storedBytes }): number => sum + storedBytes, 0);
+  const memory: MemoryPlan = {
+    budgetBytes,
+    totalBytes: otherBytes + poolBytes(pools),
+    minimumBytes,
+    runtimeBytes: needs.runtimeBytes,
+    trunkBytes: needs.trunkBytes,
+    stateBytes: stateBytes(context, snapshots),
+    scratchBytes: needs.scratchBytes(chunk),
+    transitBytes,
+    expertCacheBytes: poolBytes(pools) - transitBytes,
+    expertBytes: oneOfEachLayer * needs.expertsPerLayer,
+    residentShare:
+      full.length === 0 ? 1 : keeps ? Math.min(1, slots / (needs.expertLayers.length * needs.expertsPerLayer)) : 0,
+    trunkBytesPerToken: needs.trunkBytesPerToken,
+    expertBytesPerToken: oneOfEachLayer * needs.expertsPerToken,
+    context,
+    chunk,
+    snapshots,
+  };
+  return { memory, cache: { pools, transitSlots, keeps } };
 }

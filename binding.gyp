@@ -1,0 +1,33 @@
+{
+  "variables": {
+    # Contraction is off because kernels that must round alike may otherwise be fused differently.
+    "flags": ["-std=gnu11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden", "-Wall", "-Wextra"],
+    "strict%": 0,
+  },
+  "targets": [
+    {
+      "target_name": "tierwise",
+      "sources": [
+        "native/addon.c",
+        "native/arguments.c",
+        "native/cpu.c",
+        "native/platform_posix.c",
+        "native/pool.c",
+        "native/reader.c",
+        "native/jobs/attention.c",
+        "native/jobs/products.c",
+        "native/jobs/recurrence.c",
+        "native/jobs/rowwise.c",
+        "native/kernels/avx2/avx2.c",
+        "native/kernels/avx2/avx2_vnni.c",
+        "native/kernels/avx512/avx512.c",
+        "native/kernels/portable/portable.c",
+      ],
+      "defines": ["NAPI_VERSION=8"],
+      "cflags": ["<@(flags)"],
+      "cflags!": ["-fno-omit-frame-pointer"],
+      "xcode_settings": {"OTHER_CFLAGS": ["<@(flags)"]},
+      "conditions": [["strict==1", {"cflags": ["-Werror"]}]],
+    },
+  ],
+}

@@ -1,0 +1,68 @@
+#include "cpu.h"
+
+extern const kernel_table portable_kernels;
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <immintrin.h>
+
+extern const kernel_table avx2_kernels, avx2_vnni_kernels, avx512_kernels;
+
+typedef struct {
+  unsigned a, b, c, d;
+} registers;
+
+static registers cpuid(unsigned leaf, unsigned subleaf) {
+  registers r = {0};
+  __get_cpuid_count(leaf, subleaf, &r.a, &r.b, &r.c, &r.d);
+  return r;
+}
+
+static bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// The registers that the operating system saves. CPUID alone would offer ones that a context switch destroys.
+static unsigned saved_registers(void) {
+  unsigned low, high;
+  if (!has(cpuid(1, 0).c, bit_OSXSAVE)) return 0;
+  __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+}
+
+size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]) {
+  enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6, AVX_VNNI = 1 << 4 };
+  unsigned saved = saved_registers();
+  registers extended = cpuid(7, 0);
+  bool avx2 = has(saved, SAVES_YMM) && has(cpuid(1, 0).c, bit_AVX | bit_FMA | bit_F16C) && has(extended.b, bit_AVX2);
+  bool avx2_vnni = avx2 && extended.a >= 1 && has(cpuid(7, 1).a, AVX_VNNI);
+  bool avx512 = avx2 && has(saved, SAVES_ZMM) && has(extended.c, bit_AVX512VNNI) &&
+                has(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+  size_t count = 0;
+  sets[count++] = (instruction_set){&avx512_kernels, avx512};
+  sets[count++] = (instruction_set){&avx2_vnni_kernels, avx2_vnni};
+  sets[count++] = (instruction_set){&avx2_kernels, avx2};
+  sets[count++] = (instruction_set){&portable_kernels, true};
+  return count;
+}
+
+uint64_t cpu_flush_subnormals(void) {
+  enum { FLUSH_RESULTS = 0x8000, FLUSH_INPUTS = 0x40 };
+  unsigned mode = _mm_getcsr();
+  _mm_setcsr(mode | FLUSH_RESULTS | FLUSH_INPUTS);
+  return mode;
+}
+
+void cpu_restore_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
+void cpu_relax(void) { _mm_pause(); }
+
+#else
+
+size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]) {
+  sets[0] = (instruction_set){&portable_kernels, true};
+  return 1;
+}
+
+uint64_t cpu_flush_subnormals(void) { return 0; }
+void cpu_restore_mode(uint64_t mode) { (void)mode; }
+void cpu_relax(void) {}
+
+#endif

@@ -1,0 +1,21 @@
+// What depends on the processor outside the kernels themselves.
+#pragma once
+#include "kernels/table.h"
+
+typedef struct {
+  const kernel_table *kernels;
+  bool usable;
+} instruction_set;
+
+enum { MAX_INSTRUCTION_SETS = 8 };
+
+// Lists the kernel tables in this binary, best first, and returns how many there are.
+size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]);
+
+// A decaying recurrent state reaches subnormal numbers, which many processors handle a hundred times slower.
+// Returns the previous mode, for `cpu_restore_mode`.
+uint64_t cpu_flush_subnormals(void);
+void cpu_restore_mode(uint64_t mode);
+
+// One turn of a spin loop.
+void cpu_relax(void);

@@ -1,0 +1,20 @@
+// A job checks its arguments, cuts the work into units and runs a kernel over them on the pool. It does nothing when
+// an argument is wrong. src/backends/native/kernels.ts writes the arguments in the order that they are read here.
+#pragma once
+#include "../arguments.h"
+#include "../pool.h"
+
+typedef struct {
+  const kernel_table *kernels;
+  pool *pool;
+} processor;
+
+typedef void job_function(const processor *cpu, arguments *a);
+
+#define EACH_JOB(X)                                                                                                    \
+  X(pack)                                                                                                              \
+  X(quantize) X(multiply) X(scan) X(norm) X(mix) X(gate) X(rotate) X(decay) X(sum_rows) X(convolve) X(delta_rule)      \
+      X(store_keys) X(attend)
+
+#define DECLARE_JOB(name) job_function name##_job;
+EACH_JOB(DECLARE_JOB)

@@ -1,0 +1,152 @@
+// Packing, quantising and multiplying.
+#include "jobs.h"
+
+static matrix next_matrix(const processor *cpu, arguments *a) {
+  matrix m = {.encoding = cpu->kernels->encodings[next_whole(a, cpu->kernels->encoding_count - 1)]};
+  m.rows = next_size(a);
+  m.cols = (size_t)next_whole(a, 1 << 24);
+  require(a, m.rows && m.cols && m.cols % m.encoding->block_values == 0, "a matrix is not made of whole blocks");
+  size_t row_bytes = m.cols / m.encoding->block_values * m.encoding->block_bytes;
+  m.panel_bytes = PANEL_ROWS * (m.encoding->block_values > 1 ? row_bytes : ceiling(row_bytes, 4) * 4);
+  m.panels = next_memory(a, (uint64_t)ceiling(m.rows, PANEL_ROWS) * m.panel_bytes, PANEL_ROWS);
+  return m;
+}
+
+typedef struct {
+  const kernel_table *kernels;
+  matrix to;
+  const uint8_t *source;
+  size_t row_stride;
+} packing;
+
+static void pack_panels(const void *job, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const packing *p = job;
+  for (size_t panel = begin; panel < end; panel++) p->kernels->pack(&p->to, p->source, p->row_stride, panel);
+}
+
+void pack_job(const processor *cpu, arguments *a) {
+  packing p = {.kernels = cpu->kernels, .to = next_matrix(cpu, a)};
+  p.row_stride = next_size(a);
+  size_t row_bytes = p.to.cols / p.to.encoding->block_values * p.to.encoding->block_bytes;
+  p.source = next_memory(a, (uint64_t)(p.to.rows - 1) * p.row_stride + row_bytes, 1);
+  if (!a->error) pool_run(cpu->pool, pack_panels, &p, ceiling(p.to.rows, PANEL_ROWS), 2 * p.to.panel_bytes);
+}
+
+static size_t quantized_words(size_t cols, int planes) { return cols / GROUP * activation_group_bytes(planes) / 4; }
+
+typedef struct {
+  const kernel_table *kernels;
+  tensor x, out;
+  int planes;
+} quantizing;
+
+static void quantize_rows(const void *job, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const quantizing *q = job;
+  for (size_t r = begin; r < end; r++) q->kernels->quantize(row_of(q->x, r), q->x.cols, q->planes, row_of(q->out, r));
+}
+
+void quantize_job(const processor *cpu, arguments *a) {
+  quantizing q = {.kernels = cpu->kernels, .x = next_tensor(a)};
+  q.planes = (int)next_whole(a, 2);
+  q.out = next_tensor(a);
+  bool fits = q.planes && q.x.cols % GROUP == 0 && has_shape(q.out, q.x.rows, quantized_words(q.x.cols, q.planes));
+  if (require(a, fits, "shapes differ")) pool_run(cpu->pool, quantize_rows, &q, q.x.rows, 8 * q.x.cols);
+}
+
+// A product's work is pieces: some panels times a block of tokens. All products' pieces are laid end to end, each as
+// long as it costs, so that the pool's ranges are even although the products are not.
+typedef struct {
+  product product;
+  size_t block_tokens, piece_panels, pieces_per_block, pieces, piece_cost, start;
+} planned_product;
+
+typedef struct {
+  const kernel_table *kernels;
+  planned_product *products;
+  size_t count;
+} multiplication;
+
+enum {
+  COST_BYTES = 256,
+  // A block's activations stay in the second-level cache while the weights pass.
+  BLOCK_INPUT_BYTES = 384 << 10,
+  MIN_BLOCK_TOKENS = 32,
+};
+
+static product next_product(const processor *cpu, arguments *a) {
+  product p = {.weights = next_matrix(cpu, a)};
+  p.planes = (int)next_whole(a, p.weights.encoding->codes == FLOAT_VALUES ? 0 : 2);
+  p.input = next_tensor(a);
+  size_t selected;
+  p.selection = next_indices(a, &selected, p.input.rows);
+  p.out = next_tensor(a);
+  require(a, p.input.cols == (p.planes ? quantized_words(p.weights.cols, p.planes) : p.weights.cols), "shapes differ");
+  require(a, has_shape(p.out, p.selection ? selected : p.input.rows, p.weights.rows), "shapes differ");
+  return p;
+}
+
+static bool is_fused(const product *p) { return p->out.rows == 1 && p->weights.encoding->one_token[p->planes]; }
+
+static planned_product plan_product(product p, size_t start) {
+  size_t most = smaller(MAX_BLOCK_TOKENS, MIN_BLOCK_TOKENS + BLOCK_INPUT_BYTES / (p.input.cols * sizeof(float)));
+  size_t tokens = p.out.rows, blocks = ceiling(tokens, most);
+  planned_product plan = {.product = p, .start = start, .piece_panels = is_fused(&p) ? 1 : 2};
+  plan.block_tokens = smaller(ceiling(ceiling(tokens, blocks), 8) * 8, tokens);
+  plan.pieces_per_block = ceiling(p.weights.rows, plan.piece_panels * PANEL_ROWS);
+  plan.pieces = ceiling(tokens, plan.block_tokens) * plan.pieces_per_block;
+  size_t arithmetic = (plan.block_tokens - 1) * p.weights.cols * PANEL_ROWS / 8;
+  plan.piece_cost = ceiling(plan.piece_panels * (p.weights.panel_bytes + arithmetic), COST_BYTES);
+  return plan;
+}
+
+static void multiply_pieces(const kernel_table *kernels, const planned_product *plan, size_t piece, size_t end,
+                            void *scratch) {
+  const product *p = &plan->product;
+  while (piece < end) {
+    size_t within = piece % plan->pieces_per_block, count = smaller(end - piece, plan->pieces_per_block - within);
+    size_t token = piece / plan->pieces_per_block * plan->block_tokens, first = within * plan->piece_panels;
+    size_t last = smaller(first + count * plan->piece_panels, ceiling(p->weights.rows, PANEL_ROWS));
+    if (is_fused(p))
+      p->weights.encoding->one_token[p->planes](p, first, last);
+    else
+      kernels->multiply_tiles(p, token, smaller(plan->block_tokens, p->out.rows - token), first, last, scratch);
+    piece += count;
+  }
+}
+
+static void multiply_range(const void *job, size_t begin, size_t end, void *scratch) {
+  const multiplication *m = job;
+  for (const planned_product *plan = m->products; plan < m->products + m->count && plan->start < end; plan++) {
+    size_t first = ceiling(begin - smaller(begin, plan->start), plan->piece_cost);
+    multiply_pieces(m->kernels, plan, first, smaller(ceiling(end - plan->start, plan->piece_cost), plan->pieces),
+                    scratch);
+  }
+}
+
+void multiply_job(const processor *cpu, arguments *a) {
+  multiplication m = {cpu->kernels, pool_shared_scratch(cpu->pool),
+                      (size_t)next_whole(a, SCRATCH_BYTES / sizeof *m.products)};
+  size_t cost = 0;
+  for (size_t i = 0; i < m.count; i++) {
+    product p = next_product(cpu, a);
+    if (a->error) return;
+    m.products[i] = plan_product(p, cost);
+    cost += m.products[i].pieces * m.products[i].piece_cost;
+  }
+  if (!a->error) pool_run(cpu->pool, multiply_range, &m, cost, COST_BYTES);
+}
+
+enum { SCAN_UNIT_BYTES = 64 << 10 };
+
+static void scan_range(const void *job, size_t begin, size_t end, void *scratch) {
+  const packing *p = job;
+  *(uint32_t *)scratch = p->kernels->scan(p->source + begin * SCAN_UNIT_BYTES, (end - begin) * SCAN_UNIT_BYTES);
+}
+
+void scan_job(const processor *cpu, arguments *a) {
+  size_t bytes = next_size(a);
+  packing p = {.kernels = cpu->kernels, .source = next_memory(a, bytes, 1)};
+  if (!a->error) pool_run(cpu->pool, scan_range, &p, bytes / SCAN_UNIT_BYTES, SCAN_UNIT_BYTES);
+}

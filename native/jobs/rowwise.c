@@ -1,0 +1,120 @@
+// Jobs whose unit is one row of their output.
+#include "jobs.h"
+#include <string.h>
+
+typedef struct row_job row_job;
+typedef void row_function(const row_job *j, size_t row);
+
+struct row_job {
+  const kernel_table *kernels;
+  row_function *run;
+  tensor x, y, z, out;
+  const int32_t *indices;
+  size_t width, option;
+  float first, second;
+};
+
+static void run_rows(const void *job, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const row_job *j = job;
+  for (size_t row = begin; row < end; row++) j->run(j, row);
+}
+
+// `effort` is the cost of one output number, in bytes of memory traffic.
+static void each_row(const processor *cpu, arguments *a, row_job *j, bool shapes_agree, row_function *run,
+                     size_t effort) {
+  j->kernels = cpu->kernels;
+  j->run = run;
+  if (require(a, shapes_agree && j->out.rows, "shapes differ"))
+    pool_run(cpu->pool, run_rows, j, j->out.rows, effort * j->out.cols);
+}
+
+// Reads the input and the output that every job here begins with.
+static row_job next_row_job(arguments *a) {
+  row_job j = {.x = next_tensor(a)};
+  j.out = next_tensor(a);
+  return j;
+}
+
+static bool keeps_shape(const row_job *j) { return has_shape(j->out, j->x.rows, j->x.cols); }
+
+static void norm_row(const row_job *j, size_t row) {
+  for (size_t at = 0; at < j->x.cols; at += j->width)
+    j->kernels->rms_norm(row_of(j->x, row) + at, j->y.data + at % j->y.cols, j->first, j->width,
+                         row_of(j->out, row) + at);
+}
+
+void norm_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.y = next_tensor(a);
+  j.width = next_size(a);
+  j.first = (float)next_number(a);
+  bool agree = keeps_shape(&j) && j.width && j.y.rows == 1 && j.x.cols % j.width == 0 && j.y.cols % j.width == 0;
+  each_row(cpu, a, &j, agree, norm_row, 4);
+}
+
+static void mix_row(const row_job *j, size_t row) {
+  j->kernels->mix(row_of(j->x, row), j->first, row_of(j->y, row % j->y.rows), j->second, j->x.cols,
+                  row_of(j->out, row));
+}
+
+void mix_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.y = next_tensor(a);
+  j.first = (float)next_number(a);
+  j.second = (float)next_number(a);
+  each_row(cpu, a, &j, keeps_shape(&j) && j.y.cols == j.x.cols, mix_row, 4);
+}
+
+static void gate_row(const row_job *j, size_t row) {
+  j->kernels->gate((gate_kind)j->option, row_of(j->y, row), j->y.cols == 1, row_of(j->x, row), j->x.cols,
+                   row_of(j->out, row));
+}
+
+void gate_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.y = next_tensor(a);
+  j.option = (size_t)next_whole(a, GATE_KINDS - 1);
+  each_row(cpu, a, &j, keeps_shape(&j) && j.y.rows == j.x.rows && (j.y.cols == j.x.cols || j.y.cols == 1), gate_row, 6);
+}
+
+static void rotate_row(const row_job *j, size_t row) {
+  size_t pairs = j->x.cols / 2;
+  for (size_t at = 0; at < j->out.cols; at += j->width)
+    j->kernels->rotate(row_of(j->out, row) + at, row_of(j->x, row), row_of(j->x, row) + pairs, pairs, j->option);
+}
+
+void rotate_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.width = next_size(a);
+  j.option = (size_t)next_whole(a, 1);
+  bool agree = j.x.rows == j.out.rows && j.width && (j.out.cols - 1) % j.width + 1 >= j.x.cols;
+  each_row(cpu, a, &j, agree, rotate_row, 2);
+}
+
+static void decay_row(const row_job *j, size_t row) {
+  j->kernels->decay(row_of(j->x, row), j->y.data, j->z.data, j->x.cols, row_of(j->out, row));
+}
+
+void decay_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.y = next_tensor(a);
+  j.z = next_tensor(a);
+  each_row(cpu, a, &j, keeps_shape(&j) && has_shape(j.y, 1, j.x.cols) && has_shape(j.z, 1, j.x.cols), decay_row, 16);
+}
+
+static void sum_row(const row_job *j, size_t row) {
+  float *out = row_of(j->out, row);
+  memset(out, 0, j->out.cols * sizeof *out);
+  for (size_t i = 0; i < j->y.cols; i++)
+    j->kernels->mix(out, 1, row_of(j->x, (size_t)j->indices[row * j->y.cols + i]), row_of(j->y, row)[i], j->out.cols,
+                    out);
+}
+
+void sum_rows_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.y = next_tensor(a);
+  j.indices = next_indices(a, &j.width, j.x.rows);
+  bool agree = j.out.cols == j.x.cols && j.y.rows == j.out.rows && j.width == j.y.rows * j.y.cols;
+  each_row(cpu, a, &j, agree, sum_row, 4 * j.y.cols);
+}

@@ -1,0 +1,100 @@
+// How an encoding's decoder sees a packed block, and what it yields.
+//
+// A panel holds 16 rows. For each block it has the block's 32-bit words, each as a line of 16, and then the 16 rows'
+// odd bytes. So a decoder is the scalar one with vectors in place of words, and nothing is summed across lanes.
+#pragma once
+
+enum {
+  LINE_BYTES = 64,
+  PANEL_VECTORS = PANEL_ROWS / LANES,
+  // The vectors of rows in a register tile.
+  TILE_VECTORS = 2,
+  // The columns that are decoded at a time. Every encoding's block size divides it.
+  TILE_COLUMNS = 256,
+};
+
+// One block of LANES rows, which start at row `lane` of their panel.
+typedef struct {
+  const uint8_t *data;
+  size_t lane;
+} block;
+
+INLINE vuint word(block b, int index) { return (vuint)load(b.data + index * LINE_BYTES + b.lane * 4); }
+INLINE vfloat odd_half(block b, int words) { return load_halves(b.data + words * LINE_BYTES + b.lane * 2); }
+INLINE vuint odd_byte(block b, int words) { return widen_bytes(b.data + words * LINE_BYTES + b.lane); }
+
+// `width` bits from bit `from` of each word.
+INLINE vint field(vuint w, int from, int width) { return (vint)(w >> from & ((1u << width) - 1)); }
+INLINE vint signed_byte(vuint w, int index) { return (vint)(w << (24 - 8 * index)) >> 24; }
+
+// `width` bits from bit `from` of each byte, moved to bit `to`.
+INLINE vuint byte_fields(vuint w, int from, int width, int to) {
+  return (from > to ? w >> (from - to) : w << (to - from)) & ((1u << width) - 1) * 0x01010101u << to;
+}
+
+// 32 columns of LANES rows: weight = scale * code + offset. Each word of `codes` has four columns, a byte each.
+// Encodings with a span of 32 fill only the first scale and offset.
+typedef struct {
+  vuint codes[GROUP / 4];
+  vfloat scale[2], offset[2];
+} weight_group;
+
+typedef void group_decoder(block b, int group, weight_group *out);
+// Yields the one or two values of a word of floats.
+typedef void word_decoder(vuint w, vfloat *out);
+
+INLINE void set_scale(weight_group *w, int span, vfloat scale, float zero_code) {
+  w->scale[span] = scale;
+  w->offset[span] = scale * -zero_code;
+}
+
+INLINE void decode_group(group_decoder *decoder, const encoding *e, block b, int group, weight_group *out) {
+  decoder(b, group, out);
+  if (e->codes != CODES_SIGNED || !UNSIGNED_CODES) return;
+  UNROLL for (int k = 0; k < GROUP / 4; k++) out->codes[k] ^= 0x80808080u;
+  UNROLL for (int s = 0; s < GROUP / e->span; s++) set_scale(out, s, out->scale[s], 128);
+}
+
+INLINE void unpack_codes(group_decoder *decoder, const encoding *e, block b, size_t columns, weight_group *tile) {
+  ROLLED for (size_t done = 0; done < columns; done += e->block_values, b.data += PANEL_ROWS * e->block_bytes) {
+    UNROLL for (int g = 0; g < (int)e->block_values / GROUP; g++, tile += TILE_VECTORS) {
+      weight_group w;
+      decode_group(decoder, e, b, g, &w);
+      UNROLL for (int k = 0; k < GROUP / 4; k++) tile->codes[k] = w.codes[k];
+      UNROLL for (int s = 0; s < GROUP / e->span; s++) tile->scale[s] = w.scale[s], tile->offset[s] = w.offset[s];
+    }
+  }
+}
+
+INLINE void unpack_floats(word_decoder *decoder, int per_word, block b, size_t columns, vfloat *tile) {
+  for (int index = 0; (size_t)(index * per_word) < columns; index++) {
+    vfloat values[2];
+    decoder(word(b, index), values);
+    UNROLL for (int i = 0; i < per_word; i++, tile += TILE_VECTORS) *tile = values[i];
+  }
+}
+
+// Defines the encoding `id` and its kernels from the decoder `id##_group`.
+#define INTEGER_ENCODING(id, ...)                                                                                      \
+  static const encoding id;                                                                                            \
+  static void id##_fast(const product *p, size_t first, size_t end) {                                                  \
+    integer_one_token(id##_group, &id, 1, p, first, end);                                                              \
+  }                                                                                                                    \
+  static void id##_high(const product *p, size_t first, size_t end) {                                                  \
+    integer_one_token(id##_group, &id, 2, p, first, end);                                                              \
+  }                                                                                                                    \
+  static void id##_unpack(const uint8_t *blocks, size_t lane, size_t columns, void *tile) {                            \
+    unpack_codes(id##_group, &id, (block){blocks, lane}, columns, tile);                                               \
+  }                                                                                                                    \
+  static const encoding id = {.one_token = {NULL, id##_fast, id##_high}, .unpack = id##_unpack, __VA_ARGS__}
+
+// Defines the encoding `id` and its kernels from the decoder `id##_word`.
+#define FLOAT_ENCODING(id, label, bytes)                                                                               \
+  static void id##_exact(const product *p, size_t first, size_t end) {                                                 \
+    float_one_token(id##_word, 4 / bytes, p, first, end);                                                              \
+  }                                                                                                                    \
+  static void id##_unpack(const uint8_t *blocks, size_t lane, size_t columns, void *tile) {                            \
+    unpack_floats(id##_word, 4 / bytes, (block){blocks, lane}, columns, tile);                                         \
+  }                                                                                                                    \
+  static const encoding id = {                                                                                         \
+      .name = label, .block_values = 1, .block_bytes = bytes, .one_token = {id##_exact}, .unpack = id##_unpack}

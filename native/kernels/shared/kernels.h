@@ -1,0 +1,39 @@
+// Every kernel, for the instruction set whose vector.h was included before this file.
+#pragma once
+#include "functions.h"
+#include "blocks.h"
+#include "pack.h"
+#include "quantize.h"
+#include "one_token.h"
+#include "tiles.h"
+#include "rowwise.h"
+#include "recurrence.h"
+#include "attention.h"
+
+#include "../encodings/floats.h"
+#include "../encodings/legacy.h"
+#include "../encodings/k_quants.h"
+#include "../encodings/nibble_tables.h"
+
+static const encoding *const encodings[] = {&f32,  &f16,  &bf16, &q8_0, &q4_0, &q4_1,   &q5_0,   &q5_1,
+                                            &q2_k, &q3_k, &q4_k, &q5_k, &q6_k, &iq4_nl, &iq4_xs, &mxfp4};
+
+#define KERNEL_TABLE(label)                                                                                            \
+  {                                                                                                                    \
+      .name = label,                                                                                                   \
+      .encodings = encodings,                                                                                          \
+      .encoding_count = sizeof encodings / sizeof *encodings,                                                          \
+      .pack = pack_panel,                                                                                              \
+      .quantize = quantize_row,                                                                                        \
+      .multiply_tiles = multiply_tiles,                                                                                \
+      .rms_norm = rms_norm,                                                                                            \
+      .mix = mix,                                                                                                      \
+      .gate = apply_gate,                                                                                              \
+      .rotate = rotate,                                                                                                \
+      .decay = decay,                                                                                                  \
+      .to_halves = to_halves,                                                                                          \
+      .convolve = convolve,                                                                                            \
+      .delta_rule = advance_strip,                                                                                     \
+      .attend_run = attend_run,                                                                                        \
+      .scan = scan,                                                                                                    \
+  }

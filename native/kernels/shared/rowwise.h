@@ -1,0 +1,66 @@
+// Kernels that work along one row.
+#pragma once
+
+static void rms_norm(const float *x, const float *weight, float epsilon, size_t count, float *out) {
+  vfloat squares = {0};
+  for (size_t i = 0; i < count; i += LANES) {
+    vfloat v = load_some(x + i, count - i);
+    squares = multiply_add(v, v, squares);
+  }
+  float scale = 1 / sqrtf(sum_lanes(squares) / (float)count + epsilon);
+  for (size_t i = 0; i < count; i += LANES)
+    store_some(out + i, load_some(x + i, count - i) * scale * load_some(weight + i, count - i), count - i);
+}
+
+static void mix(const float *a, float a_scale, const float *b, float b_scale, size_t count, float *out) {
+  for (size_t i = 0; i < count; i += LANES) {
+    size_t left = count - i;
+    store_some(out + i, multiply_add(load_some(b + i, left), splat(b_scale), load_some(a + i, left) * a_scale), left);
+  }
+}
+
+static void apply_gate(gate_kind kind, const float *gate, bool one_gate, const float *x, size_t count, float *out) {
+  for (size_t i = 0; i < count; i += LANES) {
+    size_t left = count - i;
+    vfloat g = one_gate ? splat(*gate) : load_some(gate + i, left);
+    store_some(out + i, (kind == GATE_SILU ? silu(g) : sigmoid(g)) * load_some(x + i, left), left);
+  }
+}
+
+static void rotate(float *x, const float *cosines, const float *sines, size_t pairs, bool adjacent) {
+  if (adjacent) {
+    for (size_t i = 0; i < pairs; i++) {
+      float a = x[2 * i], b = x[2 * i + 1];
+      x[2 * i] = a * cosines[i] - b * sines[i];
+      x[2 * i + 1] = b * cosines[i] + a * sines[i];
+    }
+    return;
+  }
+  for (size_t i = 0; i < pairs; i += LANES) {
+    size_t left = pairs - i;
+    vfloat a = load_some(x + i, left), b = load_some(x + pairs + i, left);
+    vfloat cosine = load_some(cosines + i, left), sine = load_some(sines + i, left);
+    store_some(x + i, a * cosine - b * sine, left);
+    store_some(x + pairs + i, b * cosine + a * sine, left);
+  }
+}
+
+static void decay(const float *x, const float *bias, const float *rate, size_t count, float *out) {
+  for (size_t i = 0; i < count; i += LANES) {
+    size_t left = count - i;
+    vfloat z = load_some(x + i, left) + load_some(bias + i, left);
+    store_some(out + i, exponential(load_some(rate + i, left) * softplus(z)), left);
+  }
+}
+
+static void to_halves(const float *x, size_t count, uint16_t *out) {
+  for (size_t i = 0; i < count; i += LANES) {
+    uint16_t halves[LANES];
+    // An infinity in the cache would turn every later token into NaN.
+    store_halves(halves, clamp(load_some(x + i, count - i), -65504, 65504));
+    if (count - i >= LANES)
+      memcpy(out + i, halves, sizeof halves);
+    else
+      memcpy(out + i, halves, (count - i) * sizeof *halves);
+  }
+}

@@ -1,0 +1,129 @@
+// The inner loops that one instruction set provides. Each does a range of work on the calling thread and trusts its
+// arguments: `jobs/` checks them and spreads the ranges over the pool. src/backends/baseline defines what they compute.
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+  SCRATCH_BYTES = 1 << 20,
+  // A packed matrix is a run of panels. A panel interleaves 16 rows by 32-bit words, so that a vector's lanes are rows.
+  PANEL_ROWS = 16,
+  // Columns that share an activation scale.
+  GROUP = 32,
+  // The most tokens that a tiled product takes at once.
+  MAX_BLOCK_TOKENS = 256,
+  // Attention's softmax is taken over runs of keys that start at multiples of this, which are then merged in order.
+  // The cut depends on positions alone, so chunking and threads cannot change the result.
+  KEY_RUN = 256,
+  MAX_QUERY_ROWS = 96,
+  MAX_HEAD_SIZE = 1024,
+  // Columns of a recurrent matrix that one unit of work advances.
+  STATE_STRIP = 64,
+};
+
+typedef struct {
+  float *data;
+  size_t rows, cols, stride;
+} tensor;
+
+static inline float *row_of(tensor t, size_t row) { return t.data + row * t.stride; }
+static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+static inline size_t ceiling(size_t a, size_t b) { return (a + b - 1) / b; }
+
+// 32 activations: value = scale * planes[0], or scale * (256 * planes[0] + planes[1]) when there are two.
+typedef struct {
+  float scale, sum, half_sums[2];
+  int8_t planes[][GROUP];
+} activation_group;
+
+static inline size_t activation_group_bytes(int planes) { return sizeof(activation_group) + (size_t)planes * GROUP; }
+
+// The range of an encoding's integer codes, which decides how processors without a byte dot product sum them.
+typedef enum { FLOAT_VALUES, CODES_4_BIT, CODES_7_BIT, CODES_SIGNED } code_range;
+
+typedef struct product product;
+
+// A stored block is whole 32-bit words plus `blockBytes % 4` odd bytes, which hold its scale.
+typedef struct {
+  const char *name;
+  size_t block_values, block_bytes;
+  bool odd_bytes_first;
+  code_range codes;
+  // Columns that share a weight scale: 16 or 32.
+  int span;
+  // The fused product with one token, for a range of panels, by the number of activation planes.
+  void (*one_token[3])(const product *p, size_t first_panel, size_t end_panel);
+  // Decodes `columns` of one vector of rows into every other entry of `tile`.
+  void (*unpack)(const uint8_t *blocks, size_t lane, size_t columns, void *tile);
+} encoding;
+
+typedef struct {
+  const encoding *encoding;
+  uint8_t *panels;
+  size_t rows, cols, panel_bytes;
+} matrix;
+
+struct product {
+  matrix weights;
+  // Floats when `planes` is 0, otherwise activation groups.
+  tensor input;
+  int planes;
+  // The input row of each output row, or NULL when they are the same.
+  const int32_t *selection;
+  tensor out;
+};
+
+typedef enum { GATE_SILU, GATE_SIGMOID, GATE_KINDS } gate_kind;
+
+// Each head has `capacity` rows of `row_values` numbers: the key, and the value from `value_at`.
+typedef struct {
+  uint8_t *data;
+  size_t heads, capacity, row_values, key_size, value_at, value_size, value_bytes;
+} kv_cache;
+
+static inline uint8_t *cache_row(const kv_cache *c, size_t head, size_t position) {
+  return c->data + (head * c->capacity + position % c->capacity) * c->row_values * c->value_bytes;
+}
+
+// Query rows of one KV head. Each sees the keys from `first_key` up to, and not including, `end_key`.
+typedef struct {
+  size_t count, head;
+  const float *queries[MAX_QUERY_ROWS];
+  size_t first_key[MAX_QUERY_ROWS], end_key[MAX_QUERY_ROWS];
+} query_rows;
+
+// A softmax-weighted sum that is not yet divided by `total`. The weights are relative to the score `peak`.
+typedef struct {
+  float peak, total;
+} softmax_part;
+
+typedef struct {
+  tensor q, k, v, decay, beta, state, out;
+  size_t key_size, value_size;
+} delta_rule;
+
+typedef struct {
+  const char *name;
+  const encoding *const *encodings;
+  size_t encoding_count;
+
+  void (*pack)(const matrix *m, const uint8_t *source, size_t row_stride, size_t panel);
+  void (*quantize)(const float *x, size_t cols, int planes, void *groups);
+  void (*multiply_tiles)(const product *p, size_t first_token, size_t tokens, size_t first_panel, size_t end_panel,
+                         void *scratch);
+
+  void (*rms_norm)(const float *x, const float *weight, float epsilon, size_t count, float *out);
+  void (*mix)(const float *a, float a_scale, const float *b, float b_scale, size_t count, float *out);
+  void (*gate)(gate_kind kind, const float *gate, bool one_gate, const float *x, size_t count, float *out);
+  void (*rotate)(float *x, const float *cosines, const float *sines, size_t pairs, bool adjacent);
+  void (*decay)(const float *x, const float *bias, const float *rate, size_t count, float *out);
+  void (*to_halves)(const float *x, size_t count, uint16_t *out);
+
+  void (*convolve)(tensor x, tensor weight, tensor history, tensor out, size_t first_channel, size_t end_channel);
+  void (*delta_rule)(const delta_rule *d, size_t head, size_t key_head, size_t first_column, void *scratch);
+  // Attends to the keys of one run. Writes a row of `sums` and an entry of `parts` per query; uses half of `scratch`.
+  void (*attend_run)(const kv_cache *cache, const query_rows *rows, float scale, size_t run, tensor sums,
+                     softmax_part *parts, void *scratch);
+  uint32_t (*scan)(const uint8_t *bytes, size_t count);
+} kernel_table;

@@ -1,0 +1,35 @@
+// Every system call that the addon makes. A port to another system implements this file and nothing else.
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Reads that bypass the page cache need their address, offset and length to be multiples of this.
+enum { IO_ALIGNMENT = 4096 };
+
+// Zeroed, page-aligned memory that takes up RAM only once it is touched, in huge pages where the system has them.
+void *platform_allocate(size_t bytes);
+void platform_free(void *memory, size_t bytes);
+
+typedef intptr_t platform_file;
+// Takes a UTF-8 path. Returns 0, or a negative error number as libuv spells it.
+int platform_open(const char *path, bool bypass_cache, platform_file *file);
+// Returns the bytes read, which may be too few, or a negative error number. Safe from several threads at once.
+int64_t platform_read(platform_file file, void *into, size_t bytes, uint64_t offset);
+void platform_close(platform_file file);
+
+typedef struct platform_thread platform_thread;
+platform_thread *platform_thread_start(void (*run)(void *), void *argument);
+void platform_thread_join(platform_thread *thread);
+void platform_yield(void);
+uint64_t platform_nanoseconds(void);
+
+// A lock with two conditions, so that two kinds of waiter do not wake each other.
+typedef struct platform_monitor platform_monitor;
+platform_monitor *platform_monitor_create(void);
+void platform_monitor_destroy(platform_monitor *monitor);
+void platform_lock(platform_monitor *monitor);
+void platform_unlock(platform_monitor *monitor);
+void platform_wait(platform_monitor *monitor, int condition);
+void platform_wake_one(platform_monitor *monitor, int condition);
+void platform_wake_all(platform_monitor *monitor, int condition);

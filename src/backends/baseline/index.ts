@@ -1,0 +1,40 @@
+import type { Backend } from "../backend.js";
+import type { Kernels } from "../kernels.js";
+import type { Allocation } from "../memory.js";
+import { attend, storeKeys } from "./attention.js";
+import { NodeFileReader } from "./files.js";
+import { multiply, pack, quantize } from "./products.js";
+import { convolve, deltaRule } from "./recurrence.js";
+import { decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
+
+/** The readable definition of every kernel. It is about a hundred times slower than the native ones. */
+export const baselineKernels: Kernels = {
+  write,
+  read,
+  pack,
+  quantize,
+  multiply,
+  norm,
+  mix,
+  gate,
+  rotate,
+  decay,
+  sumRows,
+  convolve,
+  deltaRule,
+  storeKeys,
+  attend,
+};
+
+function allocate(bytes: number): Allocation {
+  const buffer = new ArrayBuffer(bytes);
+  return { base: 0, buffer: (): ArrayBuffer => buffer, free(): void {} };
+}
+
+export const baselineBackend: Backend = {
+  name: "baseline",
+  kernels: baselineKernels,
+  allocate,
+  openReader: (): NodeFileReader => new NodeFileReader(),
+  close(): void {},
+};

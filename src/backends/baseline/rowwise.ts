@@ -1,0 +1,80 @@
+import type { Gate } from "../kernels.js";
+import type { Tensor } from "../tensor.js";
+import { dot, sigmoid, silu, softplus } from "./functions.js";
+
+export function write(values: Float32Array | Int32Array, out: Tensor): void {
+  if (values.length !== out.rows * out.cols || (out.rows > 1 && out.stride !== out.cols)) {
+    throw new RangeError("These values do not fill their tensor.");
+  }
+  const { floats, ints } = out.region.views;
+  (values instanceof Int32Array ? ints : floats).set(values, out.offset / 4);
+}
+
+export const read = (x: Tensor): Float32Array => x.reshape(x.rows * x.cols).floats(0);
+
+/** Fills each row of `out` with the function of the column that `forRow` gives. */
+function fill(out: Tensor, forRow: (row: number) => (column: number) => number): void {
+  for (let row = 0; row < out.rows; row++) {
+    const [values, at] = [out.floats(row), forRow(row)];
+    for (let i = 0; i < values.length; i++) values[i] = at(i);
+  }
+}
+
+export function norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void {
+  const weights = weight.floats(0);
+  fill(out, (row) => {
+    const values = x.floats(row);
+    const scales = Array.from({ length: x.cols / width }, (_: unknown, run: number): number => {
+      const part = values.subarray(run * width, (run + 1) * width);
+      return 1 / Math.sqrt(dot(part, part) / width + epsilon);
+    });
+    return (i) => values[i] * scales[Math.floor(i / width)] * weights[i % weights.length];
+  });
+}
+
+export function mix(a: Tensor, aScale: number, b: Tensor, bScale: number, out: Tensor): void {
+  fill(out, (row) => {
+    const [first, second] = [a.floats(row), b.floats(row % b.rows)];
+    return (i) => first[i] * aScale + second[i] * bScale;
+  });
+}
+
+export function gate(kind: Gate, gates: Tensor, x: Tensor, out: Tensor): void {
+  const activate = kind === "silu" ? silu : sigmoid;
+  fill(out, (row) => {
+    const [g, values] = [gates.floats(row), x.floats(row)];
+    return (i) => activate(g[i % g.length]) * values[i];
+  });
+}
+
+export function rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void {
+  const pairs = angles.cols / 2;
+  for (let row = 0; row < x.rows; row++) {
+    const [values, turn] = [x.floats(row), angles.floats(row)];
+    for (let head = 0; head < x.cols; head += headSize) {
+      for (let i = 0; i < pairs; i++) {
+        const first = head + (adjacent ? 2 * i : i);
+        const second = first + (adjacent ? 1 : pairs);
+        const [a, b] = [values[first], values[second]];
+        values[first] = a * turn[i] - b * turn[pairs + i];
+        values[second] = b * turn[i] + a * turn[pairs + i];
+      }
+    }
+  }
+}
+
+export function decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor): void {
+  const [biases, rates] = [bias.floats(0), rate.floats(0)];
+  fill(out, (row) => {
+    const values = x.floats(row);
+    return (i) => Math.exp(rates[i] * softplus(values[i] + biases[i]));
+  });
+}
+
+export function sumRows(x: Tensor, rows: Tensor, weights: Tensor, out: Tensor): void {
+  fill(out, (row) => {
+    const factors = weights.floats(row);
+    const terms = Array.from(factors, (_: number, n: number) => x.floats(rows.indices()[row * weights.cols + n]));
+    return (i) => terms.reduce((sum: number, term: Float32Array, n: number): number => sum + factors[n] * term[i], 0);
+  });
+}

@@ -1,0 +1,115 @@
+import type { Matrix } from "./matrix.js";
+import type { Span } from "./memory.js";
+import type { Tensor } from "./tensor.js";
+
+/** Byte planes per activation: none for float32, two for 16 bits, one for 8 bits. */
+export type Planes = 0 | 1 | 2;
+
+/** Activations are quantised in groups of this many, each with a header of four words. */
+export const GROUP = 32;
+export const quantizedWords = (cols: number, planes: Planes): number => (cols / GROUP) * (4 + (planes * GROUP) / 4);
+
+/** The input of products. A backend may use the rounded copy, or be more exact and use the values. */
+export interface Operand {
+  readonly values: Tensor;
+  readonly planes: Planes;
+  readonly quantized?: Tensor;
+}
+
+/** out = input x matrix transposed. */
+export interface Product {
+  readonly matrix: Matrix;
+  readonly input: Operand;
+  /** Indices: the input row of each output row. Without it they are the same. */
+  readonly selection?: Tensor;
+  readonly out: Tensor;
+}
+
+export const GATES = ["silu", "sigmoid"] as const;
+export type Gate = (typeof GATES)[number];
+
+export interface KvShape {
+  readonly heads: number;
+  readonly keySize: number;
+  /** Where the value starts in a row: after the key, or at 0 where a latent serves as both. */
+  readonly valueAt: number;
+  readonly valueSize: number;
+}
+
+/** Laid out [heads, capacity, row]. Position p is in row p modulo the capacity. */
+export interface KvCache extends KvShape, Span {
+  readonly capacity: number;
+  /** 2 for float16, 4 for float32. */
+  readonly valueBytes: number;
+}
+
+export const cacheRowValues = (shape: KvShape): number => Math.max(shape.keySize, shape.valueAt + shape.valueSize);
+
+export interface Attending {
+  readonly cache: KvCache;
+  /** The position of the first query. The keys up to the last query's are already stored. */
+  readonly position: number;
+  /** [tokens, heads x keySize]. Consecutive heads share a KV head. */
+  readonly queries: Tensor;
+  readonly scale: number;
+  /** How many keys a query sees, its own included. Without it, all so far. */
+  readonly window?: number;
+  /** [1, heads]: a score per head that joins the softmax and has no value. */
+  readonly sinks?: Tensor;
+}
+
+export interface DeltaRule {
+  /** Both [tokens, keyHeads x keySize]. */
+  readonly q: Tensor;
+  readonly k: Tensor;
+  /** [tokens, heads x valueSize] */
+  readonly v: Tensor;
+  /** The factor that the state keeps: [tokens, heads], or [tokens, heads x keySize] for one per key channel. */
+  readonly decay: Tensor;
+  /** [tokens, heads], before the sigmoid. */
+  readonly beta: Tensor;
+  /** Indices: the key head of each head. */
+  readonly keyHeads: Tensor;
+  /** [heads x keySize, valueSize], updated in place. */
+  readonly state: Tensor;
+}
+
+/**
+ * Everything that a backend computes. The baseline defines each entry, and others replace what they can do better.
+ * A row's result never depends on the other rows of a call, nor on the number of threads. An `out` may be the same
+ * tensor as an input of its shape, except in `multiply`, `convolve`, `deltaRule`, `attend` and `sumRows`.
+ */
+export interface Kernels {
+  write(values: Float32Array | Int32Array, out: Tensor): void;
+  /** The numbers of a tensor without gaps, valid until it is next written. The only kernel that may wait. */
+  read(x: Tensor): Float32Array | Promise<Float32Array>;
+
+  /** Takes rows as a file stores them, `rowStride` bytes apart. */
+  pack(source: Span, rowStride: number, out: Matrix): void;
+  quantize(x: Tensor, planes: Planes, out: Tensor): void;
+  multiply(products: readonly Product[]): void;
+
+  /** Normalises each run of `width` columns. `weight` repeats along the row. */
+  norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void;
+  /** a x aScale + b x bScale, where the rows of b repeat. */
+  mix(a: Tensor, aScale: number, b: Tensor, bScale: number, out: Tensor): void;
+  /** kind(gate) x x, where `gate` has x's shape or one column. */
+  gate(kind: Gate, gate: Tensor, x: Tensor, out: Tensor): void;
+  /**
+   * Turns pairs at the start of each run of `headSize` columns, in place. A row of `angles` is the cosines and then the
+   * sines. Pair i is (2i, 2i + 1) when `adjacent`, and otherwise (i, i + pairs).
+   */
+  rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void;
+  /** exp(rate x softplus(x + bias)) */
+  decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor): void;
+  /** out[t] = the sum, in order of i, of weights[t, i] x x[rows[t x n + i]] */
+  sumRows(x: Tensor, rows: Tensor, weights: Tensor, out: Tensor): void;
+
+  /** A causal filter per channel, then SiLU. `weight` is [taps, channels]; `history` holds the last taps - 1 inputs. */
+  convolve(x: Tensor, weight: Tensor, history: Tensor, out: Tensor): void;
+  deltaRule(inputs: DeltaRule, out: Tensor): void;
+
+  /** Stores x, [tokens, heads x n], from column `at` of each head's rows. */
+  storeKeys(x: Tensor, cache: KvCache, position: number, at: number): void;
+  attend(inputs: Attending, out: Tensor): void;
+}

@@ -1,0 +1,110 @@
+import { baselineKernels } from "../baseline/index.js";
+import {
+  type Attending,
+  type DeltaRule,
+  GATES,
+  type Gate,
+  type Kernels,
+  type KvCache,
+  type Planes,
+  type Product,
+} from "../kernels.js";
+import type { Matrix } from "../matrix.js";
+import type { Span } from "../memory.js";
+import type { Tensor } from "../tensor.js";
+import { type Addon, Call, type InstructionSet } from "./addon.js";
+
+/** As many as the argument list has room for. */
+const PRODUCTS_PER_CALL = 1024;
+const NO_WINDOW = 2 ** 31 - 1;
+
+/** The baseline's table with the addon's jobs laid over it. The order of arguments is that of native/jobs. */
+export function nativeKernels(addon: Addon, set: InstructionSet, processor: number): Kernels {
+  const call = new Call(addon);
+  const encodings = new Map(set.encodings.map((name: string, index: number) => [name, index]));
+  const job = (): Call => call.with(processor);
+  const rowJob = (x: Tensor, out: Tensor): Call => job().tensor(x).tensor(out);
+  // An encoding with only a block decoder keeps its stored order, and the baseline multiplies it.
+  const isNative = (matrix: Matrix): boolean => encodings.has(matrix.encoding.name);
+
+  const addMatrix = (matrix: Matrix): Call =>
+    call
+      .number(encodings.get(matrix.encoding.name) ?? -1)
+      .number(matrix.rows)
+      .number(matrix.cols)
+      .span(matrix);
+
+  const cacheJob = (cache: KvCache, position: number): Call =>
+    job()
+      .number(cache.heads)
+      .number(cache.capacity)
+      .number(cache.keySize)
+      .number(cache.valueAt)
+      .number(cache.valueSize)
+      .number(cache.valueBytes)
+      .span(cache)
+      .number(position);
+
+  function multiplyNative(products: readonly Product[]): void {
+    job().number(products.length);
+    for (const { matrix, input, selection, out } of products) {
+      const planes = matrix.encoding.blockValues > 1 ? input.planes : 0;
+      addMatrix(matrix)
+        .number(planes)
+        .tensor(planes ? input.quantized : input.values)
+        .tensor(selection)
+        .tensor(out);
+    }
+    call.run(addon.multiply);
+  }
+
+  return {
+    ...baselineKernels,
+    pack(source: Span, rowStride: number, out: Matrix): void {
+      if (isNative(out)) {
+        job();
+        addMatrix(out).number(rowStride).span(source).run(addon.pack);
+      } else baselineKernels.pack(source, rowStride, out);
+    },
+    quantize(x: Tensor, planes: Planes, out: Tensor): void {
+      job().tensor(x).number(planes).tensor(out).run(addon.quantize);
+    },
+    multiply(products: readonly Product[]): void {
+      const native = products.filter(({ matrix }) => isNative(matrix));
+      for (let i = 0; i < native.length; i += PRODUCTS_PER_CALL) multiplyNative(native.slice(i, i + PRODUCTS_PER_CALL));
+      if (native.length < products.length) baselineKernels.multiply(products.filter(({ matrix }) => !isNative(matrix)));
+    },
+    norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void {
+      rowJob(x, out).tensor(weight).number(width).number(epsilon).run(addon.norm);
+    },
+    mix(a: Tensor, aScale: number, b: Tensor, bScale: number, out: Tensor): void {
+      rowJob(a, out).tensor(b).number(aScale).number(bScale).run(addon.mix);
+    },
+    gate(kind: Gate, gate: Tensor, x: Tensor, out: Tensor): void {
+      rowJob(x, out).tensor(gate).number(GATES.indexOf(kind)).run(addon.gate);
+    },
+    rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void {
+      rowJob(angles, x).number(headSize).number(Number(adjacent)).run(addon.rotate);
+    },
+    decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor): void {
+      rowJob(x, out).tensor(bias).tensor(rate).run(addon.decay);
+    },
+    sumRows(x: Tensor, rows: Tensor, weights: Tensor, out: Tensor): void {
+      rowJob(x, out).tensor(weights).tensor(rows).run(addon.sum_rows);
+    },
+    convolve(x: Tensor, weight: Tensor, history: Tensor, out: Tensor): void {
+      job().tensor(x).tensor(weight).tensor(history).tensor(out).run(addon.convolve);
+    },
+    deltaRule({ q, k, v, decay, beta, state, keyHeads }: DeltaRule, out: Tensor): void {
+      job().tensor(q).tensor(k).tensor(v).tensor(decay).tensor(beta).tensor(state).tensor(out).tensor(keyHeads);
+      call.run(addon.delta_rule);
+    },
+    storeKeys(x: Tensor, cache: KvCache, position: number, at: number): void {
+      cacheJob(cache, position).number(at).tensor(x).run(addon.store_keys);
+    },
+    attend({ cache, position, queries, scale, window = NO_WINDOW, sinks }: Attending, out: Tensor): void {
+      cacheJob(cache, position).number(window).number(scale).tensor(queries).tensor(sinks).tensor(out);
+      call.run(addon.attend);
+    },
+  };
+}

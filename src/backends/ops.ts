@@ -1,0 +1,80 @@
+import { type Gate, GROUP, type Kernels, type Operand, type Planes, quantizedWords } from "./kernels.js";
+import type { Matrix, MatrixShape } from "./matrix.js";
+import { type Region, roundUp } from "./memory.js";
+import { Tensor } from "./tensor.js";
+
+/** What layers compute with: the kernels, and a scratch arena that their results come from. */
+export class Ops {
+  /** The most of the arena that was ever in use. */
+  peakBytes = 0;
+  private usedBytes = 0;
+
+  constructor(
+    readonly kernels: Kernels,
+    private readonly arena: Region,
+    private readonly planes: Planes,
+  ) {}
+
+  /** An uninitialised tensor, which lasts until the arena is rewound past it. */
+  tensor(rows: number, cols: number): Tensor {
+    const tensor = new Tensor(this.arena, this.usedBytes, rows, cols);
+    this.usedBytes += roundUp(rows * cols * 4, 64);
+    if (this.usedBytes > this.arena.bytes) throw new RangeError("A pass needs more scratch memory than was planned.");
+    this.peakBytes = Math.max(this.peakBytes, this.usedBytes);
+    return tensor;
+  }
+
+  mark(): number {
+    return this.usedBytes;
+  }
+
+  rewind(mark: number): void {
+    this.usedBytes = mark;
+  }
+
+  upload(values: Float32Array | Int32Array, cols: number = values.length): Tensor {
+    const out = this.tensor(values.length / cols, cols);
+    this.kernels.write(values, out);
+    return out;
+  }
+
+  /** Readies x for products with matrices like these, rounding it once for all of them. */
+  operand(x: Tensor, users: readonly MatrixShape[]): Operand {
+    const { planes } = this;
+    if (planes === 0 || !users.some(takesPlanes)) return { values: x, planes: 0 };
+    const quantized = this.tensor(x.rows, quantizedWords(x.cols, planes));
+    this.kernels.quantize(x, planes, quantized);
+    return { values: x, planes, quantized };
+  }
+
+  /** x times each matrix, as one job. */
+  project(x: Tensor, ...matrices: Matrix[]): Tensor[] {
+    const input = this.operand(x, matrices);
+    const products = matrices.map((matrix) => ({ matrix, input, out: this.tensor(x.rows, matrix.rows) }));
+    this.kernels.multiply(products);
+    return products.map(({ out }) => out);
+  }
+
+  linear(x: Tensor, matrix: Matrix): Tensor {
+    return this.project(x, matrix)[0];
+  }
+
+  copy(x: Tensor, out: Tensor = this.tensor(x.rows, x.cols)): Tensor {
+    this.kernels.mix(x, 1, x, 0, out);
+    return out;
+  }
+
+  /** Adds to x in place. A `y` of one row is added to every row, and none changes nothing. */
+  add(x: Tensor, y: Tensor | undefined, scale = 1): Tensor {
+    if (y) this.kernels.mix(x, 1, y, scale, x);
+    return x;
+  }
+
+  /** Multiplies x in place by a function of `gate`. */
+  gate(kind: Gate, gate: Tensor, x: Tensor): Tensor {
+    this.kernels.gate(kind, gate, x, x);
+    return x;
+  }
+}
+
+const takesPlanes = (matrix: MatrixShape): boolean => matrix.encoding.blockValues >= GROUP;

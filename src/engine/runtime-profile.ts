@@ -1,0 +1,65 @@
+import type { Kernels } from "../backends/kernels.js";
+import type { ExpertBank } from "../store/expert-bank.js";
+import type { ExpertDemand, ExpertStream, WeightStore } from "../store/store.js";
+import { PHASES, type Profile } from "./runtime-types.js";
+
+type Phase = keyof Profile;
+
+const PHASE_OF_KERNEL: Partial<Record<keyof Kernels, Phase>> = {
+  rotate: "attention",
+  storeKeys: "attention",
+  attend: "attention",
+  convolve: "recurrence",
+  decay: "recurrence",
+  deltaRule: "recurrence",
+  sumRows: "experts",
+};
+
+/** Splits time by phase. It wraps the kernels and the store, so a pass that is not profiled pays nothing. */
+export class Profiler {
+  readonly times = Object.fromEntries(PHASES.map((phase: Phase) => [phase, 0])) as Profile;
+  /** Whose products the kernels are running. */
+  private section: Phase = "trunk";
+
+  time<T>(phase: Phase, work: () => T): T {
+    const began = performance.now();
+    const result = work();
+    this.times[phase] += performance.now() - began;
+    return result;
+  }
+
+  watchKernels(kernels: Kernels): Kernels {
+    const entries = Object.entries(kernels).map(([name, kernel]: [string, (...args: unknown[]) => unknown]) => [
+      name,
+      (...args: unknown[]): unknown =>
+        this.time(PHASE_OF_KERNEL[name as keyof Kernels] ?? this.section, () => kernel(...args)),
+    ]);
+    return Object.fromEntries(entries);
+  }
+
+  watchStore(store: WeightStore): WeightStore {
+    return {
+      readRows: store.readRows.bind(store),
+      fetchExperts: (bank: ExpertBank, demand: ExpertDemand): ExpertStream => {
+        const stream = store.fetchExperts(bank, demand);
+        return {
+          next: async (kernels: Kernels) => {
+            this.section = "experts";
+            const batch = await stream.next(kernels);
+            if (batch.length === 0) this.section = "trunk";
+            return batch;
+          },
+        };
+      },
+    };
+  }
+
+  /** What no kernel, read or sampler took was JavaScript's. */
+  finish(totalMs: number, diskMs: number): Profile {
+    const times = { ...this.times, disk: diskMs };
+    return {
+      ...times,
+      javascript: totalMs - PHASES.reduce((sum: number, phase: Phase): number => sum + times[phase], 0),
+    };
+  }
+}

@@ -1,0 +1,106 @@
+import { baselineKernels } from "../backends/baseline/index.js";
+import type { Kernels, Planes } from "../backends/kernels.js";
+import { placeMatrix, storedBytes } from "../backends/matrix.js";
+import { Region } from "../backends/memory.js";
+import { Ops } from "../backends/ops.js";
+import type { Tensor } from "../backends/tensor.js";
+import { HEAD_ROWS, Network } from "../layers/network.js";
+import { SequenceState } from "../layers/state.js";
+import type { BuiltModel } from "../models/registry.js";
+import type { Needs } from "../policy/plan.js";
+import { type ExpertBank, expertStoredBytes, slotBytes } from "../store/expert-bank.js";
+import type { ExpertDemand, ExpertStream, WeightStore } from "../store/store.js";
+
+export interface Arithmetic {
+  readonly planes: Planes;
+  /** Of a number in the KV cache. */
+  readonly valueBytes: number;
+}
+
+const MIB = 2 ** 20;
+/** Node itself, the addon, and the heaps of the calling thread and the engine's. */
+const NODE_BYTES = 128 * MIB;
+/** A thread's tiles and stack. The pool has one more set, which its threads share. */
+const THREAD_BYTES = 1.25 * MIB;
+/** JavaScript objects: what describes a tensor in the file, and what describes an expert in the cache. */
+const TENSOR_ENTRY_BYTES = 1024;
+const EXPERT_ENTRY_BYTES = 1536;
+
+const idleKernels = {
+  ...Object.fromEntries(Object.keys(baselineKernels).map((name: string) => [name, (): void => {}])),
+  read: (x: Tensor): Float32Array => new Float32Array(x.rows * x.cols),
+} as Kernels;
+
+const emptyStore: WeightStore = {
+  fetchExperts(bank: ExpertBank, demand: ExpertDemand): ExpertStream {
+    const matrices = bank.shapes.map((shape) => placeMatrix(shape, { region: new Region(), offset: 0 }));
+    const ready = demand.experts.map((expert: number) => ({ expert, matrices }));
+    return { next: async () => ready.splice(0) };
+  },
+  async readRows(): Promise<void> {},
+};
+
+/**
+ * The scratch memory of a pass, found by running the model on one token with kernels that do nothing. No layer has to
+ * declare what it needs, and so none can declare it wrongly. Each tensor is at most one token's size times the tokens.
+ */
+async function measureArena(model: BuiltModel, { planes, valueBytes }: Arithmetic): Promise<(chunk: number) => number> {
+  const context = model.parts.maxContext;
+  const state = new SequenceState(model.parts.state, { context, valueBytes });
+  const ops = new Ops(idleKernels, new Region(Infinity), planes);
+  const pass = {
+    ops,
+    store: emptyStore,
+    tokens: new Int32Array(1),
+    runs: [{ firstRow: 0, rows: 1, position: 0, state }],
+  };
+  let stepBytes = 0;
+  const { network } = model;
+  const measured = new Network({
+    ...network.parts,
+    leave(stream: Tensor): Tensor {
+      stepBytes = ops.peakBytes;
+      return network.parts.leave(stream, ops);
+    },
+  });
+  await measured.forward(pass, { rows: [0], receive(): void {} }, (): boolean => false);
+  return (chunk: number): number => chunk * stepBytes + HEAD_ROWS * ops.peakBytes;
+}
+
+export interface Sizes extends Needs {
+  arenaBytes(chunk: number): number;
+}
+
+export async function measureNeeds(
+  model: BuiltModel,
+  arithmetic: Arithmetic,
+  threads: number,
+  heldBytes: number,
+): Promise<Sizes> {
+  const { trunk, banks, state, maxContext, expertsPerToken } = model.parts;
+  const { valueBytes } = arithmetic;
+  const expertsPerLayer = banks[0]?.experts ?? 0;
+  const arenaBytes = await measureArena(model, arithmetic);
+  const { stagingBytes } = trunk;
+  return {
+    runtimeBytes:
+      NODE_BYTES +
+      heldBytes +
+      model.tensorCount * TENSOR_ENTRY_BYTES +
+      banks.length * expertsPerLayer * EXPERT_ENTRY_BYTES,
+    trunkBytes: trunk.bytes,
+    trunkBytesPerToken: trunk.sources.reduce((sum: number, source) => sum + storedBytes(source), 0),
+    expertLayers: banks.map((bank: ExpertBank) => ({
+      slotBytes: slotBytes(bank),
+      storedBytes: expertStoredBytes(bank),
+    })),
+    expertsPerLayer,
+    expertsPerToken,
+    maxContext,
+    snapshotBytes: new SequenceState(state, { context: maxContext, valueBytes }).fixed.bytes,
+    sequenceBytes: (context: number): number => new SequenceState(state, { context, valueBytes }).bytes,
+    arenaBytes,
+    // Loading ends before the arena is first touched, so the two never count together.
+    scratchBytes: (chunk: number): number => Math.max(arenaBytes(chunk), stagingBytes) + (threads + 1) * THREAD_BYTES,
+  };
+}

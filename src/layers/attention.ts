@@ -1,0 +1,48 @@
+import type { Tensor } from "../backends/tensor.js";
+import { type Layer, type Pass, rowsOf } from "./layer.js";
+import { type Linear, project } from "./linear.js";
+import type { Norm } from "./norm.js";
+import type { Rope } from "./rope.js";
+import type { CacheSlot } from "./state.js";
+
+export interface AttentionParts {
+  readonly heads: number;
+  readonly headSize: number;
+  readonly scale: number;
+  readonly query: Linear;
+  readonly key: Linear;
+  readonly value: Linear;
+  readonly output: Linear;
+  readonly queryNorm?: Norm;
+  readonly keyNorm?: Norm;
+  /** Whether `query` also gives, after each head, a sigmoid gate for that head's result. */
+  readonly gated?: boolean;
+  readonly rope: Rope;
+  readonly cache: CacheSlot;
+}
+
+/** Causal attention, in which several heads may share a KV head. */
+export class Attention implements Layer {
+  constructor(private readonly parts: AttentionParts) {}
+
+  forward(x: Tensor, pass: Pass): Tensor {
+    const { heads, headSize, scale, query, key, value, output, queryNorm, keyNorm, gated, rope } = this.parts;
+    const { ops } = pass;
+    const [projected, k, v] = project(ops, x, query, key, value);
+    const [queries, gates] = gated ? projected.reshape(2 * headSize).split(headSize, headSize) : [projected];
+    const q = (queryNorm?.apply(queries, ops) ?? ops.copy(queries)).reshape(heads * headSize);
+    keyNorm?.apply(k, ops, k);
+    rope.apply(pass, headSize, q, k);
+
+    const attended = ops.tensor(x.rows, heads * headSize);
+    for (const run of pass.runs) {
+      const { position } = run;
+      const cache = run.state.cache(this.parts.cache);
+      ops.kernels.storeKeys(rowsOf(k, run), cache, position, 0);
+      ops.kernels.storeKeys(rowsOf(v, run), cache, position, cache.valueAt);
+      ops.kernels.attend({ cache, position, queries: rowsOf(q, run), scale }, rowsOf(attended, run));
+    }
+    if (gates) ops.gate("sigmoid", gates, attended.reshape(headSize));
+    return project(ops, attended, output)[0];
+  }
+}

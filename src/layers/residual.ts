@@ -1,0 +1,17 @@
+import type { Tensor } from "../backends/tensor.js";
+import type { Layer, Pass } from "./layer.js";
+import type { Step } from "./network.js";
+import type { Norm } from "./norm.js";
+
+/** stream += scale x layer(norm(stream)) */
+export class Residual implements Step {
+  constructor(
+    private readonly norm: Norm,
+    private readonly layer: Layer,
+    private readonly scale = 1,
+  ) {}
+
+  async advance(stream: Tensor, pass: Pass): Promise<void> {
+    pass.ops.add(stream, await this.layer.forward(this.norm.apply(stream, pass.ops), pass), this.scale);
+  }
+}

@@ -1,0 +1,45 @@
+import type { Tensor } from "../backends/tensor.js";
+import type { Pass } from "./layer.js";
+
+export interface RopeSettings {
+  /** Radians per position, for each pair. Called at first use, since a file may hold part of the answer. */
+  frequencies(): Float32Array;
+  /** Columns of a head that turn. */
+  readonly size: number;
+  /** Whether a pair is two neighbours, or a column of each half. */
+  readonly adjacent: boolean;
+  /** Multiplies what is turned, as YaRN asks. */
+  readonly gain: number;
+}
+
+/** Rotary position embedding. One object serves all layers, so a pass computes its angles once. */
+export class Rope {
+  private frequencies?: Float32Array;
+  private last?: { readonly pass: Pass; readonly angles: Float32Array };
+
+  constructor(private readonly settings: RopeSettings) {}
+
+  /** Turns the start of each head of each tensor, in place. */
+  apply(pass: Pass, headSize: number, ...tensors: Tensor[]): void {
+    if (this.last?.pass !== pass) this.last = { pass, angles: this.angles(pass) };
+    const angles = pass.ops.upload(this.last.angles, this.settings.size);
+    for (const x of tensors) pass.ops.kernels.rotate(x, angles, headSize, this.settings.adjacent);
+  }
+
+  private angles({ runs, tokens }: Pass): Float32Array /* [tokens, cosines and sines] */ {
+    const { size, gain } = this.settings;
+    this.frequencies ??= this.settings.frequencies();
+    const table = new Float32Array(tokens.length * size);
+    for (const run of runs) {
+      for (let t = 0; t < run.rows; t++) {
+        for (let i = 0, at = (run.firstRow + t) * size; i < size / 2; i++, at++) {
+          // Models were trained on angles that are rounded to float32, which shows at distant positions.
+          const angle = Math.fround((run.position + t) * this.frequencies[i]);
+          table[at] = Math.cos(angle) * gain;
+          table[at + size / 2] = Math.sin(angle) * gain;
+        }
+      }
+    }
+    return table;
+  }
+}

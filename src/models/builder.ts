@@ -1,0 +1,95 @@
+import type { Checkpoint } from "../formats/checkpoint.js";
+import type { Network } from "../layers/network.js";
+import { Norm } from "../layers/norm.js";
+import { StateLayout } from "../layers/state.js";
+import type { ExpertBank } from "../store/expert-bank.js";
+import type { MatrixSource } from "../store/source.js";
+import { Trunk } from "../store/trunk.js";
+import { type Name, Settings } from "./settings.js";
+import { Weights } from "./weights.js";
+
+export interface Architecture {
+  /** `model_type` in `config.json`, and `general.architecture` in a GGUF. */
+  readonly name: Name;
+  build(model: Builder): Network;
+}
+
+/** Where safetensors keep the text model. Releases with a vision part nest it, in one way or the other. */
+const BODY_PREFIXES = ["model.", "model.language_model.", "language_model.model.", ""];
+export const EMBEDDINGS: Name = ["embed_tokens", "token_embd"];
+const MAX_LAYERS = 1024;
+
+/** A model under construction: its files, the sizes that every architecture has, and what its layers have asked for. */
+export class Builder {
+  readonly settings: Settings;
+  readonly trunk = new Trunk();
+  readonly state = new StateLayout();
+  readonly banks: ExpertBank[] = [];
+  /** The text model's tensors, and those beside it, such as the head. */
+  readonly body: Weights;
+  readonly outer: Weights;
+  readonly hidden: number;
+  readonly layers: number;
+  readonly vocabulary: number;
+  readonly epsilon: number;
+  maxContext: number;
+  expertsPerToken = 0;
+  /** Added to each norm's weights, for releases that store their distance from 1. */
+  normOffset = 0;
+
+  constructor(checkpoint: Checkpoint) {
+    const settings = new Settings(checkpoint);
+    const root = new Weights(checkpoint, settings, this.trunk);
+    const prefix =
+      BODY_PREFIXES.find((text: string): boolean => root.within([text, ""]).has(EMBEDDINGS)) ?? BODY_PREFIXES[0];
+    this.settings = settings;
+    this.body = root.within([prefix, ""]);
+    this.outer = root.within([prefix.startsWith("language_model.") ? "language_model." : "", ""]);
+    this.hidden = settings.size(["hidden_size", "embedding_length"]);
+    // A GGUF counts the layers that predict further tokens, which are not run.
+    this.layers = settings.size(["num_hidden_layers", "block_count"]) - settings.count(["", "nextn_predict_layers"]);
+    if (this.layers < 1 || this.layers > MAX_LAYERS)
+      settings.refuse(`it has ${this.layers} layers, and 1 to ${MAX_LAYERS} are supported`);
+    this.vocabulary = this.body.shapeOf(EMBEDDINGS)[0];
+    this.epsilon = settings.positive(["rms_norm_eps", "attention.layer_norm_rms_epsilon"], 1e-6);
+    this.maxContext = settings.size(
+      ["max_position_embeddings", "context_length"],
+      settings.size(["model_max_length", ""], 4096),
+    );
+  }
+
+  layer(index: number): Weights {
+    return this.body.within([`layers.${index}.`, `blk.${index}.`]);
+  }
+
+  eachLayer<T>(make: (weights: Weights, index: number) => T[]): T[] {
+    return Array.from({ length: this.layers }, (_: unknown, index: number): T[] =>
+      make(this.layer(index), index),
+    ).flat();
+  }
+
+  norm(weights: Weights, name: Name, size: number = this.hidden, gain = 1): Norm {
+    const { normOffset } = this;
+    const weight = weights.vector(name, size, (values) =>
+      values.map((value: number): number => (value + normOffset) * gain),
+    );
+    return new Norm(weight, this.epsilon);
+  }
+
+  addBank(experts: number, perToken: number, sources: (expert: number) => MatrixSource[]): ExpertBank {
+    const { settings } = this;
+    if (perToken > experts) settings.refuse(`it routes each token to ${perToken} of only ${experts} experts`);
+    const bank = { index: this.banks.length, experts, shapes: sources(0), sources };
+    // Every expert is checked now, and not when a token first asks for it.
+    for (let expert = 1; expert < experts; expert++) {
+      if (
+        sources(expert).every((source: MatrixSource, i: number): boolean => source.encoding === bank.shapes[i].encoding)
+      )
+        continue;
+      settings.refuse(`expert ${expert} is encoded unlike the others of its layer, which is unsupported`);
+    }
+    this.expertsPerToken = perToken;
+    this.banks.push(bank);
+    return bank;
+  }
+}

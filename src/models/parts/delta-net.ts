@@ -1,0 +1,88 @@
+import type { Gate } from "../../backends/kernels.js";
+import type { Tensor } from "../../backends/tensor.js";
+import { Convolution } from "../../layers/convolution.js";
+import { DeltaRule } from "../../layers/delta-rule.js";
+import { GatedDeltaNet } from "../../layers/gated-delta-net.js";
+import { Norm } from "../../layers/norm.js";
+import type { Builder } from "../builder.js";
+import type { Name } from "../settings.js";
+import type { Weights } from "../weights.js";
+import { checkHeadSize } from "./attention.js";
+
+export function convolution(model: Builder, weights: Weights, name: Name, channels: number, taps: number): Convolution {
+  if (taps < 2) model.settings.refuse("its convolutions need at least two taps");
+  const stored = weights.values(name, channels, taps);
+  const byTap = (values: Float32Array): Float32Array =>
+    values.map((_: number, i: number): number => values[(i % channels) * taps + Math.floor(i / channels)]);
+  const weight = model.trunk.addTensor(taps, channels, (): Float32Array => byTap(stored()));
+  return new Convolution(weight, model.state.addTensor(taps - 1, channels));
+}
+
+/** `keyHeads` gives the key head of each head. */
+export function deltaRule(model: Builder, keyHeads: Int32Array, keySize: number, valueSize: number): DeltaRule {
+  checkHeadSize(model, keySize);
+  // x / sqrt(Σx² + ε) is an RMS norm with ε / n, divided by sqrt(n).
+  const toLength = (length: number): Norm =>
+    new Norm(model.body.constant(new Float32Array(keySize).fill(length / Math.sqrt(keySize))), 1e-6 / keySize);
+  return new DeltaRule({
+    queryNorm: toLength(keySize ** -0.5),
+    keyNorm: toLength(1),
+    keyHeads: model.body.constant(keyHeads),
+    state: model.state.addTensor(keyHeads.length * keySize, valueSize),
+  });
+}
+
+/** Safetensors hold the logarithm of the rate's magnitude, and a GGUF the rate itself. */
+const decayRate = (weights: Weights, heads: number): Tensor =>
+  weights.vector(["A_log", "ssm_a"], heads, (values) =>
+    weights.settings.isGguf ? values : values.map((log) => -Math.exp(log)),
+  );
+
+export function gatedDeltaNet(model: Builder, layer: Weights, gateKind: Gate = "silu"): GatedDeltaNet {
+  const { settings, hidden } = model;
+  const keyHeads = settings.size(["linear_num_key_heads", "ssm.group_count"]);
+  const heads = settings.size(["linear_num_value_heads", "ssm.time_step_rank"]);
+  const keySize = settings.size(["linear_key_head_dim", "ssm.state_size"]);
+  const valueSize = settings.isGguf
+    ? settings.size(["", "ssm.inner_size"]) / heads
+    : settings.size(["linear_value_head_dim", ""]);
+  if (heads % keyHeads !== 0) settings.refuse(`its ${heads} value heads cannot share ${keyHeads} key heads evenly`);
+  const [keyWidth, valueWidth] = [keyHeads * keySize, heads * valueSize];
+  const channels = 2 * keyWidth + valueWidth;
+  // GGUF reorders the value heads, down to the columns of the quantised output matrix, so its order has to be kept.
+  const keyHeadOf = (head: number): number =>
+    settings.isGguf ? head % keyHeads : Math.floor((head * keyHeads) / heads);
+  const weights = layer.within(["linear_attn.", ""]);
+  return new GatedDeltaNet({
+    keyWidth,
+    gateKind,
+    queryKeyValue: weights.matrix(["in_proj_qkv", "attn_qkv"], channels, hidden),
+    gate: weights.matrix(["in_proj_z", "attn_gate"], valueWidth, hidden),
+    alpha: weights.matrix(["in_proj_a", "ssm_alpha"], heads, hidden),
+    beta: weights.matrix(["in_proj_b", "ssm_beta"], heads, hidden),
+    decayBias: weights.vector(["dt_bias", "ssm_dt.bias"], heads),
+    decayRate: decayRate(weights, heads),
+    convolution: convolution(
+      model,
+      weights,
+      ["conv1d", "ssm_conv1d"],
+      channels,
+      settings.size(["linear_conv_kernel_dim", "ssm.conv_kernel"]),
+    ),
+    rule: deltaRule(
+      model,
+      Int32Array.from({ length: heads }, (_: unknown, head: number) => keyHeadOf(head)),
+      keySize,
+      valueSize,
+    ),
+    headNorm: new Norm(weights.vector(["norm", "ssm_norm"], valueSize), model.epsilon),
+    output: weights.matrix(["out_proj", "ssm_out"], hidden, valueWidth),
+  });
+}
+
+/** Whether a layer of a hybrid model has full attention, and not the delta net. */
+export function hasFullAttention({ settings }: Builder, index: number): boolean {
+  const types = settings.list(["layer_types", ""]);
+  if (types) return types[index] === "full_attention";
+  return (index + 1) % settings.size(["full_attention_interval", "full_attention_interval"], 4) === 0;
+}

@@ -1,0 +1,134 @@
+import type { Linear } from "../../layers/linear.js";
+import { MixtureOfExperts } from "../../layers/mixture-of-experts.js";
+import { Mlp } from "../../layers/mlp.js";
+import { RoutedExperts } from "../../layers/routed-experts.js";
+import { Router } from "../../layers/router.js";
+import type { MatrixSource } from "../../store/source.js";
+import type { Builder } from "../builder.js";
+import type { Name } from "../settings.js";
+import type { Weights } from "../weights.js";
+
+export const DENSE_WIDTH: Name = ["intermediate_size", "feed_forward_length"];
+export const EXPERT_WIDTH: Name = ["moe_intermediate_size", "expert_feed_forward_length"];
+
+function gatedMlp(
+  model: Builder,
+  width: number,
+  linear: (part: string, rows: number, cols: number) => Linear,
+  outputGate?: Linear,
+): Mlp {
+  const { hidden, settings } = model;
+  settings.choice(["hidden_act", ""], ["silu", "swish"], "silu");
+  return new Mlp({
+    gate: linear("gate", width, hidden),
+    up: linear("up", width, hidden),
+    down: linear("down", hidden, width),
+    outputGate,
+  });
+}
+
+export const denseMlp = (model: Builder, layer: Weights): Mlp =>
+  gatedMlp(model, model.settings.size(DENSE_WIDTH), (part, rows, cols) =>
+    layer.linear([`mlp.${part}_proj`, `ffn_${part}`], rows, cols),
+  );
+
+/** `prefix` begins its tensors' names in safetensors. */
+export const sharedExpert = (model: Builder, layer: Weights, prefix: string, width: number, outputGate?: Linear): Mlp =>
+  gatedMlp(
+    model,
+    width,
+    (part, rows, cols) => layer.linear([`${prefix}${part}_proj`, `ffn_${part}_shexp`], rows, cols),
+    outputGate,
+  );
+
+/** Releases disagree on what to call the number of experts. */
+function expertCount({ settings }: Builder): number {
+  const names = ["num_experts", "num_local_experts", "n_routed_experts"].map(
+    (key: string): Name => [key, "expert_count"],
+  );
+  return settings.size(names.find((name: Name): boolean => settings.has(name)) ?? names[0]);
+}
+
+const expertsPerToken = ({ settings }: Builder): number => settings.size(["num_experts_per_tok", "expert_used_count"]);
+
+export interface RouterOptions {
+  /** In safetensors. */
+  readonly name?: string;
+  readonly renormalize: boolean;
+}
+
+export function router(model: Builder, layer: Weights, { name = "mlp.gate", renormalize }: RouterOptions): Router {
+  const scorer = layer.linear([name, "ffn_gate_inp"], expertCount(model), model.hidden);
+  return new Router({ scorer, perToken: expertsPerToken(model), renormalize });
+}
+
+/** The safetensors names of a layer's experts, in each of the forms that releases use. */
+export interface ExpertNames {
+  /** Followed by `N.` and a matrix's name, where each expert has tensors of its own. */
+  readonly prefix: string;
+  readonly matrices: readonly [gate: string, up: string, down: string];
+  /** Stacks of all experts. The first has each expert's gate rows and then its up rows. */
+  readonly stacks: readonly [gateUp: string, down: string];
+}
+
+export const USUAL_EXPERT_NAMES: ExpertNames = {
+  prefix: "mlp.experts.",
+  matrices: ["gate_proj", "up_proj", "down_proj"],
+  stacks: ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"],
+};
+
+function expertSources(
+  layer: Weights,
+  names: ExpertNames,
+  experts: number,
+  width: number,
+  hidden: number,
+): (expert: number) => MatrixSource[] {
+  const fused: Name = [names.stacks[0], "ffn_gate_up_exps"];
+  if (!layer.settings.isGguf && !layer.has(fused)) {
+    const own = (expert: number, part: number): Name => [`${names.prefix}${expert}.${names.matrices[part]}`, ""];
+    return (e) => [
+      layer.source(own(e, 0), width, hidden),
+      layer.source(own(e, 1), width, hidden),
+      layer.source(own(e, 2), hidden, width),
+    ];
+  }
+  const down = layer.source([names.stacks[1], "ffn_down_exps"], experts, hidden, width);
+  if (layer.has(fused)) {
+    const both = layer.source(fused, experts, 2 * width, hidden);
+    return (e) => [
+      both.sliceRows(2 * e * width, width),
+      both.sliceRows((2 * e + 1) * width, width),
+      down.sliceRows(e * hidden, hidden),
+    ];
+  }
+  const [gate, up] = ["ffn_gate_exps", "ffn_up_exps"].map((name: string) =>
+    layer.source(["", name], experts, width, hidden),
+  );
+  return (e) => [gate.sliceRows(e * width, width), up.sliceRows(e * width, width), down.sliceRows(e * hidden, hidden)];
+}
+
+export function routedExperts(
+  model: Builder,
+  layer: Weights,
+  width: number,
+  names: ExpertNames = USUAL_EXPERT_NAMES,
+): RoutedExperts {
+  const experts = expertCount(model);
+  model.settings.choice(["hidden_act", ""], ["silu", "swish"], "silu");
+  return new RoutedExperts(
+    model.addBank(experts, expertsPerToken(model), expertSources(layer, names, experts, width, model.hidden)),
+  );
+}
+
+/** Softmax-routed experts beside a shared one whose weight is a sigmoid of the input. */
+export function expertsWithGatedShared(model: Builder, layer: Weights): MixtureOfExperts {
+  const { settings, hidden } = model;
+  const sharedWidth = settings.size(["shared_expert_intermediate_size", "expert_shared_feed_forward_length"]);
+  const sharedGate = layer.linear(["mlp.shared_expert_gate", "ffn_gate_inp_shexp"], 1, hidden);
+  return new MixtureOfExperts(
+    router(model, layer, { renormalize: settings.flag(["norm_topk_prob", ""], true) }),
+    routedExperts(model, layer, settings.size(EXPERT_WIDTH)),
+    sharedExpert(model, layer, "mlp.shared_expert.", sharedWidth, sharedGate),
+  );
+}

@@ -1,0 +1,29 @@
+import type { Layer } from "../layers/layer.js";
+import type { Network } from "../layers/network.js";
+import type { Architecture, Builder } from "./builder.js";
+import { attention } from "./parts/attention.js";
+import { decoder } from "./parts/decoder.js";
+import { gatedDeltaNet, hasFullAttention } from "./parts/delta-net.js";
+import { denseMlp, expertsWithGatedShared } from "./parts/feed-forward.js";
+import type { Weights } from "./weights.js";
+
+/** Qwen3.5 and Qwen3.6: gated delta nets, with gated attention in every fourth layer. */
+function hybrid(model: Builder, feedForward: (model: Builder, layer: Weights) => Layer): Network {
+  // Safetensors store each norm's distance from 1, which GGUF has already added.
+  model.normOffset = model.settings.isGguf ? 0 : 1;
+  const fullAttention = attention(model, { norm: "each head", gated: true });
+  return decoder(model, {
+    mixer: (layer, index) => (hasFullAttention(model, index) ? fullAttention(layer) : gatedDeltaNet(model, layer)),
+    feedForward: (layer) => feedForward(model, layer),
+  });
+}
+
+export const qwen35: Architecture = {
+  name: ["qwen3_5", "qwen35"],
+  build: (model: Builder): Network => hybrid(model, denseMlp),
+};
+
+export const qwen35Moe: Architecture = {
+  name: ["qwen3_5_moe", "qwen35moe"],
+  build: (model: Builder): Network => hybrid(model, expertsWithGatedShared),
+};

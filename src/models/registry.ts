@@ -1,0 +1,43 @@
+import { TierwiseError } from "../errors.js";
+import type { Checkpoint } from "../formats/checkpoint.js";
+import type { Network } from "../layers/network.js";
+import { type Architecture, Builder } from "./builder.js";
+import { graniteMoe } from "./granitemoe.js";
+import { llama } from "./llama.js";
+import { olmoe } from "./olmoe.js";
+import { qwen3, qwen3Moe } from "./qwen3.js";
+import { qwen35, qwen35Moe } from "./qwen35.js";
+
+const ARCHITECTURES: readonly Architecture[] = [qwen35Moe, qwen35, qwen3Moe, qwen3, llama, graniteMoe, olmoe];
+
+/** A model whose layers are built and whose weights are listed, but not read. */
+export interface BuiltModel {
+  readonly architecture: string;
+  readonly network: Network;
+  readonly parts: Builder;
+  readonly tensorCount: number;
+}
+
+export function buildModel(checkpoint: Checkpoint): BuiltModel {
+  const nameIn = ({ name }: Architecture): string => name[checkpoint.format === "gguf" ? 1 : 0];
+  // A text model that was saved without its vision part has `_text` after its type.
+  const wanted = checkpoint.architecture.replace(/_text$/, "");
+  const architecture = ARCHITECTURES.find((candidate: Architecture): boolean => nameIn(candidate) === wanted);
+  if (!architecture) {
+    const supported = ARCHITECTURES.map(nameIn).filter(Boolean).join(", ");
+    throw new TierwiseError(
+      `${checkpoint.name} has the architecture ${JSON.stringify(checkpoint.architecture)}, which is unsupported. Supported: ${supported}.`,
+    );
+  }
+  if (checkpoint.tensors.size === 0)
+    throw new TierwiseError(
+      `${checkpoint.name} holds no tensors, so it cannot be run. Use a file with the model's weights.`,
+    );
+  const parts = new Builder(checkpoint);
+  return {
+    architecture: architecture.name[0],
+    network: architecture.build(parts),
+    parts,
+    tensorCount: checkpoint.tensors.size,
+  };
+}

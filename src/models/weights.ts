@@ -1,0 +1,112 @@
+import { type Matrix, storedRowBytes } from "../backends/matrix.js";
+import type { Tensor } from "../backends/tensor.js";
+import type { Checkpoint, TensorLocation } from "../formats/checkpoint.js";
+import type { Linear } from "../layers/linear.js";
+import { readExactly, withFile } from "../platform/files.js";
+import { decode } from "../quant/encoding.js";
+import { type MatrixSource, storedRows } from "../store/source.js";
+import type { Table } from "../store/tables.js";
+import type { Trunk } from "../store/trunk.js";
+import type { Name, Settings } from "./settings.js";
+
+/** Changes the numbers of a small tensor as they are loaded. */
+export type Adjust = (values: Float32Array) => Float32Array;
+
+/** Encodings that are not weights on their own: they are integers, or need scales from another tensor. */
+const INCOMPLETE_ENCODINGS = ["F8_E4M3", "U8", "I8", "I32", "I64"];
+
+const withoutOnes = (shape: readonly number[]): string =>
+  shape.filter((size: number): boolean => size !== 1).join(" x ") || "1";
+
+/** The tensors under one prefix. Asking for one checks its shape and lists it for loading; nothing is read yet. */
+export class Weights {
+  constructor(
+    private readonly checkpoint: Checkpoint,
+    readonly settings: Settings,
+    readonly trunk: Trunk,
+    private readonly prefix = "",
+  ) {}
+
+  within(prefix: Name): Weights {
+    return new Weights(this.checkpoint, this.settings, this.trunk, this.prefix + this.settings.pick(prefix));
+  }
+
+  /** The `.weight` at the end of a name may be left out, here and below. */
+  has(name: Name): boolean {
+    return this.find(name) !== undefined;
+  }
+
+  shapeOf(name: Name): readonly number[] {
+    return this.require(name).shape;
+  }
+
+  locate(name: Name, ...shape: number[]): TensorLocation {
+    const tensor = this.require(name);
+    if (withoutOnes(tensor.shape) !== withoutOnes(shape)) {
+      this.settings.refuse(
+        `its tensor ${tensor.name} is ${tensor.shape.join(" x ")}, but its settings make it ${shape.join(" x ")}`,
+      );
+    }
+    if (INCOMPLETE_ENCODINGS.includes(tensor.encoding.name)) {
+      this.settings.refuse(`its tensor ${tensor.name} is stored as ${tensor.encoding.name}, which is unsupported`);
+    }
+    return tensor;
+  }
+
+  /** A matrix in its file. With more than two sizes it is a stack of matrices, whose rows are counted through. */
+  source(name: Name, ...shape: number[]): MatrixSource {
+    const { encoding, file, offset } = this.locate(name, ...shape);
+    const rows = shape.slice(0, -1).reduce((a: number, b: number): number => a * b);
+    return storedRows({ encoding, rows, cols: shape[shape.length - 1] }, file, offset);
+  }
+
+  matrix(name: Name, rows: number, cols: number): Matrix {
+    return this.trunk.addMatrix(this.source(name, rows, cols));
+  }
+
+  /** A matrix, with its bias if the file has one. */
+  linear(name: Name, rows: number, cols: number): Linear {
+    const bias: Name = [`${name[0]}.bias`, `${name[1]}.bias`];
+    return { matrix: this.matrix(name, rows, cols), bias: this.has(bias) ? this.vector(bias, rows) : undefined };
+  }
+
+  table(name: Name, rows: number, cols: number): Table {
+    const { encoding, file, offset } = this.locate(name, rows, cols);
+    const rowBytes = storedRowBytes({ encoding, rows, cols });
+    return { encoding, rows, cols, locate: (row: number) => ({ file, offset: offset + row * rowBytes }) };
+  }
+
+  vector(name: Name, length: number, adjust?: Adjust): Tensor {
+    const values = this.values(name, length);
+    return this.trunk.addTensor(1, length, adjust ? (): Float32Array => adjust(values()) : values);
+  }
+
+  /** A small tensor as the host's numbers, read when the result is called. */
+  values(name: Name, ...shape: number[]): () => Float32Array {
+    const { encoding, file, offset, bytes } = this.locate(name, ...shape);
+    return (): Float32Array => {
+      const stored = new Uint8Array(bytes);
+      withFile(file, (fd: number): void => readExactly(fd, stored, offset, file));
+      const values = new Float32Array((bytes / encoding.blockBytes) * encoding.blockValues);
+      decode(encoding, new DataView(stored.buffer), 0, values);
+      return values;
+    };
+  }
+
+  /** Numbers that come from the settings and not from the file. */
+  constant(values: Float32Array | Int32Array): Tensor {
+    return this.trunk.addTensor(1, values.length, () => values);
+  }
+
+  private find(name: Name): TensorLocation | undefined {
+    const full = this.prefix + this.settings.pick(name);
+    return this.checkpoint.tensors.get(`${full}.weight`) ?? this.checkpoint.tensors.get(full);
+  }
+
+  private require(name: Name): TensorLocation {
+    return (
+      this.find(name) ??
+      this.settings.refuse(`it has no tensor ${this.prefix}${this.settings.pick(name)}, which its settings call for`)
+    );
+  }
+}

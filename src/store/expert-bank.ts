@@ -1,0 +1,29 @@
+import { type MatrixShape, packedBytes, storedBytes } from "../backends/matrix.js";
+import { roundUp } from "../backends/memory.js";
+import { IO_ALIGNMENT, roomToRead } from "./disk.js";
+import type { Extent, MatrixSource } from "./source.js";
+
+/** The routed experts of one layer, which all have the same shapes and encodings. */
+export interface ExpertBank {
+  /** Counts only the layers that have experts. */
+  readonly index: number;
+  readonly experts: number;
+  readonly shapes: readonly MatrixShape[];
+  /** An expert's matrices, in the order of `shapes`. */
+  sources(expert: number): readonly MatrixSource[];
+}
+
+export const extentsOf = (sources: readonly MatrixSource[]): Extent[] =>
+  sources.flatMap((source: MatrixSource): readonly Extent[] => source.extents);
+
+export const expertStoredBytes = (bank: ExpertBank): number =>
+  bank.shapes.reduce((sum, shape) => sum + storedBytes(shape), 0);
+
+/** The room for one matrix of a packed expert, after which the next starts on a cache line. */
+export const matrixRoom = (shape: MatrixShape): number => roundUp(packedBytes(shape), 64);
+
+/** A slot holds an expert first as it was read, and then packed. */
+export function slotBytes(bank: ExpertBank): number {
+  const packed = bank.shapes.reduce((sum: number, shape: MatrixShape): number => sum + matrixRoom(shape), 0);
+  return Math.max(roundUp(packed, IO_ALIGNMENT), roomToRead(extentsOf(bank.sources(0))));
+}

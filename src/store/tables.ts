@@ -1,0 +1,64 @@
+import { closeSync, openSync, read } from "node:fs";
+import { promisify } from "node:util";
+import type { Kernels } from "../backends/kernels.js";
+import { type MatrixShape, storedRowBytes } from "../backends/matrix.js";
+import type { Tensor } from "../backends/tensor.js";
+import { explainFileError } from "../platform/file-errors.js";
+import { readExactly } from "../platform/files.js";
+import { decode } from "../quant/encoding.js";
+
+/** A matrix of which a token needs only a row or a few, such as the embeddings. It stays on disk. */
+export interface Table extends MatrixShape {
+  locate(row: number): { readonly file: string; readonly offset: number };
+}
+
+const readAt = promisify(read);
+const ROWS_AT_ONCE = 256;
+
+/** Reads rows of tables through the page cache, which keeps the common ones close. */
+export class TableReader {
+  private readonly files = new Map<string, number>();
+
+  open(path: string): number {
+    try {
+      const fd = this.files.get(path) ?? openSync(path, "r");
+      this.files.set(path, fd);
+      return fd;
+    } catch (error) {
+      throw explainFileError(error, "read", path);
+    }
+  }
+
+  async readRows(table: Table, rows: ArrayLike<number>, out: Tensor, kernels: Kernels): Promise<void> {
+    const rowBytes = storedRowBytes(table);
+    const buffer = new Uint8Array(Math.min(rows.length, ROWS_AT_ONCE) * rowBytes);
+    const data = new DataView(buffer.buffer);
+    const values = new Float32Array(table.cols);
+    for (let first = 0; first < rows.length; first += ROWS_AT_ONCE) {
+      const count = Math.min(ROWS_AT_ONCE, rows.length - first);
+      const reads = Array.from({ length: count }, (_: unknown, i: number): Promise<void> => {
+        return this.readRow(table, rows[first + i], buffer.subarray(i * rowBytes, (i + 1) * rowBytes), count > 1);
+      });
+      await Promise.all(reads);
+      for (let i = 0; i < count; i++) {
+        decode(table.encoding, data, i * rowBytes, values);
+        kernels.write(values, out.sliceRows(first + i, 1));
+      }
+    }
+  }
+
+  close(): void {
+    for (const fd of this.files.values()) closeSync(fd);
+    this.files.clear();
+  }
+
+  /** Many rows are read side by side. For one, a trip through Node's thread pool takes longer than the read. */
+  private async readRow(table: Table, row: number, into: Uint8Array, inBackground: boolean): Promise<void> {
+    if (!(row >= 0 && row < table.rows)) throw new RangeError(`Row ${row} is outside a table of ${table.rows}.`);
+    const { file, offset } = table.locate(row);
+    const fd = this.open(file);
+    const result = inBackground ? await readAt(fd, into, 0, into.length, offset).catch(() => undefined) : undefined;
+    // This also finishes a short read, and explains a failed one.
+    if (result?.bytesRead !== into.length) readExactly(fd, into, offset, file);
+  }
+}

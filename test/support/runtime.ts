@@ -1,0 +1,57 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { listBackends, usableBackends } from "../../src/backends/select.js";
+import { loadRuntime } from "../../src/engine/runtime.js";
+import { openCheckpoint } from "../../src/formats/open.js";
+import { fixture, readFloats } from "./files.js";
+
+/** Every variant that this processor runs, the baseline included. */
+export const BACKEND_NAMES = usableBackends().map(({ name }) => name);
+
+export function reportBackends() {
+  const absent = listBackends().filter(({ usable }) => !usable);
+  console.log(`Backends that ran: ${BACKEND_NAMES.join(", ")}`);
+  for (const { name, reason } of absent) console.log(`Backend that could not run: ${name} (${reason})`);
+}
+
+/** Every fixture model, in each format that it has. A new folder joins all the model tests by being there. */
+export const MODELS = readdirSync(fixture("models")).flatMap((folder) =>
+  ["", "model.gguf"]
+    .filter((file) => existsSync(fixture("models", folder, file)))
+    .map((file) => ({
+      name: file ? `${folder} (GGUF)` : folder,
+      path: fixture("models", folder, file),
+      ...JSON.parse(readFileSync(fixture("models", folder, "expected.json"), "utf8")),
+      logits: () => readFloats(fixture("models", folder, "logits.f32")),
+    })),
+);
+
+export async function withRuntime(path, options, use, observer = {}) {
+  const runtime = await loadRuntime(openCheckpoint(path), { heat: "off", context: 128, ...options }, observer);
+  try {
+    return await use(runtime);
+  } finally {
+    await runtime.close();
+  }
+}
+
+/** A segment that keeps a copy of each position's logits in `into`. */
+export const recording = (state, tokens, into) => ({
+  tokens,
+  state,
+  logitsWanted: "all",
+  onLogits: (logits) => into.push(...logits),
+});
+
+/** The logits of every position, fed `step` tokens at a time. */
+export async function logitsOf(runtime, tokens, step = runtime.plan.chunk, state = runtime.createSequence()) {
+  const all = [];
+  for (let at = 0; at < tokens.length; at += step) {
+    await runtime.forward([recording(state, tokens.slice(at, at + step), all)]);
+  }
+  return Float32Array.from(all);
+}
+
+export const indexOfLargest = (values) => values.reduce((best, value, i) => (value > values[best] ? i : best), 0);
+
+export const sameBits = (a, b) =>
+  Buffer.from(a.buffer, a.byteOffset, a.byteLength).equals(Buffer.from(b.buffer, b.byteOffset, b.byteLength));
