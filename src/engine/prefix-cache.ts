@@ -82,6 +82,8 @@ export class PrefixCache {
   /** Takes over a saved state. `fill` writes the state's buffers and then the snapshot's. If it throws, nothing is kept. */
   load(tokens: readonly number[], snapshotPosition: number | undefined, fill: (buffers: Uint8Array[][]) => void): void {
     this.rewindTo([]);
+    // A state at 0 counts as clean, so a failed fill there could not be undone.
+    if (tokens.length === 0) return;
     try {
       if (snapshotPosition !== undefined && this.#keepsSnapshots) {
         this.state.buffersAt(snapshotPosition);

@@ -18,6 +18,8 @@ import { loadSession, type Residence, saveSession } from "./sessions.js";
 
 /** Heat is also saved at close, but a process may end without closing. */
 const HEAT_SAVE_INTERVAL_MS = 60_000;
+/** Each report wakes the calling thread, and a model has tens of thousands of pieces. */
+const LOAD_REPORTS = 200;
 
 export interface LoadRequest {
   path: string;
@@ -46,7 +48,12 @@ export class EngineService {
       const { plan, facts } = await planRuntime(checkpoint, options);
       if (plan.context < leastContext) context = Math.min(leastContext, facts.maxContext);
     }
-    const progress = (done: number, total: number): void => caller.emit({ done, total });
+    let reported = 0;
+    const progress = (done: number, total: number): void => {
+      if (done < total && done - reported < total / LOAD_REPORTS) return;
+      reported = done;
+      caller.emit({ done, total });
+    };
     const runtime = await loadRuntime(checkpoint, { ...options, context }, { progress, notice: this.#notice });
     const { name, fingerprint } = checkpoint;
     this.#residence = { model: { name, fingerprint }, runtime, cache: new PrefixCache(runtime) };

@@ -85,7 +85,8 @@ export async function loadCheckpoint(checkpoint: Checkpoint, options: CheckedLoa
     ]);
     return createModel(checkpoint.name, loaded, speaker);
   } catch (error) {
-    await engine.close();
+    // Closing waits for a load that is under way, and the caller should not have to.
+    engine.close().catch(() => {});
     throw error;
   }
 }

@@ -1,0 +1,49 @@
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { PrefixCache } from "../../src/engine/prefix-cache.js";
+import { loadRuntime } from "../../src/engine/runtime.js";
+import { loadSession, saveSession } from "../../src/engine/sessions.js";
+import { openCheckpoint } from "../../src/formats/open.js";
+import { fixture, scratchFolder } from "../support/files.js";
+
+const TOKENS = Array.from({ length: 45 }, (_, i) => (i * 37) % 380);
+
+async function load(name, options) {
+  const checkpoint = openCheckpoint(fixture("models", name));
+  const runtime = await loadRuntime(checkpoint, { heat: "off", ...options });
+  const cache = new PrefixCache(runtime);
+  onTestFinished(() => {
+    cache.free();
+    return runtime.close();
+  });
+  return { model: { name, fingerprint: checkpoint.fingerprint }, runtime, cache };
+}
+
+async function logitsAfter({ cache }, tokens, boundaries = []) {
+  const cached = cache.rewindTo(tokens.slice(0, -1));
+  let bits: Uint32Array | undefined;
+  const keep = (logits) => {
+    bits = new Uint32Array(logits.slice().buffer);
+  };
+  await cache.prefill({ tokens, boundaries }, keep, { cancelled: () => false });
+  return { cached, bits };
+}
+
+test.each([
+  ["qwen3_5_moe", "exact"],
+  ["qwen3_5_moe", "high"],
+  ["llama", "high"],
+])("logits of %s (%s) are bit-identical after a round trip, from the end and from earlier", async (name, precision) => {
+  const path = join(scratchFolder(), "saved");
+  const original = await load(name, { precision, context: 64 });
+  await logitsAfter(original, TOKENS, [30]);
+  saveSession(original, path, { messages: [], tokens: TOKENS });
+  const restored = await load(name, { precision, context: 500 });
+  expect(loadSession(restored, path)).toEqual({ messages: [], tokens: TOKENS });
+
+  for (const cached of [45, 30]) {
+    const next = [...TOKENS.slice(0, cached), 5, 6];
+    const { bits } = await logitsAfter(original, next, [30]);
+    expect(await logitsAfter(restored, next, [30])).toEqual({ cached, bits });
+  }
+});
