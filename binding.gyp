@@ -21,6 +21,7 @@
         "native/kernels/avx2/avx2.c",
         "native/kernels/avx2/avx2_vnni.c",
         "native/kernels/avx512/avx512.c",
+        "native/kernels/avx512/avx512_vbmi.c",
         "native/kernels/portable/portable.c",
       ],
       "defines": ["NAPI_VERSION=8"],

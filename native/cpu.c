@@ -6,7 +6,7 @@ extern const kernel_table portable_kernels;
 #include <cpuid.h>
 #include <immintrin.h>
 
-extern const kernel_table avx2_kernels, avx2_vnni_kernels, avx512_kernels;
+extern const kernel_table avx2_kernels, avx2_vnni_kernels, avx512_kernels, avx512_vbmi_kernels;
 
 typedef struct {
   unsigned a, b, c, d;
@@ -37,6 +37,7 @@ size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]) {
   bool avx512 = avx2 && has(saved, SAVES_ZMM) && has(extended.c, bit_AVX512VNNI) &&
                 has(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
   size_t count = 0;
+  sets[count++] = (instruction_set){&avx512_vbmi_kernels, avx512 && has(extended.c, bit_AVX512VBMI)};
   sets[count++] = (instruction_set){&avx512_kernels, avx512};
   sets[count++] = (instruction_set){&avx2_vnni_kernels, avx2_vnni};
   sets[count++] = (instruction_set){&avx2_kernels, avx2};

@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 BEGIN_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
+#define HAS_VBMI 0
 #include "vector.h"
 #include "../shared/kernels.h"
 END_TARGET

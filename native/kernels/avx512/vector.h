@@ -1,4 +1,4 @@
-// AVX-512 F, BW, DQ, VL and VNNI.
+// AVX-512 F, BW, DQ, VL and VNNI. With HAS_VBMI, byte permutes serve as lookup tables.
 #pragma once
 #include <stdbool.h>
 
