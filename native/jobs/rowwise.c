@@ -67,14 +67,17 @@ void mix_job(const processor *cpu, arguments *a) {
 }
 
 static void gate_row(const row_job *j, size_t row) {
-  j->kernels->gate((gate_kind)j->option, row_of(j->y, row), j->y.cols == 1, row_of(j->x, row), j->x.cols,
-                   row_of(j->out, row));
+  gate_function f = {(gate_kind)j->option, j->first, j->second};
+  j->kernels->gate(f, row_of(j->y, row), j->y.cols == 1, row_of(j->x, row), j->x.cols, row_of(j->out, row));
 }
 
 void gate_job(const processor *cpu, arguments *a) {
   row_job j = next_row_job(a);
   j.y = next_tensor(a);
   j.option = (size_t)next_whole(a, GATE_KINDS - 1);
+  j.first = (float)next_number(a);
+  j.second = (float)next_number(a);
+  require(a, j.option < GATE_SITU || (j.first > 0 && j.second > 0), "a gate's parameters are not above 0");
   each_row(cpu, a, &j, keeps_shape(&j) && j.y.rows == j.x.rows && (j.y.cols == j.x.cols || j.y.cols == 1), gate_row, 6);
 }
 

@@ -74,7 +74,13 @@ struct product {
   tensor out;
 };
 
-typedef enum { GATE_SILU, GATE_SIGMOID, GATE_KINDS } gate_kind;
+typedef enum { GATE_SILU, GATE_SIGMOID, GATE_SITU, GATE_CLAMPED, GATE_KINDS } gate_kind;
+
+// The parameters are SiTU's bounds on the gate and on the value, or the clamped kind's limit and sharpness.
+typedef struct {
+  gate_kind kind;
+  float first, second;
+} gate_function;
 
 // Each head has `capacity` rows of `row_values` numbers: the key, and the value from `value_at`.
 typedef struct {
@@ -115,7 +121,7 @@ typedef struct {
 
   void (*rms_norm)(const float *x, const float *weight, float epsilon, size_t count, float *out);
   void (*mix)(const float *a, float a_scale, const float *b, float b_scale, size_t count, float *out);
-  void (*gate)(gate_kind kind, const float *gate, bool one_gate, const float *x, size_t count, float *out);
+  void (*gate)(gate_function f, const float *gate, bool one_gate, const float *x, size_t count, float *out);
   void (*rotate)(float *x, const float *cosines, const float *sines, size_t pairs, bool adjacent);
   void (*decay)(const float *x, const float *bias, const float *rate, size_t count, float *out);
   void (*to_halves)(const float *x, size_t count, uint16_t *out);

@@ -25,8 +25,22 @@ export interface Product {
   readonly out: Tensor;
 }
 
-export const GATES = ["silu", "sigmoid"] as const;
-export type Gate = (typeof GATES)[number];
+/** How a gate g acts on a value u. The plain ones are silu(g) u and σ(g) u. */
+export type Gate = "silu" | "sigmoid" | Situ | ClampedSwiglu;
+
+/** b tanh(g / b) σ(g) x c tanh(u / c), where b bounds the gate and c the value. */
+interface Situ {
+  readonly kind: "situ";
+  readonly gateBound: number;
+  readonly valueBound: number;
+}
+
+/** g σ(sharpness g) (u + 1), once g is held below `limit`, and u within it on both sides. */
+interface ClampedSwiglu {
+  readonly kind: "clamped";
+  readonly limit: number;
+  readonly sharpness: number;
+}
 
 export interface KvShape {
   readonly heads: number;
@@ -93,7 +107,7 @@ export interface Kernels {
   norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void;
   /** a x aScale + b x bScale, where the rows of b repeat. */
   mix(a: Tensor, aScale: number, b: Tensor, bScale: number, out: Tensor): void;
-  /** kind(gate) x x, where `gate` has x's shape or one column. */
+  /** Gates each number of x. `gate` has x's shape or one column. */
   gate(kind: Gate, gate: Tensor, x: Tensor, out: Tensor): void;
   /**
    * Turns pairs at the start of each run of `headSize` columns, in place. A row of `angles` is the cosines and then the

@@ -1,3 +1,4 @@
+import type { Gate } from "../backends/kernels.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { Layer, Pass } from "./layer.js";
 import { type Linear, project } from "./linear.js";
@@ -6,6 +7,7 @@ export interface MlpParts {
   readonly gate: Linear;
   readonly up: Linear;
   readonly down: Linear;
+  readonly activation: Gate;
   /** One row, whose sigmoid weighs the whole result. */
   readonly outputGate?: Linear;
 }
@@ -15,9 +17,9 @@ export class Mlp implements Layer {
   constructor(private readonly parts: MlpParts) {}
 
   forward(x: Tensor, { ops }: Pass): Tensor {
-    const { gate, up, down, outputGate } = this.parts;
+    const { gate, up, down, activation, outputGate } = this.parts;
     const [gates, values, weight] = project(ops, x, gate, up, ...(outputGate ? [outputGate] : []));
-    const [y] = project(ops, ops.gate("silu", gates, values), down);
+    const [y] = project(ops, ops.gate(activation, gates, values), down);
     return weight ? ops.gate("sigmoid", weight, y) : y;
   }
 }

@@ -1,4 +1,4 @@
-import type { Operand, Product } from "../backends/kernels.js";
+import type { Gate, Operand, Product } from "../backends/kernels.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { ExpertBank } from "../store/expert-bank.js";
@@ -30,7 +30,10 @@ function groupByExpert(routes: Routes, expertCount: number): Groups {
 /** Runs each chosen expert once, on all the tokens that chose it. */
 export class RoutedExperts {
   /** The bank's matrices are gate, up and down. */
-  constructor(private readonly bank: ExpertBank) {}
+  constructor(
+    private readonly bank: ExpertBank,
+    private readonly activation: Gate,
+  ) {}
 
   /** Starts the reads. The function that it returns computes, so other work can go between the two. */
   start(x: Tensor /* [tokens, hidden] */, routes: Routes, { ops, store }: Pass): () => Promise<Tensor> {
@@ -92,7 +95,7 @@ export class RoutedExperts {
         ];
       }),
     );
-    const hidden = ops.operand(ops.gate("silu", gates, values), this.bank.shapes.slice(2));
+    const hidden = ops.operand(ops.gate(this.activation, gates, values), this.bank.shapes.slice(2));
     ops.kernels.multiply(
       eachExpert(({ matrices: [, , down] }, first, count) => [
         { matrix: down, input: operandRows(hidden, first, count), out: out.sliceRows(first, count) },

@@ -24,6 +24,18 @@ INLINE vfloat exponential(vfloat x) {
 INLINE vfloat sigmoid(vfloat x) { return 1.0f / (1.0f + exponential(-x)); }
 INLINE vfloat silu(vfloat x) { return x / (1.0f + exponential(-x)); }
 
+// bound tanh(x / bound)
+INLINE vfloat soft_bound(vfloat x, float bound) {
+  // Lambert's continued fraction, to 14 terms. Unlike a difference of exponentials, it stays accurate near zero.
+  vfloat z = clamp(x * (1 / bound), -9.0f, 9.0f), above = splat(27), below = splat(1);
+  UNROLL for (int odd = 25; odd > 0; odd -= 2) {
+    vfloat next = multiply_add(above, splat((float)odd), z * z * below);
+    below = above;
+    above = next;
+  }
+  return bound * z * below / above;
+}
+
 INLINE vfloat softplus(vfloat x) {
   // max(x, 0) + ln(1 + u) with u = e^-|x|, and ln(1 + u) = 2 atanh(s) with s = u / (2 + u) <= 1/3.
   vfloat u = exponential(-magnitude_of(x)), s = u / (2.0f + u), series = splat(2.0f / 15);

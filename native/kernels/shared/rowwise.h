@@ -19,11 +19,19 @@ static void mix(const float *a, float a_scale, const float *b, float b_scale, si
   }
 }
 
-static void apply_gate(gate_kind kind, const float *gate, bool one_gate, const float *x, size_t count, float *out) {
+INLINE vfloat gated(gate_function f, vfloat g, vfloat u) {
+  if (f.kind == GATE_SILU) return silu(g) * u;
+  if (f.kind == GATE_SIGMOID) return sigmoid(g) * u;
+  if (f.kind == GATE_SITU) return soft_bound(g, f.first) * sigmoid(g) * soft_bound(u, f.second);
+  g = smaller_of(splat(f.first), g);
+  return g * sigmoid(g * f.second) * (clamp(u, -f.first, f.first) + 1.0f);
+}
+
+static void apply_gate(gate_function f, const float *gate, bool one_gate, const float *x, size_t count, float *out) {
   for (size_t i = 0; i < count; i += LANES) {
     size_t left = count - i;
     vfloat g = one_gate ? splat(*gate) : load_some(gate + i, left);
-    store_some(out + i, (kind == GATE_SILU ? silu(g) : sigmoid(g)) * load_some(x + i, left), left);
+    store_some(out + i, gated(f, g, load_some(x + i, left)), left);
   }
 }
 

@@ -1,6 +1,6 @@
 import type { Gate } from "../kernels.js";
 import type { Tensor } from "../tensor.js";
-import { dot, sigmoid, silu, softplus } from "./functions.js";
+import { dot, sigmoid, silu, softBound, softplus } from "./functions.js";
 
 export function write(values: Float32Array | Int32Array, out: Tensor): void {
   if (values.length !== out.rows * out.cols || (out.rows > 1 && out.stride !== out.cols)) {
@@ -39,11 +39,18 @@ export function mix(a: Tensor, aScale: number, b: Tensor, bScale: number, out: T
   });
 }
 
+function gated(gate: Gate, g: number, u: number): number {
+  if (gate === "silu") return silu(g) * u;
+  if (gate === "sigmoid") return sigmoid(g) * u;
+  if (gate.kind === "situ") return softBound(g, gate.gateBound) * sigmoid(g) * softBound(u, gate.valueBound);
+  const held = Math.min(g, gate.limit);
+  return held * sigmoid(gate.sharpness * held) * (Math.min(Math.max(u, -gate.limit), gate.limit) + 1);
+}
+
 export function gate(kind: Gate, gates: Tensor, x: Tensor, out: Tensor): void {
-  const activate = kind === "silu" ? silu : sigmoid;
   fill(out, (row) => {
     const [g, values] = [gates.floats(row), x.floats(row)];
-    return (i) => activate(g[i % g.length]) * values[i];
+    return (i) => gated(kind, g[i % g.length], values[i]);
   });
 }
 

@@ -1,14 +1,5 @@
 import { baselineKernels } from "../baseline/index.js";
-import {
-  type Attending,
-  type DeltaRule,
-  GATES,
-  type Gate,
-  type Kernels,
-  type KvCache,
-  type Planes,
-  type Product,
-} from "../kernels.js";
+import type { Attending, DeltaRule, Gate, Kernels, KvCache, Planes, Product } from "../kernels.js";
 import type { Matrix } from "../matrix.js";
 import type { Span } from "../memory.js";
 import type { Tensor } from "../tensor.js";
@@ -17,6 +8,12 @@ import { type Addon, Call, type InstructionSet } from "./addon.js";
 /** As many as the argument list has room for. */
 const PRODUCTS_PER_CALL = 1024;
 const NO_WINDOW = 2 ** 31 - 1;
+
+/** A `gate_function` of native/kernels/table.h. */
+function gateArguments(gate: Gate): [kind: number, first: number, second: number] {
+  if (typeof gate === "string") return [gate === "silu" ? 0 : 1, 0, 0];
+  return gate.kind === "situ" ? [2, gate.gateBound, gate.valueBound] : [3, gate.limit, gate.sharpness];
+}
 
 /** The baseline's table with the addon's jobs laid over it. The order of arguments is that of native/jobs. */
 export function nativeKernels(addon: Addon, set: InstructionSet, processor: number): Kernels {
@@ -81,7 +78,8 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
       rowJob(a, out).tensor(b).number(aScale).number(bScale).run(addon.mix);
     },
     gate(kind: Gate, gate: Tensor, x: Tensor, out: Tensor): void {
-      rowJob(x, out).tensor(gate).number(GATES.indexOf(kind)).run(addon.gate);
+      const [code, first, second] = gateArguments(kind);
+      rowJob(x, out).tensor(gate).number(code).number(first).number(second).run(addon.gate);
     },
     rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void {
       rowJob(angles, x).number(headSize).number(Number(adjacent)).run(addon.rotate);

@@ -1,3 +1,4 @@
+import type { Gate } from "../../backends/kernels.js";
 import type { Linear } from "../../layers/linear.js";
 import { MixtureOfExperts } from "../../layers/mixture-of-experts.js";
 import { Mlp } from "../../layers/mlp.js";
@@ -11,18 +12,27 @@ import type { Weights } from "../weights.js";
 export const DENSE_WIDTH: Name = ["intermediate_size", "feed_forward_length"];
 export const EXPERT_WIDTH: Name = ["moe_intermediate_size", "expert_feed_forward_length"];
 
+function activation({ settings }: Builder): Gate {
+  if (settings.choice(["hidden_act", ""], ["silu", "swish", "situ"], "silu") !== "situ") return "silu";
+  return {
+    kind: "situ",
+    gateBound: settings.positive(["activation_situ_beta", ""]),
+    valueBound: settings.positive(["activation_situ_linear_beta", ""]),
+  };
+}
+
 function gatedMlp(
   model: Builder,
   width: number,
   linear: (part: string, rows: number, cols: number) => Linear,
   outputGate?: Linear,
 ): Mlp {
-  const { hidden, settings } = model;
-  settings.choice(["hidden_act", ""], ["silu", "swish"], "silu");
+  const { hidden } = model;
   return new Mlp({
     gate: linear("gate", width, hidden),
     up: linear("up", width, hidden),
     down: linear("down", hidden, width),
+    activation: activation(model),
     outputGate,
   });
 }
@@ -115,9 +125,9 @@ export function routedExperts(
   names: ExpertNames = USUAL_EXPERT_NAMES,
 ): RoutedExperts {
   const experts = expertCount(model);
-  model.settings.choice(["hidden_act", ""], ["silu", "swish"], "silu");
   return new RoutedExperts(
     model.addBank(experts, expertsPerToken(model), expertSources(layer, names, experts, width, model.hidden)),
+    activation(model),
   );
 }
 
