@@ -100,6 +100,8 @@ export interface Kernels {
 
   /** Takes rows as a file stores them, `rowStride` bytes apart. */
   pack(source: Span, rowStride: number, out: Matrix): void;
+  /** Takes the cells and the row scales of a vector-quantised matrix, as a record stores them. */
+  packCells(cells: Span, scales: Span, out: Matrix): void;
   quantize(x: Tensor, planes: Planes, out: Tensor): void;
   multiply(products: readonly Product[]): void;
 

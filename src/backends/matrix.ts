@@ -1,4 +1,5 @@
 import { type Encoding, encodedBytes } from "../quant/encoding.js";
+import { BLOCK_ROWS, indexBytes, isVq } from "../quant/vq.js";
 import { roundUp, type Span } from "./memory.js";
 
 /** Native kernels interleave this many rows, so a matrix is padded to, and loaded in, multiples of it. */
@@ -20,8 +21,11 @@ export const storedBytes = (shape: MatrixShape): number => shape.rows * storedRo
 export const packedRowBytes = (shape: MatrixShape): number =>
   shape.encoding.blockValues > 1 ? storedRowBytes(shape) : roundUp(storedRowBytes(shape), 4);
 
-/** The room that a matrix needs, on any backend. */
-export const packedBytes = (shape: MatrixShape): number => roundUp(shape.rows, PANEL_ROWS) * packedRowBytes(shape);
+/** The room that a matrix needs, on any backend. A vector-quantised one has its cells, and then its row scales. */
+export const packedBytes = (shape: MatrixShape): number =>
+  isVq(shape)
+    ? indexBytes(shape) + 2 * roundUp(shape.rows, BLOCK_ROWS)
+    : roundUp(shape.rows, PANEL_ROWS) * packedRowBytes(shape);
 
 export const placeMatrix = ({ encoding, rows, cols }: MatrixShape, { region, offset }: Span): Matrix => ({
   encoding,

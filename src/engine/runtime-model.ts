@@ -85,6 +85,7 @@ export class LoadedModel implements Runtime {
   async load(): Promise<void> {
     const { plan, tiers, disk } = this;
     const files = new Set(Array.from(this.checkpoint.tensors.values(), ({ file }: TensorLocation): string => file));
+    for (const { file } of this.checkpoint.expertRecords?.values() ?? []) files.add(file);
     disk.open(files);
     const allFit = plan.residentShare === 1;
     const totalBytes = plan.trunkBytesPerToken + (allFit ? plan.expertBytes : 0);

@@ -1,3 +1,4 @@
+import { storedBytes } from "../backends/matrix.js";
 import { type BackendChoice, chooseBackend } from "../backends/select.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { type BuiltModel, buildModel } from "../models/registry.js";
@@ -33,6 +34,12 @@ export function factsOf(checkpoint: Checkpoint, { architecture, parts }: BuiltMo
   for (const { encoding, bytes, shape } of checkpoint.tensors.values()) {
     encodings[encoding.name] = (encodings[encoding.name] ?? 0) + bytes;
     parameters += shape.reduce((a: number, b: number): number => a * b, 1);
+  }
+  for (const { experts, shapes } of checkpoint.expertRecords?.values() ?? []) {
+    for (const shape of shapes) {
+      encodings[shape.encoding.name] = (encodings[shape.encoding.name] ?? 0) + experts * storedBytes(shape);
+      parameters += experts * shape.rows * shape.cols;
+    }
   }
   const { layers, hidden, vocabulary, maxContext, expertsPerToken, banks } = parts;
   const expertsPerLayer = banks[0]?.experts ?? 0;

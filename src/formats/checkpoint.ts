@@ -1,4 +1,5 @@
 import type { Encoding } from "../quant/encoding.js";
+import type { ExpertRecords } from "./expert-records.js";
 
 /** Where a tensor's bytes lie. The reader has checked that they are inside the file. */
 export interface TensorLocation {
@@ -13,7 +14,7 @@ export interface TensorLocation {
 
 /** A model on disk: its settings and the place of each tensor. It holds no weights and no open file. */
 export interface Checkpoint {
-  readonly format: "gguf" | "safetensors";
+  readonly format: "gguf" | "safetensors" | "waste";
   /** The first part of a GGUF, or the folder. */
   readonly path: string;
   /** A short name for messages. */
@@ -27,6 +28,8 @@ export interface Checkpoint {
   readonly config: Readonly<Record<string, unknown>>;
   /** By the file's own names. */
   readonly tensors: ReadonlyMap<string, TensorLocation>;
+  /** By layer: routed experts that are stored as records, and so are not among the tensors. */
+  readonly expertRecords?: ReadonlyMap<number, ExpertRecords>;
   /** Tells models apart, fine-tunes of one shape included, wherever their files are moved. Hexadecimal. */
   readonly fingerprint: string;
   /** The length of a `tokenizer.*` list of a GGUF, without reading it; 0 when there is none. */

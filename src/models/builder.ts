@@ -14,6 +14,8 @@ export interface Architecture {
   build(model: Builder): Network;
 }
 
+type BankExtras = Pick<ExpertBank, "envelope">;
+
 /** Where safetensors keep the text model. Releases with a vision part nest it, in one way or the other. */
 const BODY_PREFIXES = ["model.", "model.language_model.", "language_model.model.", ""];
 export const EMBEDDINGS: Name = ["embed_tokens", "token_embd"];
@@ -37,7 +39,7 @@ export class Builder {
   /** Added to each norm's weights, for releases that store their distance from 1. */
   normOffset = 0;
 
-  constructor(checkpoint: Checkpoint) {
+  constructor(private readonly checkpoint: Checkpoint) {
     const settings = new Settings(checkpoint);
     const root = new Weights(checkpoint, settings, this.trunk);
     const prefix =
@@ -59,7 +61,7 @@ export class Builder {
   }
 
   layer(index: number): Weights {
-    return this.body.within([`layers.${index}.`, `blk.${index}.`]);
+    return this.body.within([`layers.${index}.`, `blk.${index}.`], this.checkpoint.expertRecords?.get(index));
   }
 
   eachLayer<T>(make: (weights: Weights, index: number) => T[]): T[] {
@@ -76,10 +78,15 @@ export class Builder {
     return new Norm(weight, this.epsilon);
   }
 
-  addBank(experts: number, perToken: number, sources: (expert: number) => MatrixSource[]): ExpertBank {
+  addBank(
+    experts: number,
+    perToken: number,
+    sources: (expert: number) => MatrixSource[],
+    extras: BankExtras = {},
+  ): ExpertBank {
     const { settings } = this;
     if (perToken > experts) settings.refuse(`it routes each token to ${perToken} of only ${experts} experts`);
-    const bank = { index: this.banks.length, experts, shapes: sources(0), sources };
+    const bank = { index: this.banks.length, experts, shapes: sources(0), sources, ...extras };
     // Every expert is checked now, and not when a token first asks for it.
     for (let expert = 1; expert < experts; expert++) {
       if (

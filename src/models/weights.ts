@@ -1,6 +1,7 @@
 import { type Matrix, storedRowBytes } from "../backends/matrix.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { Checkpoint, TensorLocation } from "../formats/checkpoint.js";
+import type { ExpertRecords } from "../formats/expert-records.js";
 import type { Linear } from "../layers/linear.js";
 import { readExactly, withFile } from "../platform/files.js";
 import { decode } from "../quant/encoding.js";
@@ -25,10 +26,12 @@ export class Weights {
     readonly settings: Settings,
     readonly trunk: Trunk,
     private readonly prefix = "",
+    /** The routed experts of the layer that this is, where they are stored as records. */
+    readonly records?: ExpertRecords,
   ) {}
 
-  within(prefix: Name): Weights {
-    return new Weights(this.checkpoint, this.settings, this.trunk, this.prefix + this.settings.pick(prefix));
+  within(prefix: Name, records: ExpertRecords | undefined = this.records): Weights {
+    return new Weights(this.checkpoint, this.settings, this.trunk, this.prefix + this.settings.pick(prefix), records);
   }
 
   /** The `.weight` at the end of a name may be left out, here and below. */

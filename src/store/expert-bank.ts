@@ -1,7 +1,13 @@
 import { type MatrixShape, packedBytes, storedBytes } from "../backends/matrix.js";
-import { roundUp } from "../backends/memory.js";
+import { roundUp, type Span } from "../backends/memory.js";
 import { IO_ALIGNMENT, roomToRead } from "./disk.js";
 import type { Extent, MatrixSource } from "./source.js";
+
+/** A record that holds all of an expert's matrices. It is aligned, read whole, and checked before any of them is used. */
+export interface Envelope {
+  readonly extent: Extent;
+  check(place: Span): void;
+}
 
 /** The routed experts of one layer, which all have the same shapes and encodings. */
 export interface ExpertBank {
@@ -11,6 +17,7 @@ export interface ExpertBank {
   readonly shapes: readonly MatrixShape[];
   /** An expert's matrices, in the order of `shapes`. */
   sources(expert: number): readonly MatrixSource[];
+  envelope?(expert: number): Envelope;
 }
 
 export const extentsOf = (sources: readonly MatrixSource[]): Extent[] =>
@@ -25,5 +32,6 @@ export const matrixRoom = (shape: MatrixShape): number => roundUp(packedBytes(sh
 /** A slot holds an expert first as it was read, and then packed. */
 export function slotBytes(bank: ExpertBank): number {
   const packed = bank.shapes.reduce((sum: number, shape: MatrixShape): number => sum + matrixRoom(shape), 0);
-  return Math.max(roundUp(packed, IO_ALIGNMENT), roomToRead(extentsOf(bank.sources(0))));
+  const read = bank.envelope?.(0).extent.bytes ?? roomToRead(extentsOf(bank.sources(0)));
+  return roundUp(Math.max(packed, read), IO_ALIGNMENT);
 }

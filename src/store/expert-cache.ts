@@ -4,9 +4,16 @@ import { type Allocator, advance } from "../backends/memory.js";
 import type { Heat } from "../policy/heat.js";
 import type { PoolPlan } from "../policy/plan.js";
 import type { Disk, Transfer } from "./disk.js";
-import { type ExpertBank, extentsOf, matrixRoom, slotBytes } from "./expert-bank.js";
+import { type Envelope, type ExpertBank, extentsOf, matrixRoom, slotBytes } from "./expert-bank.js";
 import { SlotPool } from "./slot-pool.js";
 import type { MatrixSource } from "./source.js";
+
+interface Arrival {
+  readonly sources: readonly MatrixSource[];
+  readonly envelope?: Envelope;
+  /** Its places are those of the sources, and then the envelope's. */
+  readonly transfer: Transfer;
+}
 
 /** An expert that has a slot. It is being read, or read, or packed and ready. */
 export class CachedExpert {
@@ -18,7 +25,7 @@ export class CachedExpert {
     readonly pool: SlotPool,
     readonly slot: number,
     /** Dropped once the expert is packed. */
-    public arrival: { readonly sources: readonly MatrixSource[]; readonly transfer: Transfer } | undefined,
+    public arrival: Arrival | undefined,
   ) {}
 
   get reading(): boolean {
@@ -72,19 +79,21 @@ export class ExpertCache {
     const slot = pool.takeEmpty() ?? (mayEvict ? this.evictColdest(pool) : undefined);
     if (slot === undefined) return undefined;
     const sources = bank.sources(expert);
-    const transfer = this.disk.fetch(extentsOf(sources), pool.placeOf(slot));
-    this.entries[id] = new CachedExpert(id, expert, pool, slot, { sources, transfer });
+    const envelope = bank.envelope?.(expert);
+    const transfer = this.disk.fetch(extentsOf(sources).concat(envelope?.extent ?? []), pool.placeOf(slot));
+    this.entries[id] = new CachedExpert(id, expert, pool, slot, { sources, envelope, transfer });
     return this.entries[id];
   }
 
   /** The matrices of a held expert whose reads have ended. */
   open(entry: CachedExpert, kernels: Kernels): readonly Matrix[] {
     if (!entry.arrival) return entry.matrices as readonly Matrix[];
-    const { sources, transfer } = entry.arrival;
+    const { sources, envelope, transfer } = entry.arrival;
     if (transfer.error) throw transfer.error;
     let place = entry.pool.moveToSpare(entry.slot);
     let extent = 0;
     try {
+      envelope?.check(transfer.places[transfer.places.length - 1]);
       entry.matrices = sources.map((source: MatrixSource): Matrix => {
         const matrix = placeMatrix(source, place);
         source.pack(transfer.places.slice(extent, extent + source.extents.length), matrix, kernels);

@@ -3,7 +3,7 @@ import type { Kernels } from "../kernels.js";
 import type { Allocation } from "../memory.js";
 import { attend, storeKeys } from "./attention.js";
 import { NodeFileReader } from "./files.js";
-import { multiply, pack, quantize } from "./products.js";
+import { multiply, pack, packCells, quantize } from "./products.js";
 import { convolve, deltaRule } from "./recurrence.js";
 import { decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
 
@@ -12,6 +12,7 @@ export const baselineKernels: Kernels = {
   write,
   read,
   pack,
+  packCells,
   quantize,
   multiply,
   norm,

@@ -1,4 +1,5 @@
 import { decode } from "../../quant/encoding.js";
+import { decodeVqRow, indexBytes, isVq, type VqShape } from "../../quant/vq.js";
 import type { Product } from "../kernels.js";
 import { type Matrix, packedRowBytes, storedRowBytes } from "../matrix.js";
 import { advance, bytesAt, type Span } from "../memory.js";
@@ -12,6 +13,18 @@ export function pack(source: Span, rowStride: number, out: Matrix): void {
   }
 }
 
+export function packCells(cells: Span, scales: Span, out: Matrix): void {
+  const bytes = indexBytes(out as Matrix & VqShape);
+  bytesAt(out, bytes).set(bytesAt(cells, bytes));
+  bytesAt(advance(out, bytes), 2 * out.rows).set(bytesAt(scales, 2 * out.rows));
+}
+
+function decodeRow(matrix: Matrix, row: number, out: Float32Array): void {
+  const { encoding, region, offset } = matrix;
+  if (!isVq(matrix)) decode(encoding, region.views.data, offset + row * packedRowBytes(matrix), out);
+  else decodeVqRow(matrix, region.views.data, { at: offset, scalesAt: offset + indexBytes(matrix) }, row, out);
+}
+
 /** A precision is a bound, and the baseline gains nothing by rounding, so it multiplies the values themselves. */
 export function quantize(): void {}
 
@@ -22,7 +35,7 @@ export function multiply(products: readonly Product[]): void {
     const outputs = tokens.map((t: number): Float32Array => out.floats(t));
     const weights = new Float32Array(matrix.cols);
     for (let row = 0; row < matrix.rows; row++) {
-      decode(matrix.encoding, matrix.region.views.data, matrix.offset + row * packedRowBytes(matrix), weights);
+      decodeRow(matrix, row, weights);
       for (const t of tokens) outputs[t][row] = dot(weights, inputs[t]);
     }
   }

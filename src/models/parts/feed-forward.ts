@@ -1,9 +1,12 @@
 import type { Gate } from "../../backends/kernels.js";
+import type { ExpertRecords } from "../../formats/expert-records.js";
 import type { Linear } from "../../layers/linear.js";
 import { MixtureOfExperts } from "../../layers/mixture-of-experts.js";
 import { Mlp } from "../../layers/mlp.js";
 import { RoutedExperts } from "../../layers/routed-experts.js";
 import { Router } from "../../layers/router.js";
+import type { Envelope, ExpertBank } from "../../store/expert-bank.js";
+import { recordEnvelope, recordSources } from "../../store/record-source.js";
 import type { MatrixSource } from "../../store/source.js";
 import type { Builder } from "../builder.js";
 import type { Name } from "../settings.js";
@@ -118,6 +121,17 @@ function expertSources(
   return (e) => [gate.sliceRows(e * width, width), up.sliceRows(e * width, width), down.sliceRows(e * hidden, hidden)];
 }
 
+function recordBank(model: Builder, records: ExpertRecords, width: number, hidden: number): ExpertBank {
+  const experts = expertCount(model);
+  const stored = `${records.experts} experts of ${records.shapes.map(({ rows, cols }) => `${rows} x ${cols}`).join(", ")}`;
+  const wanted = `${experts} experts of ${width} x ${hidden}, ${width} x ${hidden}, ${hidden} x ${width}`;
+  if (stored !== wanted)
+    model.settings.refuse(`its layer ${records.layer} has ${stored}, but its settings make that ${wanted}`);
+  return model.addBank(experts, expertsPerToken(model), (e: number): MatrixSource[] => recordSources(records, e), {
+    envelope: (e: number): Envelope => recordEnvelope(records, e),
+  });
+}
+
 export function routedExperts(
   model: Builder,
   layer: Weights,
@@ -125,6 +139,7 @@ export function routedExperts(
   names: ExpertNames = USUAL_EXPERT_NAMES,
 ): RoutedExperts {
   const experts = expertCount(model);
+  if (layer.records) return new RoutedExperts(recordBank(model, layer.records, width, model.hidden), activation(model));
   return new RoutedExperts(
     model.addBank(experts, expertsPerToken(model), expertSources(layer, names, experts, width, model.hidden)),
     activation(model),
