@@ -1,0 +1,81 @@
+import { afterAll, describe, expect, test } from "vitest";
+import { relativeError } from "../support/numbers.js";
+import {
+  BACKEND_NAMES,
+  logitsOf,
+  MODELS,
+  recording,
+  reportBackends,
+  sameBits,
+  withRuntime,
+} from "../support/runtime.js";
+
+afterAll(reportBackends);
+
+/** The baseline is slow and has one thread, so it runs fewer tokens. */
+const lengthFor = (backend) => (backend === "baseline" ? 5 : Infinity);
+
+describe.each(BACKEND_NAMES)("on the %s backend", (backend) => {
+  test.each(MODELS)("the logits of $name depend only on its tokens", async ({ path, vocab, tokens: allTokens }) => {
+    const tokens = allTokens.slice(0, lengthFor(backend));
+    const cut = Math.floor(tokens.length * 0.6);
+    const [head, tail, others] = [tokens.slice(0, cut), tokens.slice(cut), tokens.toReversed().slice(0, cut)];
+    const withOptions = (options, use) => withRuntime(path, { backend, sequences: 2, ...options }, use);
+
+    const { expected, ofOthers, saved, expertBytes } = await withOptions({ threads: 1 }, async (runtime) => {
+      const state = runtime.createSequence();
+      const expected = await logitsOf(runtime, tokens, tokens.length, state);
+      state.truncate(0);
+      const ofOthers = await logitsOf(runtime, others, cut, state);
+      state.truncate(0);
+      await logitsOf(runtime, head, cut, state);
+      const saved = state.buffersAt(cut).map((buffer) => buffer.slice());
+      return { expected, ofOthers, saved, expertBytes: runtime.plan.expertBytes };
+    });
+    const expectFrom = (position, logits, situation) =>
+      expect(sameBits(logits, expected.subarray(position * vocab)), situation).toBe(true);
+
+    await withOptions({ threads: 3, context: 77, expertCacheBytes: Math.floor(expertBytes / 3) }, async (runtime) => {
+      const [state, other] = [runtime.createSequence(), runtime.createSequence()];
+      for (const [i, buffer] of state.buffersAt(cut).entries()) buffer.set(saved[i]);
+      const snapshot = state.snapshot();
+      expectFrom(cut, await logitsOf(runtime, tail, 1, state), "a saved state, then a token at a time");
+
+      state.restore(snapshot);
+      const [ours, theirs] = [[], []];
+      await runtime.forward([recording(other, others, theirs), recording(state, tail, ours)]);
+      expectFrom(cut, Float32Array.from(ours), "a snapshot, then the second of two sequences in a pass");
+      expect(sameBits(Float32Array.from(theirs), ofOthers), "the first of two sequences in a pass").toBe(true);
+    });
+
+    await withOptions({ threads: 2, expertCacheBytes: 0 }, async (runtime) => {
+      const state = runtime.createSequence();
+      expectFrom(0, await logitsOf(runtime, tokens, 7, state), "no expert cache, and chunks of 7");
+
+      state.truncate(0);
+      const last = [];
+      await runtime.forward([{ tokens: head, state, logitsWanted: "none" }]);
+      await runtime.forward([{ ...recording(state, tail, last), logitsWanted: "last" }]);
+      expectFrom(tokens.length - 1, Float32Array.from(last), "only the last position wanted");
+    });
+  });
+});
+
+test.each(MODELS)("with exact, a chunked prompt of $name is as a token at a time", async ({ path, tokens }) => {
+  await withRuntime(path, { precision: "exact", sequences: 2 }, async (runtime) => {
+    expect(relativeError(await logitsOf(runtime, tokens, 13), await logitsOf(runtime, tokens, 1))).toBeLessThan(1e-5);
+  });
+});
+
+test.each(MODELS)("a cancelled pass of $name leaves no trace", async ({ path, tokens }) => {
+  await withRuntime(path, { expertCacheBytes: 0, sequences: 2 }, async (runtime) => {
+    const expected = await logitsOf(runtime, tokens);
+    const state = runtime.createSequence();
+    await logitsOf(runtime, tokens.slice(0, 9), 9, state);
+    let steps = 0;
+    expect(await runtime.forward([recording(state, tokens.toReversed(), [])], () => ++steps > 2)).toBe(false);
+    expect(state.position).toBe(state.canTruncate ? 9 : 0);
+    const logits = await logitsOf(runtime, tokens.slice(state.position), tokens.length, state);
+    expect(sameBits(logits, expected.subarray(-logits.length))).toBe(true);
+  });
+});
