@@ -13,7 +13,8 @@ typedef void job_function(const processor *cpu, arguments *a);
 
 #define EACH_JOB(X)                                                                                                    \
   X(pack)                                                                                                              \
-  X(quantize) X(multiply) X(scan) X(norm) X(mix) X(gate) X(rotate) X(decay) X(sum_rows) X(convolve) X(delta_rule)      \
+  X(quantize)                                                                                                          \
+  X(multiply) X(scan) X(norm) X(mix) X(gate) X(rotate) X(decay) X(blend) X(sum_rows) X(convolve) X(delta_rule)         \
       X(store_keys) X(attend)
 
 #define DECLARE_JOB(name) job_function name##_job;

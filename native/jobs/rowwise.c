@@ -96,14 +96,27 @@ void rotate_job(const processor *cpu, arguments *a) {
 }
 
 static void decay_row(const row_job *j, size_t row) {
-  j->kernels->decay(row_of(j->x, row), j->y.data, j->z.data, j->x.cols, row_of(j->out, row));
+  j->kernels->decay(row_of(j->x, row), j->y.data, j->z.data, j->first, j->x.cols, row_of(j->out, row));
 }
 
 void decay_job(const processor *cpu, arguments *a) {
   row_job j = next_row_job(a);
   j.y = next_tensor(a);
   j.z = next_tensor(a);
+  j.first = (float)next_number(a);
   each_row(cpu, a, &j, keeps_shape(&j) && has_shape(j.y, 1, j.x.cols) && has_shape(j.z, 1, j.x.cols), decay_row, 16);
+}
+
+static void blend_row(const row_job *j, size_t row) {
+  j->kernels->blend(row_of(j->x, row), j->x.cols / j->y.cols, j->y.data, j->first, j->y.cols, row_of(j->out, row));
+}
+
+void blend_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.y = next_tensor(a);
+  j.first = (float)next_number(a);
+  bool agree = j.y.rows == 1 && j.y.cols && j.x.cols % j.y.cols == 0 && has_shape(j.out, j.x.rows, j.y.cols);
+  each_row(cpu, a, &j, agree, blend_row, agree ? 4 * j.x.cols / j.y.cols : 0);
 }
 
 static void sum_row(const row_job *j, size_t row) {

@@ -123,7 +123,8 @@ typedef struct {
   void (*mix)(const float *a, float a_scale, const float *b, float b_scale, size_t count, float *out);
   void (*gate)(gate_function f, const float *gate, bool one_gate, const float *x, size_t count, float *out);
   void (*rotate)(float *x, const float *cosines, const float *sines, size_t pairs, bool adjacent);
-  void (*decay)(const float *x, const float *bias, const float *rate, size_t count, float *out);
+  void (*decay)(const float *x, const float *bias, const float *rate, float floor, size_t count, float *out);
+  void (*blend)(const float *x, size_t runs, const float *probe, float epsilon, size_t count, float *out);
   void (*to_halves)(const float *x, size_t count, uint16_t *out);
 
   void (*convolve)(tensor x, tensor weight, tensor history, tensor out, size_t first_channel, size_t end_channel);

@@ -91,7 +91,7 @@ export interface DeltaRule {
 /**
  * Everything that a backend computes. The baseline defines each entry, and others replace what they can do better.
  * A row's result never depends on the other rows of a call, nor on the number of threads. An `out` may be the same
- * tensor as an input of its shape, except in `multiply`, `convolve`, `deltaRule`, `attend` and `sumRows`.
+ * tensor as an input of its shape, except in `multiply`, `convolve`, `deltaRule`, `attend`, `blend` and `sumRows`.
  */
 export interface Kernels {
   write(values: Float32Array | Int32Array, out: Tensor): void;
@@ -116,8 +116,10 @@ export interface Kernels {
    * sines. Pair i is (2i, 2i + 1) when `adjacent`, and otherwise (i, i + pairs).
    */
   rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void;
-  /** exp(rate x softplus(x + bias)) */
-  decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor): void;
+  /** With z = x + bias: exp(rate x softplus(z)), or given a `floor` below zero, exp(floor x σ(-rate x z)). */
+  decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor, floor?: number): void;
+  /** Averages the runs of `out.cols` columns, by the softmax of probe · run / sqrt(mean(run²) + epsilon). */
+  blend(x: Tensor, probe: Tensor, epsilon: number, out: Tensor): void;
   /** out[t] = the sum, in order of i, of weights[t, i] x x[rows[t x n + i]] */
   sumRows(x: Tensor, rows: Tensor, weights: Tensor, out: Tensor): void;
 

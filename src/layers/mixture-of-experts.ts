@@ -1,13 +1,17 @@
 import type { Tensor } from "../backends/tensor.js";
 import type { Layer, Pass } from "./layer.js";
-import type { RoutedExperts } from "./routed-experts.js";
-import type { Router } from "./router.js";
+import type { Router, Routes } from "./router.js";
+
+export interface Experts {
+  /** Starts the reads. The function that it returns computes, so other work can go between the two. */
+  start(x: Tensor, routes: Routes, pass: Pass): () => Promise<Tensor>;
+}
 
 /** Routed experts, plus an optional expert that every token uses. */
 export class MixtureOfExperts implements Layer {
   constructor(
     private readonly router: Router,
-    private readonly experts: RoutedExperts,
+    private readonly experts: Experts,
     private readonly shared?: Layer,
   ) {}
 

@@ -4,6 +4,7 @@ import type { Tensor } from "../backends/tensor.js";
 import type { ExpertBank } from "../store/expert-bank.js";
 import type { ExpertDemand, ReadyExpert } from "../store/store.js";
 import type { Pass } from "./layer.js";
+import type { Experts } from "./mixture-of-experts.js";
 import type { Routes } from "./router.js";
 
 /** The routes turned around: for each expert, the choices that name it. A choice is an index into the routes. */
@@ -28,14 +29,13 @@ function groupByExpert(routes: Routes, expertCount: number): Groups {
 }
 
 /** Runs each chosen expert once, on all the tokens that chose it. */
-export class RoutedExperts {
+export class RoutedExperts implements Experts {
   /** The bank's matrices are gate, up and down. */
   constructor(
     private readonly bank: ExpertBank,
     private readonly activation: Gate,
   ) {}
 
-  /** Starts the reads. The function that it returns computes, so other work can go between the two. */
   start(x: Tensor /* [tokens, hidden] */, routes: Routes, { ops, store }: Pass): () => Promise<Tensor> {
     const groups = groupByExpert(routes, this.bank.experts);
     const stream = store.fetchExperts(this.bank, groups);

@@ -1,3 +1,4 @@
+import { sigmoid } from "../backends/baseline/functions.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import { type Linear, project } from "./linear.js";
@@ -9,11 +10,24 @@ export interface Routes {
   readonly perToken: number;
 }
 
+/** The experts form `count` equal groups, and a token chooses within its best `kept`. */
+export interface ExpertGroups {
+  readonly count: number;
+  readonly kept: number;
+}
+
 export interface RouterParts {
   readonly scorer: Linear;
   readonly perToken: number;
   /** Whether the chosen experts' weights are scaled to sum to 1. */
   readonly renormalize: boolean;
+  /** Multiplies the weights after that. */
+  readonly scale?: number;
+  /** From logits to scores. The default is a softmax. */
+  readonly scoring?: "softmax" | "sigmoid";
+  /** [1, experts]: added to the scores for choosing, but not for weighing. */
+  readonly bias?: Tensor;
+  readonly groups?: ExpertGroups;
 }
 
 /** Fills `best` with the indices of the largest scores, largest first. Ties go to the lower index. */
@@ -28,25 +42,54 @@ function chooseLargest(scores: Float32Array, best: Int32Array): void {
   }
 }
 
-/** Chooses each token's experts, and weighs them by a softmax. */
+/** From one of these logits to its share. Unless `normalized`, the shares are right only relative to each other. */
+function softmaxOf(logits: Float32Array, normalized: boolean): (logit: number) => number {
+  let peak = -Infinity;
+  for (let i = 0; i < logits.length; i++) if (logits[i] > peak) peak = logits[i];
+  const total = normalized ? logits.reduce((sum: number, logit: number): number => sum + Math.exp(logit - peak), 0) : 1;
+  return (logit: number): number => Math.exp(logit - peak) / total;
+}
+
+/** Takes the experts of all but the best groups out of the ranking. A group counts as the sum of its `leaders` best. */
+function keepBestGroups(ranking: Float32Array, { count, kept }: ExpertGroups, leaders: number): void {
+  const size = ranking.length / count;
+  const members = (group: number): Float32Array => ranking.subarray(group * size, (group + 1) * size);
+  const best = new Int32Array(Math.min(leaders, size));
+  const merits = new Float32Array(count).map((_: number, group: number): number => {
+    chooseLargest(members(group), best);
+    return best.reduce((sum: number, member: number): number => sum + ranking[group * size + member], 0);
+  });
+  const winners = new Int32Array(kept);
+  chooseLargest(merits, winners);
+  for (let group = 0; group < count; group++) if (!winners.includes(group)) members(group).fill(-Infinity);
+}
+
+/** Chooses each token's experts, and weighs them. */
 export class Router {
   constructor(private readonly parts: RouterParts) {}
 
   async choose(x: Tensor, ops: Ops): Promise<Routes> {
-    const { scorer, perToken, renormalize } = this.parts;
+    const { scorer, perToken, scoring = "softmax", groups, renormalize, scale = 1 } = this.parts;
     const count = scorer.matrix.rows;
-    const logits = await ops.kernels.read(project(ops, x, scorer)[0]);
+    const allLogits = await ops.kernels.read(project(ops, x, scorer)[0]);
+    const bias = this.parts.bias && (await ops.kernels.read(this.parts.bias));
     const experts = new Int32Array(x.rows * perToken);
     const weights = new Float32Array(x.rows * perToken);
+    const ranking = new Float32Array(count);
     for (let t = 0; t < x.rows; t++) {
-      const scores = logits.subarray(t * count, (t + 1) * count);
+      const logits = allLogits.subarray(t * count, (t + 1) * count);
+      const score = scoring === "sigmoid" ? sigmoid : softmaxOf(logits, !renormalize || bias !== undefined);
+      // A plain softmax ranks as its logits do, which saves an exponential for each expert.
+      if (scoring === "softmax" && !bias) ranking.set(logits);
+      else
+        for (let expert = 0; expert < count; expert++) ranking[expert] = score(logits[expert]) + (bias?.[expert] ?? 0);
+      if (groups) keepBestGroups(ranking, groups, scoring === "sigmoid" ? 2 : 1);
       const chosen = experts.subarray(t * perToken, (t + 1) * perToken);
-      chooseLargest(scores, chosen);
-      const peak = scores[chosen[0]];
-      let total = 0;
-      if (renormalize) for (const expert of chosen) total += Math.exp(scores[expert] - peak);
-      else for (const score of scores) total += Math.exp(score - peak);
-      for (let i = 0; i < perToken; i++) weights[t * perToken + i] = Math.exp(scores[chosen[i]] - peak) / total;
+      chooseLargest(ranking, chosen);
+      // The first term keeps sigmoids that are all zero from dividing by zero.
+      let total = renormalize ? 1e-20 : 1;
+      if (renormalize) for (const expert of chosen) total += score(logits[expert]);
+      for (let i = 0; i < perToken; i++) weights[t * perToken + i] = (scale * score(logits[chosen[i]])) / total;
     }
     return { experts, weights, perToken };
   }

@@ -2,13 +2,29 @@ import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import type { Network } from "../layers/network.js";
 import { type Architecture, Builder } from "./builder.js";
+import { deepseekV3, kimiK2 } from "./deepseek-v3.js";
+import { glm4Moe } from "./glm4-moe.js";
 import { graniteMoe } from "./granitemoe.js";
+import { kimiK3, kimiLinear } from "./kimi-linear.js";
 import { llama } from "./llama.js";
 import { olmoe } from "./olmoe.js";
 import { qwen3, qwen3Moe } from "./qwen3.js";
 import { qwen35, qwen35Moe } from "./qwen35.js";
 
-const ARCHITECTURES: readonly Architecture[] = [qwen35Moe, qwen35, qwen3Moe, qwen3, llama, graniteMoe, olmoe];
+const ARCHITECTURES: readonly Architecture[] = [
+  qwen35Moe,
+  qwen35,
+  qwen3Moe,
+  qwen3,
+  kimiLinear,
+  kimiK3,
+  kimiK2,
+  deepseekV3,
+  glm4Moe,
+  llama,
+  graniteMoe,
+  olmoe,
+];
 
 /** A model whose layers are built and whose weights are listed, but not read. */
 export interface BuiltModel {

@@ -20,6 +20,12 @@ export class Settings {
     return name[this.isGguf ? 1 : 0];
   }
 
+  /** The name of a setting that releases spell in several ways. */
+  either(keys: readonly string[], gguf: string): Name {
+    const names = keys.map((key: string): Name => [key, gguf]);
+    return names.find((name: Name): boolean => this.has(name)) ?? names[0];
+  }
+
   /** Null counts as absent. */
   value(name: Name): unknown {
     const keys = this.isGguf ? [name[1]] : name[0].split(".");

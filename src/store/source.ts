@@ -13,8 +13,10 @@ export interface Extent {
 export interface MatrixSource extends MatrixShape {
   /** What must be read. */
   readonly extents: readonly Extent[];
+  /** The memory that `pack` needs as `work`. Only the trunk's matrices may ask for any. */
+  readonly workBytes?: number;
   /** `places` holds what was read, one for each extent. */
-  pack(places: readonly Span[], out: Matrix, kernels: Kernels): void;
+  pack(places: readonly Span[], out: Matrix, kernels: Kernels, work?: Span): void;
   sliceRows(first: number, count: number): MatrixSource;
 }
 

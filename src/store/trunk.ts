@@ -32,8 +32,8 @@ export class Trunk {
 
   /** The memory that `load` borrows while it runs. */
   get stagingBytes(): number {
-    const firstPieces = this.sources.map((source: MatrixSource) => source.sliceRows(0, pieceRows(source)));
-    return BUFFERS * Math.max(0, ...firstPieces.map(({ extents }: MatrixSource): number => roomToRead(extents)));
+    const { bufferBytes, workBytes } = this.staging();
+    return BUFFERS * bufferBytes + workBytes;
   }
 
   addMatrix(source: MatrixSource): Matrix {
@@ -53,18 +53,20 @@ export class Trunk {
     for (const region of this.regions) region.allocate(backend);
     for (const { out, values } of this.tensors) backend.kernels.write(values(), out);
     const staging = new Region(this.stagingBytes).allocate(backend);
+    const { bufferBytes } = this.staging();
+    const work = { region: staging, offset: BUFFERS * bufferBytes };
     const pieces = this.matrices.flatMap(cutIntoPieces);
     const transfers: Transfer[] = [];
     try {
       for (const [index, { source, out }] of pieces.entries()) {
         while (transfers.length < Math.min(index + BUFFERS, pieces.length)) {
-          const offset = ((transfers.length % BUFFERS) * staging.bytes) / BUFFERS;
+          const offset = (transfers.length % BUFFERS) * bufferBytes;
           transfers.push(disk.fetch(pieces[transfers.length].source.extents, { region: staging, offset }));
         }
         const transfer = transfers[index];
         while (transfer.pending > 0) await disk.wait();
         if (transfer.error) throw transfer.error;
-        source.pack(transfer.places, out, backend.kernels);
+        source.pack(transfer.places, out, backend.kernels, work);
         onLoaded(storedBytes(source));
       }
     } finally {
@@ -74,6 +76,16 @@ export class Trunk {
 
   free(): void {
     for (const region of this.regions) region.free();
+  }
+
+  private staging(): { bufferBytes: number; workBytes: number } {
+    let [bufferBytes, workBytes] = [0, 0];
+    for (const source of this.sources) {
+      const piece = source.sliceRows(0, pieceRows(source));
+      bufferBytes = Math.max(bufferBytes, roomToRead(piece.extents));
+      workBytes = Math.max(workBytes, piece.workBytes ?? 0);
+    }
+    return { bufferBytes, workBytes };
   }
 
   private reserve(bytes: number): Span {

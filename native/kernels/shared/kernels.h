@@ -31,6 +31,7 @@ static const encoding *const encodings[] = {&f32,  &f16,  &bf16, &q8_0, &q4_0, &
       .gate = apply_gate,                                                                                              \
       .rotate = rotate,                                                                                                \
       .decay = decay,                                                                                                  \
+      .blend = blend,                                                                                                  \
       .to_halves = to_halves,                                                                                          \
       .convolve = convolve,                                                                                            \
       .delta_rule = advance_strip,                                                                                     \

@@ -53,11 +53,29 @@ static void rotate(float *x, const float *cosines, const float *sines, size_t pa
   }
 }
 
-static void decay(const float *x, const float *bias, const float *rate, size_t count, float *out) {
+static void decay(const float *x, const float *bias, const float *rate, float floor, size_t count, float *out) {
   for (size_t i = 0; i < count; i += LANES) {
     size_t left = count - i;
-    vfloat z = load_some(x + i, left) + load_some(bias + i, left);
-    store_some(out + i, exponential(load_some(rate + i, left) * softplus(z)), left);
+    vfloat z = load_some(x + i, left) + load_some(bias + i, left), r = load_some(rate + i, left);
+    store_some(out + i, exponential(floor < 0 ? floor * sigmoid(-r * z) : r * softplus(z)), left);
+  }
+}
+
+// The average is kept up to date run by run, so each run is read from memory once.
+static void blend(const float *x, size_t runs, const float *probe, float epsilon, size_t count, float *out) {
+  float peak = -INFINITY, total = 0;
+  for (const float *run = x; run < x + runs * count; run += count) {
+    vfloat squares = {0}, products = {0};
+    for (size_t i = 0; i < count; i += LANES) {
+      vfloat v = load_some(run + i, count - i);
+      squares = multiply_add(v, v, squares);
+      products = multiply_add(v, load_some(probe + i, count - i), products);
+    }
+    float score = sum_lanes(products) / sqrtf(sum_lanes(squares) / (float)count + epsilon);
+    float higher = fmaxf(peak, score), earlier = total * expf(peak - higher), weight = expf(score - higher);
+    peak = higher;
+    total = earlier + weight;
+    mix(run == x ? run : out, earlier / total, run, weight / total, count, out);
   }
 }
 

@@ -5,7 +5,7 @@ import { attend, storeKeys } from "./attention.js";
 import { NodeFileReader } from "./files.js";
 import { multiply, pack, packCells, quantize } from "./products.js";
 import { convolve, deltaRule } from "./recurrence.js";
-import { decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
+import { blend, decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
 
 /** The readable definition of every kernel. It is about a hundred times slower than the native ones. */
 export const baselineKernels: Kernels = {
@@ -20,6 +20,7 @@ export const baselineKernels: Kernels = {
   gate,
   rotate,
   decay,
+  blend,
   sumRows,
   convolve,
   deltaRule,

@@ -70,11 +70,28 @@ export function rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: bo
   }
 }
 
-export function decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor): void {
+export function decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor, floor = 0): void {
   const [biases, rates] = [bias.floats(0), rate.floats(0)];
   fill(out, (row) => {
     const values = x.floats(row);
-    return (i) => Math.exp(rates[i] * softplus(values[i] + biases[i]));
+    return (i) => {
+      const z = values[i] + biases[i];
+      return Math.exp(floor < 0 ? floor * sigmoid(-rates[i] * z) : rates[i] * softplus(z));
+    };
+  });
+}
+
+export function blend(x: Tensor, probe: Tensor, epsilon: number, out: Tensor): void {
+  const width = out.cols;
+  fill(out, (row) => {
+    const runs = Array.from({ length: x.cols / width }, (_: unknown, n: number) =>
+      x.sliceColumns(n * width, width).floats(row),
+    );
+    const scores = runs.map((run) => dot(run, probe.floats(0)) / Math.sqrt(dot(run, run) / width + epsilon));
+    const weights = scores.map((score) => Math.exp(score - Math.max(...scores)));
+    const total = weights.reduce((a, b) => a + b);
+    return (i) =>
+      runs.reduce((sum: number, run: Float32Array, n: number): number => sum + weights[n] * run[i], 0) / total;
   });
 }
 

@@ -37,6 +37,7 @@ export interface Addon {
   readonly gate: Export;
   readonly rotate: Export;
   readonly decay: Export;
+  readonly blend: Export;
   readonly sum_rows: Export;
   readonly convolve: Export;
   readonly delta_rule: Export;

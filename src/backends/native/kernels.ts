@@ -84,8 +84,11 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
     rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void {
       rowJob(angles, x).number(headSize).number(Number(adjacent)).run(addon.rotate);
     },
-    decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor): void {
-      rowJob(x, out).tensor(bias).tensor(rate).run(addon.decay);
+    decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor, floor = 0): void {
+      rowJob(x, out).tensor(bias).tensor(rate).number(floor).run(addon.decay);
+    },
+    blend(x: Tensor, probe: Tensor, epsilon: number, out: Tensor): void {
+      rowJob(x, out).tensor(probe).number(epsilon).run(addon.blend);
     },
     sumRows(x: Tensor, rows: Tensor, weights: Tensor, out: Tensor): void {
       rowJob(x, out).tensor(weights).tensor(rows).run(addon.sum_rows);

@@ -32,11 +32,15 @@ export function deltaRule(model: Builder, keyHeads: Int32Array, keySize: number,
   });
 }
 
-/** Safetensors hold the logarithm of the rate's magnitude, and a GGUF the rate itself. */
-const decayRate = (weights: Weights, heads: number): Tensor =>
-  weights.vector(["A_log", "ssm_a"], heads, (values) =>
-    weights.settings.isGguf ? values : values.map((log) => -Math.exp(log)),
-  );
+/** Each head's rate, `repeats` times. Safetensors hold the logarithm of its magnitude, and may pad the list. */
+export function decayRate(weights: Weights, heads: number, repeats = 1): Tensor {
+  const name: Name = ["A_log", "ssm_a"];
+  const stored = weights.values(name, Math.max(heads, ...weights.shapeOf(name)));
+  return weights.trunk.addTensor(1, heads * repeats, (): Float32Array => {
+    const rates = weights.settings.isGguf ? stored() : stored().map((log: number): number => -Math.exp(log));
+    return new Float32Array(heads * repeats).map((_: number, i: number): number => rates[Math.floor(i / repeats)]);
+  });
+}
 
 export function gatedDeltaNet(model: Builder, layer: Weights, gateKind: Gate = "silu"): GatedDeltaNet {
   const { settings, hidden } = model;

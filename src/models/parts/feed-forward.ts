@@ -54,15 +54,11 @@ export const sharedExpert = (model: Builder, layer: Weights, prefix: string, wid
     outputGate,
   );
 
-/** Releases disagree on what to call the number of experts. */
-function expertCount({ settings }: Builder): number {
-  const names = ["num_experts", "num_local_experts", "n_routed_experts"].map(
-    (key: string): Name => [key, "expert_count"],
-  );
-  return settings.size(names.find((name: Name): boolean => settings.has(name)) ?? names[0]);
-}
+export const expertCount = ({ settings }: Builder): number =>
+  settings.size(settings.either(["num_experts", "num_local_experts", "n_routed_experts"], "expert_count"));
 
-const expertsPerToken = ({ settings }: Builder): number => settings.size(["num_experts_per_tok", "expert_used_count"]);
+export const expertsPerToken = ({ settings }: Builder): number =>
+  settings.size(settings.either(["num_experts_per_tok", "num_experts_per_token"], "expert_used_count"));
 
 export interface RouterOptions {
   /** In safetensors. */
@@ -137,9 +133,10 @@ export function routedExperts(
   layer: Weights,
   width: number,
   names: ExpertNames = USUAL_EXPERT_NAMES,
+  hidden: number = model.hidden,
 ): RoutedExperts {
   const experts = expertCount(model);
-  if (layer.records) return new RoutedExperts(recordBank(model, layer.records, width, model.hidden), activation(model));
+  if (layer.records) return new RoutedExperts(recordBank(model, layer.records, width, hidden), activation(model));
   return new RoutedExperts(
     model.addBank(experts, expertsPerToken(model), expertSources(layer, names, experts, width, model.hidden)),
     activation(model),

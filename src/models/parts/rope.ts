@@ -4,8 +4,7 @@ import type { Name, Settings } from "../settings.js";
 
 /** transformers 5 gathers these settings in `rope_parameters`; older files have them in `rope_scaling` or outside. */
 export function ropeName(settings: Settings, key: string, gguf: string): Name {
-  const places = [`rope_parameters.${key}`, `rope_scaling.${key}`, key].map((place: string): Name => [place, gguf]);
-  return places.find((name: Name): boolean => settings.has(name)) ?? places[0];
+  return settings.either([`rope_parameters.${key}`, `rope_scaling.${key}`, key], gguf);
 }
 
 export function ropeScaling(settings: Settings): string {

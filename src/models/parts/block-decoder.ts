@@ -1,0 +1,52 @@
+import type { Ops } from "../../backends/ops.js";
+import type { Tensor } from "../../backends/tensor.js";
+import { AttentionResidual, BlockReader } from "../../layers/attention-residual.js";
+import { Network, type Step } from "../../layers/network.js";
+import type { Builder } from "../builder.js";
+import type { Name } from "../settings.js";
+import type { Weights } from "../weights.js";
+import { type DecoderLayers, feedForwardNormName, mixerNormName, vocabularyParts } from "./decoder.js";
+
+/**
+ * A transformer with attention residuals. The stream holds the embedding and then the sum of each block of layers,
+ * side by side, and a layer's input is a learnt average of those so far.
+ */
+export function blockDecoder(
+  model: Builder,
+  blockLayers: number,
+  layers: Pick<DecoderLayers, "mixer" | "feedForward">,
+): Network {
+  const { hidden } = model;
+  const reader = (weights: Weights, name: string, blocks: number, norm: Name): BlockReader => {
+    const [gains, direction] = ["norm", "proj"].map((part: string) =>
+      weights.values([`${name}_res_${part}`, ""], hidden),
+    );
+    const probe = model.trunk.addTensor(1, hidden, (): Float32Array => {
+      const factors = gains();
+      return direction().map((value: number, i: number): number => value * factors[i]);
+    });
+    return new BlockReader(blocks, probe, model.epsilon, model.norm(weights, norm));
+  };
+  const steps = model.eachLayer((weights: Weights, index: number): Step[] => {
+    const block = 1 + Math.floor(index / blockLayers);
+    const opens = index % blockLayers === 0;
+    const beforeMixer = reader(weights, "self_attention", opens ? block : block + 1, mixerNormName);
+    const afterMixer = reader(weights, "mlp", block + 1, feedForwardNormName(weights));
+    return [
+      new AttentionResidual(beforeMixer, layers.mixer(weights, index), block, opens),
+      new AttentionResidual(afterMixer, layers.feedForward(weights, index), block, false),
+    ];
+  });
+  const blocks = 1 + Math.ceil(model.layers / blockLayers);
+  const last = reader(model.body, "output_attn", blocks, ["norm", "output_norm"]);
+  return new Network({
+    ...vocabularyParts(model),
+    enter(embedded: Tensor, ops: Ops): Tensor {
+      const stream = ops.tensor(embedded.rows, blocks * hidden);
+      ops.copy(embedded, stream.sliceColumns(0, hidden));
+      return stream;
+    },
+    steps,
+    leave: (stream: Tensor, ops: Ops): Tensor => last.read(stream, ops),
+  });
+}
