@@ -5,8 +5,9 @@ static matrix next_matrix(const processor *cpu, arguments *a) {
   matrix m = {.encoding = cpu->kernels->encodings[next_whole(a, cpu->kernels->encoding_count - 1)]};
   m.rows = next_size(a);
   m.cols = (size_t)next_whole(a, 1 << 24);
-  require(a, m.rows && m.cols && m.cols % m.encoding->block_values == 0, "a matrix is not made of whole blocks");
-  size_t row_bytes = m.cols / m.encoding->block_values * m.encoding->block_bytes;
+  bool whole = m.cols % m.encoding->block_values == 0 || m.encoding->scale_bytes;
+  require(a, m.rows && m.cols && whole, "a matrix is not made of whole blocks");
+  size_t row_bytes = stored_row_bytes(&m);
   m.panel_bytes = PANEL_ROWS * (m.encoding->block_values > 1 ? row_bytes : ceiling(row_bytes, 4) * 4);
   m.panels = next_memory(a, (uint64_t)ceiling(m.rows, PANEL_ROWS) * m.panel_bytes, PANEL_ROWS);
   return m;
@@ -17,23 +18,46 @@ typedef struct {
   matrix to;
   const uint8_t *source;
   size_t row_stride;
+  const scale_grid *scales;
 } packing;
+
+// Scales of no bytes stand for none.
+static scale_grid next_scales(arguments *a, const matrix *m) {
+  const encoding *e = m->encoding;
+  scale_grid g = {.value_bytes = (size_t)next_whole(a, e->scale_bytes)};
+  if (!g.value_bytes) return g;
+  g.block_rows = next_size(a);
+  g.block_cols = next_size(a);
+  g.matrix_rows = next_size(a);
+  g.first_row = next_size(a);
+  g.row_step = (size_t)next_whole(a, 256);
+  bool fits = (g.value_bytes == e->scale_bytes || g.value_bytes == 2) && g.block_cols % e->block_values == 0;
+  if (!require(a, fits && g.block_rows && g.block_cols && g.matrix_rows, "scales do not fit their matrix")) return g;
+  g.row_bytes = ceiling(m->cols, g.block_cols) * g.value_bytes;
+  if (require(a, scales_before(&g, m->rows - 1) < INT32_MAX, "a number is out of range"))
+    g.data = next_memory(a, (uint64_t)(scales_before(&g, m->rows - 1) + 1) * g.row_bytes, 1);
+  return g;
+}
 
 static void pack_panels(const void *job, size_t begin, size_t end, void *scratch) {
   (void)scratch;
   const packing *p = job;
-  for (size_t panel = begin; panel < end; panel++) p->kernels->pack(&p->to, p->source, p->row_stride, panel);
+  for (size_t panel = begin; panel < end; panel++) p->kernels->pack(&p->to, p->source, p->row_stride, p->scales, panel);
 }
 
 void pack_job(const processor *cpu, arguments *a) {
   packing p = {.kernels = cpu->kernels, .to = next_matrix(cpu, a)};
+  scale_grid scales = next_scales(a, &p.to);
+  p.scales = scales.data ? &scales : NULL;
   p.row_stride = next_size(a);
-  size_t row_bytes = p.to.cols / p.to.encoding->block_values * p.to.encoding->block_bytes;
+  size_t row_bytes = p.scales ? code_bytes(&p.to) : stored_row_bytes(&p.to);
   p.source = next_memory(a, (uint64_t)(p.to.rows - 1) * p.row_stride + row_bytes, 1);
   if (!a->error) pool_run(cpu->pool, pack_panels, &p, ceiling(p.to.rows, PANEL_ROWS), 2 * p.to.panel_bytes);
 }
 
-static size_t quantized_words(size_t cols, int planes) { return cols / GROUP * activation_group_bytes(planes) / 4; }
+static size_t quantized_words(size_t cols, int planes) {
+  return ceiling(cols, PADDED_COLUMNS) * (PADDED_COLUMNS / GROUP) * activation_group_bytes(planes) / 4;
+}
 
 typedef struct {
   const kernel_table *kernels;
@@ -51,7 +75,7 @@ void quantize_job(const processor *cpu, arguments *a) {
   quantizing q = {.kernels = cpu->kernels, .x = next_tensor(a)};
   q.planes = (int)next_whole(a, 2);
   q.out = next_tensor(a);
-  bool fits = q.planes && q.x.cols % GROUP == 0 && has_shape(q.out, q.x.rows, quantized_words(q.x.cols, q.planes));
+  bool fits = q.planes && has_shape(q.out, q.x.rows, quantized_words(q.x.cols, q.planes));
   if (require(a, fits, "shapes differ")) pool_run(cpu->pool, quantize_rows, &q, q.x.rows, 8 * q.x.cols);
 }
 
@@ -84,6 +108,8 @@ static product next_product(const processor *cpu, arguments *a) {
   p.out = next_tensor(a);
   require(a, p.input.cols == (p.planes ? quantized_words(p.weights.cols, p.planes) : p.weights.cols), "shapes differ");
   require(a, has_shape(p.out, p.selection ? selected : p.input.rows, p.weights.rows), "shapes differ");
+  if (p.planes)
+    p.weights.cols = ceiling(p.weights.cols, p.weights.encoding->block_values) * p.weights.encoding->block_values;
   return p;
 }
 

@@ -11,6 +11,8 @@ enum {
   PANEL_ROWS = 16,
   // Columns that share an activation scale.
   GROUP = 32,
+  // Zeros pad quantised activations to a multiple of this, so that a partial block of weights can be multiplied whole.
+  PADDED_COLUMNS = 128,
   // The most tokens that a tiled product takes at once.
   MAX_BLOCK_TOKENS = 256,
   // Attention's softmax is taken over runs of keys that start at multiples of this, which are then merged in order.
@@ -49,6 +51,8 @@ typedef struct {
   const char *name;
   size_t block_values, block_bytes;
   bool odd_bytes_first;
+  // The bytes that start a block and that files keep apart. Only with these may a row's last block be partial.
+  size_t scale_bytes;
   code_range codes;
   // Columns that share a weight scale: 16 or 32.
   int span;
@@ -56,6 +60,8 @@ typedef struct {
   void (*one_token[3])(const product *p, size_t first_panel, size_t end_panel);
   // Decodes `columns` of one vector of rows into every other entry of `tile`.
   void (*unpack)(const uint8_t *blocks, size_t lane, size_t columns, void *tile);
+  // Optional: moves bits within the blocks of a fresh panel to where they are cheaper to decode.
+  void (*arrange)(uint8_t *panel, size_t bytes);
 } encoding;
 
 typedef struct {
@@ -63,6 +69,29 @@ typedef struct {
   uint8_t *panels;
   size_t rows, cols, panel_bytes;
 } matrix;
+
+static inline size_t stored_row_bytes(const matrix *m) {
+  return ceiling(m->cols, m->encoding->block_values) * m->encoding->block_bytes;
+}
+
+static inline size_t code_bytes(const matrix *m) {
+  return ceiling(m->cols * (m->encoding->block_bytes - m->encoding->scale_bytes), m->encoding->block_values);
+}
+
+// `ScaleGrid` in src/backends/matrix.ts describes it.
+typedef struct {
+  const uint8_t *data;
+  size_t value_bytes, block_rows, block_cols, matrix_rows, first_row, row_step, row_bytes;
+} scale_grid;
+
+static inline size_t scale_row_of(const scale_grid *g, size_t row) {
+  return row / g->matrix_rows * ceiling(g->matrix_rows, g->block_rows) + row % g->matrix_rows / g->block_rows;
+}
+
+// The rows of scales that come before those of a row that is being packed.
+static inline size_t scales_before(const scale_grid *g, size_t row) {
+  return scale_row_of(g, g->first_row + row * g->row_step) - scale_row_of(g, g->first_row);
+}
 
 struct product {
   matrix weights;
@@ -114,7 +143,7 @@ typedef struct {
   const encoding *const *encodings;
   size_t encoding_count;
 
-  void (*pack)(const matrix *m, const uint8_t *source, size_t row_stride, size_t panel);
+  void (*pack)(const matrix *m, const uint8_t *source, size_t row_stride, const scale_grid *scales, size_t panel);
   void (*quantize)(const float *x, size_t cols, int planes, void *groups);
   void (*multiply_tiles)(const product *p, size_t first_token, size_t tokens, size_t first_panel, size_t end_panel,
                          void *scratch);

@@ -1,5 +1,5 @@
-import type { Matrix } from "./matrix.js";
-import type { Span } from "./memory.js";
+import type { Matrix, ScaleGrid } from "./matrix.js";
+import { roundUp, type Span } from "./memory.js";
 import type { Tensor } from "./tensor.js";
 
 /** Byte planes per activation: none for float32, two for 16 bits, one for 8 bits. */
@@ -7,7 +7,10 @@ export type Planes = 0 | 1 | 2;
 
 /** Activations are quantised in groups of this many, each with a header of four words. */
 export const GROUP = 32;
-export const quantizedWords = (cols: number, planes: Planes): number => (cols / GROUP) * (4 + (planes * GROUP) / 4);
+/** Zeros pad a quantised row to a multiple of this, so that a partial block of weights can be multiplied whole. */
+const PADDED_COLUMNS = 128;
+export const quantizedWords = (cols: number, planes: Planes): number =>
+  (roundUp(cols, PADDED_COLUMNS) / GROUP) * (4 + (planes * GROUP) / 4);
 
 /** The input of products. A backend may use the rounded copy, or be more exact and use the values. */
 export interface Operand {
@@ -98,8 +101,8 @@ export interface Kernels {
   /** The numbers of a tensor without gaps, valid until it is next written. The only kernel that may wait. */
   read(x: Tensor): Float32Array | Promise<Float32Array>;
 
-  /** Takes rows as a file stores them, `rowStride` bytes apart. */
-  pack(source: Span, rowStride: number, out: Matrix): void;
+  /** Takes rows as a file stores them, `rowStride` bytes apart. With `scales`, the rows hold only their codes. */
+  pack(source: Span, rowStride: number, out: Matrix, scales?: ScaleGrid): void;
   /** Takes the cells and the row scales of a vector-quantised matrix, as a record stores them. */
   packCells(cells: Span, scales: Span, out: Matrix): void;
   quantize(x: Tensor, planes: Planes, out: Tensor): void;

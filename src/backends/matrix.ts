@@ -1,4 +1,5 @@
 import { type Encoding, encodedBytes } from "../quant/encoding.js";
+import type { ScaleRow } from "../quant/scaled.js";
 import { BLOCK_ROWS, indexBytes, isVq } from "../quant/vq.js";
 import { roundUp, type Span } from "./memory.js";
 
@@ -13,6 +14,25 @@ export interface MatrixShape {
 
 /** Weights, [out, in], still in their encoding but in the order that the backend's `pack` left them. */
 export interface Matrix extends MatrixShape, Span {}
+
+/** The scales of a stack of matrices (see `Scales` in formats), from those of its row `firstRow` on. */
+export interface ScaleGrid extends ScaleRow, Span {
+  readonly blockRows: number;
+  readonly matrixRows: number;
+  /** The rows that are being packed are `firstRow`, `firstRow + rowStep`, and so on. */
+  readonly firstRow: number;
+  readonly rowStep: number;
+}
+
+/** The row of scales that a row of the stack uses. */
+export const scaleRowOf = (
+  { blockRows, matrixRows }: Pick<ScaleGrid, "blockRows" | "matrixRows">,
+  row: number,
+): number =>
+  Math.floor(row / matrixRows) * Math.ceil(matrixRows / blockRows) + Math.floor((row % matrixRows) / blockRows);
+
+/** Whether its products can use quantised activations. */
+export const takesPlanes = ({ encoding }: MatrixShape): boolean => encoding.blockValues > 1 && !encoding.floatCodes;
 
 export const storedRowBytes = (shape: MatrixShape): number => encodedBytes(shape.encoding, shape.cols);
 export const storedBytes = (shape: MatrixShape): number => shape.rows * storedRowBytes(shape);

@@ -1,5 +1,5 @@
-import { type Gate, GROUP, type Kernels, type Operand, type Planes, quantizedWords } from "./kernels.js";
-import type { Matrix, MatrixShape } from "./matrix.js";
+import { type Gate, type Kernels, type Operand, type Planes, quantizedWords } from "./kernels.js";
+import { type Matrix, type MatrixShape, takesPlanes } from "./matrix.js";
 import { type Region, roundUp } from "./memory.js";
 import { Tensor } from "./tensor.js";
 
@@ -76,5 +76,3 @@ export class Ops {
     return x;
   }
 }
-
-const takesPlanes = (matrix: MatrixShape): boolean => matrix.encoding.blockValues >= GROUP;

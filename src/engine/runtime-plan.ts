@@ -31,8 +31,8 @@ export interface Blueprint {
 export function factsOf(checkpoint: Checkpoint, { architecture, parts }: BuiltModel): ModelFacts {
   const encodings: Record<string, number> = {};
   let parameters = 0;
-  for (const { encoding, bytes, shape } of checkpoint.tensors.values()) {
-    encodings[encoding.name] = (encodings[encoding.name] ?? 0) + bytes;
+  for (const { encoding, bytes, shape, scales } of checkpoint.tensors.values()) {
+    encodings[encoding.name] = (encodings[encoding.name] ?? 0) + bytes + (scales?.bytes ?? 0);
     parameters += shape.reduce((a: number, b: number): number => a * b, 1);
   }
   for (const { experts, shapes } of checkpoint.expertRecords?.values() ?? []) {

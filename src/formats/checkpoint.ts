@@ -1,4 +1,17 @@
 import type { Encoding } from "../quant/encoding.js";
+import type { ScaleRow } from "../quant/scaled.js";
+
+/**
+ * Scales that lie apart from their codes. Each matrix of a stack has a grid of them, row after row, with one for each
+ * block of `blockRows` x `blockCols`. The last blocks may be partial.
+ */
+export interface Scales extends ScaleRow {
+  readonly file: string;
+  readonly offset: number;
+  readonly bytes: number;
+  readonly blockRows: number;
+}
+
 import type { ExpertRecords } from "./expert-records.js";
 
 /** Where a tensor's bytes lie. The reader has checked that they are inside the file. */
@@ -10,6 +23,8 @@ export interface TensorLocation {
   readonly encoding: Encoding;
   /** Outermost first, as PyTorch lists it, so a matrix is [out, in]. */
   readonly shape: readonly number[];
+  /** With these, `offset` and `bytes` are those of the codes alone, whose rows may be padded to any one length. */
+  readonly scales?: Scales;
 }
 
 /** A model on disk: its settings and the place of each tensor. It holds no weights and no open file. */

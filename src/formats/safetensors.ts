@@ -8,14 +8,16 @@ import type { Checkpoint, TensorLocation } from "./checkpoint.js";
 import { fingerprintOf } from "./fingerprint.js";
 import { damaged, missingPart, quoted } from "./refusals.js";
 import { readSafetensorsFile } from "./safetensors-file.js";
+import { joinScales } from "./safetensors-scales.js";
 import { addTensors } from "./tensor-table.js";
 
-const QUANTISATION_METHODS = ["fp8", "mxfp4"];
+const QUANTISATION_METHODS = ["fp8", "mxfp4", "mxfp4-pack-quantized", "float-quantized"];
 
 function quantisationMethod(config: Record<string, unknown>): string | undefined {
   const settings = config.quantization_config;
   if (isRecord(config.quantization) && "group_size" in config.quantization) return "MLX";
   if (!isRecord(settings)) return undefined;
+  if (settings.quant_method === "compressed-tensors" && typeof settings.format === "string") return settings.format;
   if (typeof settings.quant_method === "string") return settings.quant_method;
   return settings.load_in_4bit || settings.load_in_8bit ? "bitsandbytes" : undefined;
 }
@@ -72,6 +74,8 @@ export function openSafetensors(folder: string, names: readonly string[]): Check
   const tensors = names.includes(SAFETENSORS_INDEX)
     ? readIndexedShards(folder)
     : readShards(folder, safetensorsNames(names));
+  const fingerprint = fingerprintOf(config, tensors);
+  joinScales(tensors, config.quantization_config);
   return {
     format: "safetensors",
     path: folder,
@@ -79,7 +83,7 @@ export function openSafetensors(folder: string, names: readonly string[]): Check
     architecture,
     config,
     tensors,
-    fingerprint: fingerprintOf(config, tensors),
+    fingerprint,
     listLength: (): number => 0,
     readList: (): undefined => undefined,
     companion(name: string): string | undefined {

@@ -1,19 +1,18 @@
-import { type Matrix, storedRowBytes } from "../backends/matrix.js";
+import type { Matrix } from "../backends/matrix.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { Checkpoint, TensorLocation } from "../formats/checkpoint.js";
 import type { ExpertRecords } from "../formats/expert-records.js";
 import type { Linear } from "../layers/linear.js";
-import { readExactly, withFile } from "../platform/files.js";
-import { decode } from "../quant/encoding.js";
-import { type MatrixSource, storedRows } from "../store/source.js";
-import type { Table } from "../store/tables.js";
+import { readValues } from "../store/host-values.js";
+import { type StoredRows, tensorRows } from "../store/source.js";
+import { type Table, tableOf } from "../store/tables.js";
 import type { Trunk } from "../store/trunk.js";
 import type { Name, Settings } from "./settings.js";
 
 /** Changes the numbers of a small tensor as they are loaded. */
 export type Adjust = (values: Float32Array) => Float32Array;
 
-/** Encodings that are not weights on their own: they are integers, or need scales from another tensor. */
+/** Encodings that are not weights on their own: they are integers, or lack the tensor with their scales. */
 const INCOMPLETE_ENCODINGS = ["F8_E4M3", "U8", "I8", "I32", "I64"];
 
 const withoutOnes = (shape: readonly number[]): string =>
@@ -57,10 +56,8 @@ export class Weights {
   }
 
   /** A matrix in its file. With more than two sizes it is a stack of matrices, whose rows are counted through. */
-  source(name: Name, ...shape: number[]): MatrixSource {
-    const { encoding, file, offset } = this.locate(name, ...shape);
-    const rows = shape.slice(0, -1).reduce((a: number, b: number): number => a * b);
-    return storedRows({ encoding, rows, cols: shape[shape.length - 1] }, file, offset);
+  source(name: Name, ...shape: number[]): StoredRows {
+    return tensorRows(this.locate(name, ...shape), shape[shape.length - 1]);
   }
 
   matrix(name: Name, rows: number, cols: number): Matrix {
@@ -74,9 +71,7 @@ export class Weights {
   }
 
   table(name: Name, rows: number, cols: number): Table {
-    const { encoding, file, offset } = this.locate(name, rows, cols);
-    const rowBytes = storedRowBytes({ encoding, rows, cols });
-    return { encoding, rows, cols, locate: (row: number) => ({ file, offset: offset + row * rowBytes }) };
+    return tableOf(this.source(name, rows, cols));
   }
 
   vector(name: Name, length: number, adjust?: Adjust): Tensor {
@@ -86,14 +81,8 @@ export class Weights {
 
   /** A small tensor as the host's numbers, read when the result is called. */
   values(name: Name, ...shape: number[]): () => Float32Array {
-    const { encoding, file, offset, bytes } = this.locate(name, ...shape);
-    return (): Float32Array => {
-      const stored = new Uint8Array(bytes);
-      withFile(file, (fd: number): void => readExactly(fd, stored, offset, file));
-      const values = new Float32Array((bytes / encoding.blockBytes) * encoding.blockValues);
-      decode(encoding, new DataView(stored.buffer), 0, values);
-      return values;
-    };
+    const source = tensorRows(this.locate(name, ...shape));
+    return (): Float32Array => readValues(source);
   }
 
   /** Numbers that come from the settings and not from the file. */

@@ -4,15 +4,19 @@ export interface Encoding {
   readonly name: string;
   readonly blockValues: number;
   readonly blockBytes: number;
+  /** The bytes that start a block and that files keep apart from the rest (see scaled.ts). */
+  readonly scaleBytes?: number;
+  /** Set where a block's codes are floats, which cannot be multiplied with quantised activations. */
+  readonly floatCodes?: boolean;
   /** Writes the block at byte `at` to `out[outAt ... outAt + blockValues]`. */
   decodeBlock(data: DataView, at: number, out: Float32Array, outAt: number): void;
 }
 
-/** The stored size of `values` weights, which must be whole blocks. */
+/** The stored size of `values` weights in whole blocks. */
 export const encodedBytes = (encoding: Encoding, values: number): number =>
-  (values / encoding.blockValues) * encoding.blockBytes;
+  Math.ceil(values / encoding.blockValues) * encoding.blockBytes;
 
-/** Fills `out` from the blocks that start at byte `at`. */
+/** Fills `out` from the blocks that start at byte `at`. What a last block holds beyond it is dropped. */
 export function decode(encoding: Encoding, data: DataView, at: number, out: Float32Array): void {
   for (let i = 0, from = at; i < out.length; i += encoding.blockValues, from += encoding.blockBytes) {
     encoding.decodeBlock(data, from, out, i);

@@ -20,6 +20,7 @@ import { Q5_1 } from "./q5-1.js";
 import { Q5_K } from "./q5-k.js";
 import { Q6_K } from "./q6-k.js";
 import { Q8_0 } from "./q8-0.js";
+import { FP8_4, FP8_32, FP8_128, MXFP4_PAIRS, Q3G, Q4G, Q8G } from "./scaled.js";
 
 /** Every encoding, by its name. */
 export const ENCODINGS = {
@@ -51,6 +52,13 @@ export const ENCODINGS = {
   IQ1_S,
   IQ1_M,
   MXFP4,
+  MXFP4_PAIRS,
+  FP8_128,
+  FP8_32,
+  FP8_4,
+  Q8G,
+  Q4G,
+  Q3G,
 } as const;
 
 const BY_GGML_TYPE = new Map<number, Encoding>([

@@ -3,7 +3,7 @@ import { decodeNibbles } from "./nibbles.js";
 
 /** Twice the values of a 4-bit float, which makes them integers. */
 export const MXFP4_LEVELS = Int8Array.of(0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12);
-const HALVED_SCALES = Float32Array.from(
+export const MXFP4_HALVED_SCALES = Float32Array.from(
   new Uint8Array(256).keys(),
   (exponent: number): number => 2 ** (exponent - 128),
 );
@@ -19,6 +19,6 @@ export const MXFP4: Encoding = {
   blockValues: 32,
   blockBytes: 17,
   decodeBlock(data: DataView, at: number, out: Float32Array, outAt: number): void {
-    decodeNibbles(data, at + 1, MXFP4_LEVELS, HALVED_SCALES[data.getUint8(at)], out, outAt);
+    decodeNibbles(data, at + 1, MXFP4_LEVELS, MXFP4_HALVED_SCALES[data.getUint8(at)], out, outAt);
   },
 };

@@ -20,7 +20,7 @@ function e4m3ToFloat(bits: number): number {
   const magnitude = exponent === 0 ? (bits & 7) * 2 ** -9 : (8 + (bits & 7)) * 2 ** (exponent - 10);
   return bits & 0x80 ? -magnitude : magnitude;
 }
-const E4M3_VALUES = Float32Array.from(new Uint8Array(256).keys(), e4m3ToFloat);
+export const E4M3_VALUES = Float32Array.from(new Uint8Array(256).keys(), e4m3ToFloat);
 
 export const F32 = plain("F32", 4, (data: DataView, at: number): number => data.getFloat32(at, true));
 export const F16 = plain("F16", 2, readHalf);

@@ -8,9 +8,15 @@ import type { Extent } from "./source.js";
 /** Reads that bypass the page cache need their address, offset and length to be multiples of this. */
 export const IO_ALIGNMENT = 4096;
 
-/** The most room that reading these extents can take, wherever they lie. */
+const isSame = (a: Extent, b: Extent): boolean => a.file === b.file && a.offset === b.offset && a.bytes === b.bytes;
+const inFileOrder = (a: Extent, b: Extent): number =>
+  a.file === b.file ? a.offset - b.offset : a.file < b.file ? -1 : 1;
+
+/** The most room that reading these extents can take, wherever they lie. One that is listed twice is read once. */
 export const roomToRead = (extents: readonly Extent[]): number =>
-  extents.reduce((sum: number, { bytes }: Extent): number => sum + roundUp(bytes, IO_ALIGNMENT) + IO_ALIGNMENT, 0);
+  extents
+    .filter((extent: Extent, i: number): boolean => extents.findIndex((other) => isSame(extent, other)) === i)
+    .reduce((sum: number, { bytes }: Extent): number => sum + roundUp(bytes, IO_ALIGNMENT) + IO_ALIGNMENT, 0);
 
 /** Extents on their way into memory. */
 export interface Transfer {
@@ -60,9 +66,7 @@ export class Disk {
   /** `into` must be aligned and have `roomToRead(extents)`. Extents that touch in the file become one read. */
   fetch(extents: readonly Extent[], into: Span): Transfer {
     const transfer = { places: new Array<Span>(extents.length), pending: 0 };
-    const order = extents
-      .map((_: Extent, i: number): number => i)
-      .sort((a, b) => extents[a].offset - extents[b].offset);
+    const order = extents.map((_: Extent, i: number): number => i).sort((a, b) => inFileOrder(extents[a], extents[b]));
     const reads: Read[] = [];
     for (const index of order) {
       const { file, offset, bytes } = extents[index];

@@ -6,10 +6,30 @@ import type { Tensor } from "../backends/tensor.js";
 import { explainFileError } from "../platform/file-errors.js";
 import { readExactly } from "../platform/files.js";
 import { decode } from "../quant/encoding.js";
+import { codeBytes, gatherBlocks, type ScaleRow, scaleRowBytes } from "../quant/scaled.js";
+import type { StoredRows } from "./source.js";
+
+interface Place {
+  readonly file: string;
+  readonly offset: number;
+}
 
 /** A matrix of which a token needs only a row or a few, such as the embeddings. It stays on disk. */
 export interface Table extends MatrixShape {
-  locate(row: number): { readonly file: string; readonly offset: number };
+  locate(row: number): Place & { readonly scales?: Place & ScaleRow };
+}
+
+export function tableOf(source: StoredRows): Table {
+  const { encoding, rows, cols, scales } = source;
+  return {
+    encoding,
+    rows,
+    cols,
+    locate(row: number): ReturnType<Table["locate"]> {
+      const [{ file, offset }, scaleRow] = source.sliceRows(row, 1).extents;
+      return { file, offset, scales: scales && { ...scales, ...scaleRow } };
+    },
+  };
 }
 
 const readAt = promisify(read);
@@ -52,10 +72,18 @@ export class TableReader {
     this.files.clear();
   }
 
-  /** Many rows are read side by side. For one, a trip through Node's thread pool takes longer than the read. */
   private async readRow(table: Table, row: number, into: Uint8Array, inBackground: boolean): Promise<void> {
     if (!(row >= 0 && row < table.rows)) throw new RangeError(`Row ${row} is outside a table of ${table.rows}.`);
-    const { file, offset } = table.locate(row);
+    const { scales, ...place } = table.locate(row);
+    if (!scales) return this.read(place, into, inBackground);
+    const codes = new Uint8Array(codeBytes(table.encoding, table.cols));
+    const scaleRow = new Uint8Array(scaleRowBytes(scales, table.cols));
+    await Promise.all([this.read(place, codes, inBackground), this.read(scales, scaleRow, inBackground)]);
+    gatherBlocks(table.encoding, codes, scaleRow, scales, into);
+  }
+
+  /** Many rows are read side by side. For one, a trip through Node's thread pool takes longer than the read. */
+  private async read({ file, offset }: Place, into: Uint8Array, inBackground: boolean): Promise<void> {
     const fd = this.open(file);
     const result = inBackground ? await readAt(fd, into, 0, into.length, offset).catch(() => undefined) : undefined;
     // This also finishes a short read, and explains a failed one.

@@ -80,8 +80,7 @@ export class Trunk {
 
   private staging(): { bufferBytes: number; workBytes: number } {
     let [bufferBytes, workBytes] = [0, 0];
-    for (const source of this.sources) {
-      const piece = source.sliceRows(0, pieceRows(source));
+    for (const { source: piece } of this.matrices.flatMap(cutIntoPieces)) {
       bufferBytes = Math.max(bufferBytes, roomToRead(piece.extents));
       workBytes = Math.max(workBytes, piece.workBytes ?? 0);
     }

@@ -39,6 +39,13 @@ INLINE vuint look_up_nibbles(const int8_t table[16], vuint indices) {
   return (vuint)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)), (__m512i)indices);
 }
 
+#if HAS_VBMI
+// Each byte's low seven bits pick an entry.
+INLINE vuint look_up_128(const uint8_t table[128], vuint indices) {
+  return (vuint)_mm512_permutex2var_epi8((__m512i)load(table), (__m512i)indices, (__m512i)load(table + 64));
+}
+#endif
+
 // In assembly because GCC copies the sum to another register around the intrinsic, which makes tiles spill.
 INLINE vint dot_step(vint sums, vuint codes, vint x, code_range range) {
   (void)range;

@@ -30,11 +30,15 @@ INTEGER_ENCODING(iq4_xs, .name = "IQ4_XS", .block_values = 256, .block_bytes = 1
 // Twice the e2m1 values, plus 12.
 static const int8_t mxfp4_levels[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
 
+INLINE void scale_mxfp4(block b, weight_group *w) {
+  look_up_levels(mxfp4_levels, w);
+  set_scale(w, 0, (vfloat)(odd_byte(b, 4) << 23) * 0.5f, 12);
+}
+
 INLINE void mxfp4_group(block b, int group, weight_group *w) {
   (void)group;
   split_nibbles(b, 0, w);
-  look_up_levels(mxfp4_levels, w);
-  set_scale(w, 0, (vfloat)(odd_byte(b, 4) << 23) * 0.5f, 12);
+  scale_mxfp4(b, w);
 }
 INTEGER_ENCODING(mxfp4, .name = "MXFP4", .block_values = 32, .block_bytes = 17, .odd_bytes_first = true,
                  .codes = CODES_7_BIT, .span = 32);

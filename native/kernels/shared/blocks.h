@@ -88,6 +88,26 @@ INLINE void unpack_floats(word_decoder *decoder, int per_word, block b, size_t c
   }                                                                                                                    \
   static const encoding id = {.one_token = {NULL, id##_fast, id##_high}, .unpack = id##_unpack, __VA_ARGS__}
 
+enum { MAX_ARRANGED_WORDS = 32 };
+
+INLINE void arrange_blocks(void arrange(vuint *words), const encoding *e, uint8_t *panel, size_t bytes) {
+  int count = (int)e->block_bytes / 4;
+  for (uint8_t *data = panel; data < panel + bytes; data += PANEL_ROWS * e->block_bytes) {
+    ROLLED for (size_t lane = 0; lane < PANEL_ROWS; lane += LANES) {
+      vuint words[MAX_ARRANGED_WORDS];
+      UNROLL for (int i = 0; i < count; i++) words[i] = word((block){data, lane}, i);
+      arrange(words);
+      UNROLL for (int i = 0; i < count; i++) store(data + i * LINE_BYTES + lane * 4, (vfloat)words[i]);
+    }
+  }
+}
+
+// The same for a decoder that expects a block's words as `id##_words` leaves them.
+#define ARRANGED_ENCODING(id, ...)                                                                                     \
+  static const encoding id;                                                                                            \
+  static void id##_arrange(uint8_t *panel, size_t bytes) { arrange_blocks(id##_words, &id, panel, bytes); }            \
+  INTEGER_ENCODING(id, .arrange = id##_arrange, __VA_ARGS__)
+
 // Defines the encoding `id` and its kernels from the decoder `id##_word`.
 #define FLOAT_ENCODING(id, label, bytes)                                                                               \
   static void id##_exact(const product *p, size_t first, size_t end) {                                                 \

@@ -14,9 +14,12 @@
 #include "../encodings/legacy.h"
 #include "../encodings/k_quants.h"
 #include "../encodings/nibble_tables.h"
+#include "../encodings/scaled.h"
+#include "../encodings/fp8.h"
 
-static const encoding *const encodings[] = {&f32,  &f16,  &bf16, &q8_0, &q4_0, &q4_1,   &q5_0,   &q5_1,
-                                            &q2_k, &q3_k, &q4_k, &q5_k, &q6_k, &iq4_nl, &iq4_xs, &mxfp4};
+static const encoding *const encodings[] = {&f32,         &f16,  &bf16, &q8_0, &q4_0,    &q4_1,   &q5_0,   &q5_1,
+                                            &q2_k,        &q3_k, &q4_k, &q5_k, &q6_k,    &iq4_nl, &iq4_xs, &mxfp4,
+                                            &mxfp4_pairs, &q8g,  &q4g,  &q3g,  &fp8_128, &fp8_32, &fp8_4};
 
 #define KERNEL_TABLE(label)                                                                                            \
   {                                                                                                                    \

@@ -1,40 +1,93 @@
-// From stored rows to a panel (see blocks.h). The bytes only move, so a packed matrix is no larger than a stored one.
+// From stored rows to a panel (see blocks.h). The bits only move, so a packed block is no larger than a stored one.
 #pragma once
 
+// Where the lines of interleaved words go: `gap_bytes` are left free after every `run` of them.
+typedef struct {
+  uint8_t *next;
+  size_t run, gap_bytes, done;
+} line_writer;
+
 // Interleaves `bytes` from offset `at` of each row. A last, partial word is padded with zeros.
-INLINE void interleave_words(const uint8_t *const rows[PANEL_ROWS], size_t at, size_t bytes, uint8_t *to) {
-  for (size_t done = 0; done < bytes; done += sizeof(vfloat), to += LANES * LINE_BYTES) {
+INLINE void interleave_words(const uint8_t *const rows[PANEL_ROWS], size_t at, size_t bytes, line_writer to) {
+  for (size_t done = 0; done < bytes; done += sizeof(vfloat)) {
     size_t left = smaller(bytes - done, sizeof(vfloat)), words = ceiling(left, 4);
+    line_writer start = to;
     for (size_t lane = 0; lane < PANEL_ROWS; lane += LANES) {
       vfloat v[LANES];
       UNROLL for (size_t i = 0; i < LANES; i++) v[i] = load_bytes(rows[lane + i] + at + done, left);
       transpose(v);
-      UNROLL for (size_t i = 0; i < LANES; i++) if (i < words) store(to + i * LINE_BYTES + lane * 4, v[i]);
+      to = start;
+      UNROLL for (size_t i = 0; i < LANES; i++) {
+        if (i < words) store(to.next + lane * 4, v[i]);
+        to.next += LINE_BYTES;
+        if (to.gap_bytes && ++to.done == to.run) to.next += to.gap_bytes, to.done = 0;
+      }
     }
   }
 }
 
-static void pack_panel(const matrix *m, const uint8_t *source, size_t row_stride, size_t panel) {
+// Lays `bytes` from offset `at` of each row side by side, each at the end of a field of `width`.
+INLINE void interleave_fields(const uint8_t *const rows[PANEL_ROWS], size_t at, size_t bytes, size_t width,
+                              uint8_t *to) {
+  if (bytes < width) memset(to, 0, PANEL_ROWS * width);
+  UNROLL for (size_t i = 0; i < PANEL_ROWS; i++) memcpy(to + (i + 1) * width - bytes, rows[i] + at, bytes);
+}
+
+INLINE void interleave_scales(const uint8_t *const rows[PANEL_ROWS], size_t at, size_t bytes, size_t width,
+                              uint8_t *to) {
+  if (width == 1)
+    interleave_fields(rows, at, 1, 1, to);
+  else if (width == 2)
+    interleave_fields(rows, at, 2, 2, to);
+  else if (bytes == 2)
+    interleave_fields(rows, at, 2, 4, to);
+  else
+    interleave_fields(rows, at, 4, 4, to);
+}
+
+INLINE void pack_blocks(const matrix *m, const uint8_t *const rows[PANEL_ROWS], uint8_t *to) {
   const encoding *e = m->encoding;
-  const uint8_t *rows[PANEL_ROWS];
-  // Rows past the end repeat the last one. Their results are never stored.
-  for (size_t i = 0; i < PANEL_ROWS; i++) rows[i] = source + smaller(panel * PANEL_ROWS + i, m->rows - 1) * row_stride;
-  uint8_t *to = m->panels + panel * m->panel_bytes;
-  size_t row_bytes = m->cols / e->block_values * e->block_bytes, odd = e->block_values > 1 ? e->block_bytes % 4 : 0;
+  size_t row_bytes = stored_row_bytes(m), odd = e->block_values > 1 ? e->block_bytes % 4 : 0;
   if (!odd) {
-    interleave_words(rows, 0, row_bytes, to);
+    interleave_words(rows, 0, row_bytes, (line_writer){.next = to});
     return;
   }
   size_t body = e->block_bytes - odd, body_at = e->odd_bytes_first ? odd : 0, odd_at = e->odd_bytes_first ? 0 : body;
-  for (size_t at = 0; at < row_bytes; at += e->block_bytes) {
-    interleave_words(rows, at + body_at, body, to);
-    to += PANEL_ROWS * body;
-    UNROLL for (size_t i = 0; i < PANEL_ROWS; i++) {
-      if (odd == 2)
-        memcpy(to + 2 * i, rows[i] + at + odd_at, 2);
-      else
-        to[i] = rows[i][at + odd_at];
-    }
-    to += PANEL_ROWS * odd;
+  for (size_t at = 0; at < row_bytes; at += e->block_bytes, to += PANEL_ROWS * e->block_bytes) {
+    interleave_words(rows, at + body_at, body, (line_writer){.next = to});
+    interleave_scales(rows, at + odd_at, odd, odd, to + PANEL_ROWS * body);
   }
+}
+
+INLINE void gather_blocks(const matrix *m, const uint8_t *const codes[PANEL_ROWS],
+                          const uint8_t *const scales[PANEL_ROWS], const scale_grid *grid, uint8_t *to) {
+  const encoding *e = m->encoding;
+  size_t block_bytes = PANEL_ROWS * e->block_bytes, scale_bytes = PANEL_ROWS * e->scale_bytes;
+  // A scale that is a whole word stays first, and odd bytes go last.
+  size_t codes_at = e->scale_bytes == 4 ? scale_bytes : 0, scale_at = codes_at ? 0 : block_bytes - scale_bytes;
+  if (m->cols % e->block_values) memset(to + m->panel_bytes - block_bytes, 0, block_bytes);
+  line_writer lines = {to + codes_at, (block_bytes - scale_bytes) / LINE_BYTES, scale_bytes, 0};
+  interleave_words(codes, 0, code_bytes(m), lines);
+  for (size_t column = 0, at = 0, next = grid->block_cols; column < m->cols; column += e->block_values) {
+    if (column == next) at += grid->value_bytes, next += grid->block_cols;
+    interleave_scales(scales, at, grid->value_bytes, e->scale_bytes, to + scale_at);
+    to += block_bytes;
+  }
+}
+
+static void pack_panel(const matrix *m, const uint8_t *source, size_t row_stride, const scale_grid *grid,
+                       size_t panel) {
+  const uint8_t *rows[PANEL_ROWS], *scales[PANEL_ROWS];
+  for (size_t i = 0; i < PANEL_ROWS; i++) {
+    // Rows past the end repeat the last one. Their results are never stored.
+    size_t row = smaller(panel * PANEL_ROWS + i, m->rows - 1);
+    rows[i] = source + row * row_stride;
+    scales[i] = grid ? grid->data + scales_before(grid, row) * grid->row_bytes : NULL;
+  }
+  uint8_t *to = m->panels + panel * m->panel_bytes;
+  if (grid)
+    gather_blocks(m, rows, scales, grid, to);
+  else
+    pack_blocks(m, rows, to);
+  if (m->encoding->arrange) m->encoding->arrange(to, m->panel_bytes);
 }

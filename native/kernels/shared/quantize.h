@@ -28,11 +28,14 @@ INLINE const activation_group *group_at(const void *groups, int planes, size_t i
 }
 
 static void quantize_row(const float *x, size_t cols, int planes, void *groups) {
-  for (size_t g = 0; g < cols / GROUP; g++) {
+  float padded[GROUP];
+  for (size_t g = 0; g < ceiling(cols, PADDED_COLUMNS) * (PADDED_COLUMNS / GROUP); g++) {
+    const float *from = x + smaller(g * GROUP, cols);
+    if ((g + 1) * GROUP > cols) from = memcpy(memset(padded, 0, sizeof padded), from, (size_t)(x + cols - from) * 4);
     activation_group *out = (activation_group *)group_at(groups, planes, g);
     if (planes == 2)
-      quantize_group(x + g * GROUP, 2, out);
+      quantize_group(from, 2, out);
     else
-      quantize_group(x + g * GROUP, 1, out);
+      quantize_group(from, 1, out);
   }
 }

@@ -1,15 +1,25 @@
 import { decode } from "../../quant/encoding.js";
+import { codeBytes, gatherBlocks, scaleRowBytes } from "../../quant/scaled.js";
 import { decodeVqRow, indexBytes, isVq, type VqShape } from "../../quant/vq.js";
 import type { Product } from "../kernels.js";
-import { type Matrix, packedRowBytes, storedRowBytes } from "../matrix.js";
+import { type Matrix, packedRowBytes, type ScaleGrid, scaleRowOf, storedRowBytes } from "../matrix.js";
 import { advance, bytesAt, type Span } from "../memory.js";
 import { dot } from "./functions.js";
 
-/** The baseline keeps rows as they are stored. */
-export function pack(source: Span, rowStride: number, out: Matrix): void {
+function scalesOfRow(grid: ScaleGrid, row: number, cols: number): Uint8Array {
+  const bytes = scaleRowBytes(grid, cols);
+  const before = scaleRowOf(grid, grid.firstRow + row * grid.rowStep) - scaleRowOf(grid, grid.firstRow);
+  return bytesAt(advance(grid, before * bytes), bytes);
+}
+
+/** The baseline keeps rows as runs of stored blocks. */
+export function pack(source: Span, rowStride: number, out: Matrix, scales?: ScaleGrid): void {
   const bytes = storedRowBytes(out);
   for (let row = 0; row < out.rows; row++) {
-    bytesAt(advance(out, row * packedRowBytes(out)), bytes).set(bytesAt(advance(source, row * rowStride), bytes));
+    const from = bytesAt(advance(source, row * rowStride), scales ? codeBytes(out.encoding, out.cols) : bytes);
+    const to = bytesAt(advance(out, row * packedRowBytes(out)), bytes);
+    if (scales) gatherBlocks(out.encoding, from, scalesOfRow(scales, row, out.cols), scales, to);
+    else to.set(from);
   }
 }
 

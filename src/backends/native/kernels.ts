@@ -1,6 +1,6 @@
 import { baselineKernels } from "../baseline/index.js";
 import type { Attending, DeltaRule, Gate, Kernels, KvCache, Planes, Product } from "../kernels.js";
-import type { Matrix } from "../matrix.js";
+import { type Matrix, type ScaleGrid, takesPlanes } from "../matrix.js";
 import type { Span } from "../memory.js";
 import type { Tensor } from "../tensor.js";
 import { type Addon, Call, type InstructionSet } from "./addon.js";
@@ -31,6 +31,12 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
       .number(matrix.cols)
       .span(matrix);
 
+  function addScales(grid: ScaleGrid | undefined): Call {
+    if (!grid) return call.number(0);
+    call.number(grid.valueBytes).number(grid.blockRows).number(grid.blockCols).number(grid.matrixRows);
+    return call.number(grid.firstRow).number(grid.rowStep).span(grid);
+  }
+
   const cacheJob = (cache: KvCache, position: number): Call =>
     job()
       .number(cache.heads)
@@ -45,7 +51,7 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
   function multiplyNative(products: readonly Product[]): void {
     job().number(products.length);
     for (const { matrix, input, selection, out } of products) {
-      const planes = matrix.encoding.blockValues > 1 ? input.planes : 0;
+      const planes = takesPlanes(matrix) ? input.planes : 0;
       addMatrix(matrix)
         .number(planes)
         .tensor(planes ? input.quantized : input.values)
@@ -57,11 +63,12 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
 
   return {
     ...baselineKernels,
-    pack(source: Span, rowStride: number, out: Matrix): void {
+    pack(source: Span, rowStride: number, out: Matrix, scales?: ScaleGrid): void {
       if (isNative(out)) {
         job();
-        addMatrix(out).number(rowStride).span(source).run(addon.pack);
-      } else baselineKernels.pack(source, rowStride, out);
+        addMatrix(out);
+        addScales(scales).number(rowStride).span(source).run(addon.pack);
+      } else baselineKernels.pack(source, rowStride, out, scales);
     },
     quantize(x: Tensor, planes: Planes, out: Tensor): void {
       job().tensor(x).number(planes).tensor(out).run(addon.quantize);
