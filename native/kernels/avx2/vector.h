@@ -3,6 +3,7 @@
 #include <stdbool.h>
 
 enum { LANES = 8, TILE_TOKENS = HAS_VNNI ? 6 : 5, UNSIGNED_CODES = HAS_VNNI, DIRECT_DOT = HAS_VNNI };
+#define VECTOR_REGISTER "x"
 #include "../shared/vector_types.h"
 #include "../shared/partial.h"
 

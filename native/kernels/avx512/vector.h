@@ -3,6 +3,7 @@
 #include <stdbool.h>
 
 enum { LANES = 16, TILE_TOKENS = 8, UNSIGNED_CODES = true, DIRECT_DOT = true };
+#define VECTOR_REGISTER "v"
 #include "../shared/vector_types.h"
 #include "../shared/direct_dot.h"
 
@@ -50,6 +51,14 @@ INLINE vuint look_up_128(const uint8_t table[128], vuint indices) {
 INLINE vint dot_step(vint sums, vuint codes, vint x, code_range range) {
   (void)range;
   __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(x));
+  return sums;
+}
+
+// For activations that serve a single vector of codes, which the instruction can then fetch itself.
+#define dot_step_once dot_step_once
+INLINE vint dot_step_once(vint sums, vuint codes, const int8_t *x, code_range range) {
+  (void)range;
+  __asm__("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sums) : "v"(codes), "m"(*(const int32_t *)x));
   return sums;
 }
 

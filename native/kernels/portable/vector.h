@@ -3,6 +3,7 @@
 #include <stdbool.h>
 
 enum { LANES = 4, TILE_TOKENS = 4, UNSIGNED_CODES = false, DIRECT_DOT = true };
+#define VECTOR_REGISTER "m"
 #include "../shared/vector_types.h"
 #include "../shared/partial.h"
 #include "../shared/direct_dot.h"

@@ -4,8 +4,10 @@
 
 enum {
   // Distant panels that are read in turn: one stream does not keep enough requests in flight.
-  STREAMS = 4,
-  PREFETCH_BYTES = 1536,
+  STREAMS = 2,
+  // Each row of floats is one chain of additions, so it takes more of them to hide the latency.
+  FLOAT_STREAMS = 4,
+  PREFETCH_BYTES = 2048,
 };
 
 INLINE const float *input_row(const product *p, size_t token) {
@@ -22,6 +24,10 @@ INLINE vfloat add_span(vfloat sum, vint dot, const weight_group *w, const activa
   return multiply_add(w->offset[s], splat(span == GROUP ? x->sum : x->half_sums[s]), sum);
 }
 
+#ifndef dot_step_once
+#define dot_step_once(sums, codes, x, range) dot_step(sums, codes, splat_bytes(x), range)
+#endif
+
 INLINE vint shift_plane(vint dot) { return (vint)((vuint)dot << 8); }
 
 INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_group *x, const encoding *e, int planes) {
@@ -30,7 +36,7 @@ INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_grou
     UNROLL for (int plane = 0; plane < planes; plane++) {
       vint part = {0};
       UNROLL for (int k = s * e->span; k < (s + 1) * e->span; k += 4) part =
-          dot_step(part, w->codes[k / 4], splat_bytes(x->planes[plane] + k), e->codes);
+          dot_step_once(part, w->codes[k / 4], x->planes[plane] + k, e->codes);
       dots[plane] = dot_end((vint){0}, part, e->codes);
     }
     sum = add_span(sum, planes == 2 ? shift_plane(dots[0]) + dots[1] : dots[0], w, x, e->span, s);
@@ -38,18 +44,22 @@ INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_grou
   return sum;
 }
 
+// While one stream's block is computed, a slice of every stream's later blocks is prefetched, line by line in turn.
 INLINE void add_block(group_decoder *decoder, const encoding *e, int planes, const uint8_t *data, const void *x,
-                      vfloat sums[PANEL_VECTORS]) {
-  int groups = (int)e->block_values / GROUP, lines = (int)ceiling(PANEL_ROWS * e->block_bytes, LINE_BYTES);
-  int lines_per_step = (int)ceiling((size_t)lines, (size_t)groups * PANEL_VECTORS);
-  ROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+                      const uint8_t *const ahead[STREAMS], size_t stream, vfloat sums[PANEL_VECTORS]) {
+  int groups = (int)e->block_values / GROUP;
+  size_t slice_bytes = PANEL_ROWS * e->block_bytes / (STREAMS * PANEL_VECTORS);
+  int lines = (int)ceiling(slice_bytes, LINE_BYTES) * STREAMS;
+  ROLLED for (size_t v = 0; v < PANEL_VECTORS; v++) {
     vfloat sum = sums[v];
-    const uint8_t *ahead = data + PREFETCH_BYTES + v * groups * lines_per_step * LINE_BYTES;
+    size_t slice = (stream * PANEL_VECTORS + v) * slice_bytes;
     UNROLL for (int g = 0; g < groups; g++) {
-      UNROLL for (int line = g * lines_per_step; line < (g + 1) * lines_per_step; line++) if (line < lines)
-          __builtin_prefetch(ahead + line * LINE_BYTES);
+      // Left alone, the compiler copies all the activations to the stack, and issues all the prefetches in one burst.
+      __asm__ volatile("" : "+r"(x), "+" VECTOR_REGISTER(sum));
+      UNROLL for (int line = g * lines / groups; line < (g + 1) * lines / groups; line++)
+          __builtin_prefetch(ahead[line % STREAMS] + slice + line / STREAMS * LINE_BYTES);
       weight_group w;
-      decode_group(decoder, e, (block){data, (size_t)v * LANES}, g, &w);
+      decode_group(decoder, e, (block){data, v * LANES}, g, &w);
       sum = add_group(sum, &w, group_at(x, planes, (size_t)g), e, planes);
     }
     sums[v] = sum;
@@ -60,24 +70,26 @@ INLINE void integer_one_token(group_decoder *decoder, const encoding *e, int pla
                               size_t end) {
   const matrix *m = &p->weights;
   const float *x = input_row(p, 0);
-  size_t share = ceiling(end - first, STREAMS);
+  size_t share = ceiling(end - first, STREAMS), step_bytes = PANEL_ROWS * e->block_bytes;
+  size_t lead_bytes = step_bytes > PREFETCH_BYTES ? step_bytes : PREFETCH_BYTES;
   for (size_t start = first; start < first + share; start++) {
     vfloat sums[STREAMS][PANEL_VECTORS] = {0};
     for (size_t b = 0; b < m->cols / e->block_values; b++) {
       const void *groups = group_at(x, planes, b * (e->block_values / GROUP));
-      const uint8_t *blocks = m->panels + b * PANEL_ROWS * e->block_bytes;
+      const uint8_t *blocks = m->panels + b * step_bytes, *ahead[STREAMS];
+      UNROLL for (size_t s = 0; s < STREAMS; s++) ahead[s] = blocks + (start + s * share) * m->panel_bytes + lead_bytes;
       ROLLED for (size_t s = 0, panel = start; panel < end; s++, panel += share)
-          add_block(decoder, e, planes, blocks + panel * m->panel_bytes, groups, sums[s]);
+          add_block(decoder, e, planes, blocks + panel * m->panel_bytes, groups, ahead, s, sums[s]);
     }
     for (size_t s = 0, panel = start; panel < end; s++, panel += share)
       for (size_t v = 0; v < PANEL_VECTORS; v++) store_rows(p, 0, panel * PANEL_ROWS + v * LANES, sums[s][v]);
   }
 }
 
-INLINE void add_words(word_decoder *decoder, int values, const uint8_t *const panels[STREAMS], int index,
-                      const float *x, vfloat sums[STREAMS][PANEL_VECTORS]) {
-  UNROLL for (int s = 0; s < STREAMS; s++) {
-    __builtin_prefetch(panels[s] + index * LINE_BYTES + PREFETCH_BYTES);
+INLINE void add_words(word_decoder *decoder, int values, const uint8_t *const panels[FLOAT_STREAMS], int index,
+                      const float *x, vfloat sums[FLOAT_STREAMS][PANEL_VECTORS]) {
+  UNROLL for (int s = 0; s < FLOAT_STREAMS; s++) {
+    __builtin_prefetch(panels[s] + index * LINE_BYTES + PREFETCH_BYTES / 2);
     UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
       vfloat w[2];
       decoder(word((block){panels[s], v * LANES}, index), w);
@@ -89,17 +101,17 @@ INLINE void add_words(word_decoder *decoder, int values, const uint8_t *const pa
 INLINE void float_one_token(word_decoder *decoder, int per_word, const product *p, size_t first, size_t end) {
   const matrix *m = &p->weights;
   const float *x = input_row(p, 0);
-  size_t share = ceiling(end - first, STREAMS);
+  size_t share = ceiling(end - first, FLOAT_STREAMS);
   int words = (int)m->cols / per_word;
   for (size_t start = first; start < first + share; start++) {
-    const uint8_t *panels[STREAMS];
-    vfloat sums[STREAMS][PANEL_VECTORS] = {0};
+    const uint8_t *panels[FLOAT_STREAMS];
+    vfloat sums[FLOAT_STREAMS][PANEL_VECTORS] = {0};
     // A stream without a panel repeats the first, which costs no memory traffic.
-    UNROLL for (size_t s = 0; s < STREAMS; s++) panels[s] =
+    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++) panels[s] =
         m->panels + (start + s * share < end ? start + s * share : start) * m->panel_bytes;
     for (int index = 0; index < words; index++) add_words(decoder, per_word, panels, index, x + index * per_word, sums);
     if ((int)m->cols % per_word) add_words(decoder, 1, panels, words, x + words * per_word, sums);
-    UNROLL for (size_t s = 0; s < STREAMS; s++)
+    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++)
         UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) if (start + s * share < end)
             store_rows(p, 0, (start + s * share) * PANEL_ROWS + v * LANES, sums[s][v]);
   }
@@ -107,11 +119,11 @@ INLINE void float_one_token(word_decoder *decoder, int per_word, const product *
 
 // Reads memory as the products do, to measure its speed.
 static uint32_t scan(const uint8_t *bytes, size_t count) {
-  size_t share = count / STREAMS / sizeof(vuint) * sizeof(vuint);
+  size_t share = count / FLOAT_STREAMS / sizeof(vuint) * sizeof(vuint);
   vuint sum = {0};
   for (size_t at = 0; at < share; at += sizeof(vuint)) {
-    UNROLL for (size_t s = 0; s < STREAMS; s++) {
-      __builtin_prefetch(bytes + s * share + at + PREFETCH_BYTES);
+    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++) {
+      __builtin_prefetch(bytes + s * share + at + PREFETCH_BYTES / 2);
       sum += (vuint)load(bytes + s * share + at);
     }
   }
