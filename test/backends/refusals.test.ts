@@ -39,6 +39,9 @@ const nearTheEnd = () => bench.region.bytes - 64;
 
 /** By the reason that the addon must give. */
 const REFUSED = {
+  "not above 0": {
+    "a gate's bound of zero": () => bench.kernels.gate({ kind: "situ", gateBound: 0, valueBound: 1 }, x(), x(), x()),
+  },
   "outside its region": {
     "a tensor that ends past its region": () => copy(changed(x(), { offset: nearTheEnd() })),
     "a huge stride": () => copy(changed(x(), { stride: 2 ** 31 - 1 })),
@@ -65,7 +68,6 @@ const REFUSED = {
     "a fractional size": () => copy(changed(x(), { cols: 1.5 })),
     "a size that is not a number": () => copy(changed(x(), { rows: Number.NaN })),
     "an endless address": () => copy(changed(x(), { offset: Infinity })),
-    "an unknown gate": () => bench.kernels.gate("unknown", x(), x(), x()),
     "three planes": () => bench.kernels.quantize(x(), 3, x()),
     "a head beyond the limit": () => attend({ cache: cache({ keySize: 4096 }) }),
     "a negative position": () => attend({ position: -1 }),
@@ -95,6 +97,7 @@ const REFUSED = {
     "a gate with too few rows": () => bench.kernels.gate("silu", x(1, 32), x(), x()),
     "more angles than a head has pairs": () => bench.kernels.rotate(x(), x(2, 18), 16, false),
     "a decay's short bias": () => bench.kernels.decay(x(), x(1, 31), x(1, 32), x()),
+    "a blend of part of a run": () => bench.kernels.blend(x(), x(1, 12), 1, x(2, 12)),
     "fewer rows to sum than weights": () => bench.kernels.sumRows(x(), indices(0, 1), x(2, 2), x()),
     "a convolution's short history": () => bench.kernels.convolve(x(), x(4, 32), x(2, 32), x()),
     "a state of the wrong size": () => deltaRule({ state: x(32, 8) }),

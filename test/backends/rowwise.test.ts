@@ -1,6 +1,13 @@
 import { test } from "vitest";
-import { GATES } from "../../src/backends/kernels.js";
 import { expectLikeBaseline } from "./compare.js";
+
+const GATES = [
+  "silu",
+  "sigmoid",
+  { kind: "situ", gateBound: 4, valueBound: 25 },
+  { kind: "situ", gateBound: 0.5, valueBound: 1 },
+  { kind: "clamped", limit: 1.5, sharpness: 1.702 },
+];
 
 /** By name: a function that makes arguments on the workbench and calls a kernel. */
 const CASES = {
@@ -33,6 +40,15 @@ const CASES = {
   decay(bench) {
     const x = bench.input(bench.int(8, 60), bench.size(200), -6, bench.pick(6, 120));
     bench.kernels.decay(x, bench.input(1, x.cols), bench.input(1, x.cols, -0.2, 0), bench.outputLike(x));
+  },
+  "decay, with a floor"(bench) {
+    const x = bench.input(bench.int(8, 60), bench.size(200), -6, bench.pick(6, 120));
+    bench.kernels.decay(x, bench.input(1, x.cols), bench.input(1, x.cols, -3, 0), bench.outputLike(x), -5);
+  },
+  blend(bench) {
+    const width = bench.size(500);
+    const x = bench.input(bench.size(40), width * bench.size(9));
+    bench.kernels.blend(x, bench.input(1, width, -0.3, 0.3), bench.pick(1e-5, 0.5), bench.output(x.rows, width));
   },
   sumRows(bench) {
     const x = bench.input(bench.size(50), bench.size(700));

@@ -138,7 +138,7 @@ export function routedExperts(
   const experts = expertCount(model);
   if (layer.records) return new RoutedExperts(recordBank(model, layer.records, width, hidden), activation(model));
   return new RoutedExperts(
-    model.addBank(experts, expertsPerToken(model), expertSources(layer, names, experts, width, model.hidden)),
+    model.addBank(experts, expertsPerToken(model), expertSources(layer, names, experts, width, hidden)),
     activation(model),
   );
 }
