@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-static kv_cache next_cache(arguments *a) {
+kv_cache next_cache(arguments *a) {
   kv_cache c = {.heads = (size_t)next_whole(a, 1 << 12)};
   c.capacity = next_size(a);
   c.key_size = (size_t)next_whole(a, MAX_HEAD_SIZE);
@@ -56,8 +56,8 @@ void store_keys_job(const processor *cpu, arguments *a) {
 typedef struct {
   const kernel_table *kernels;
   kv_cache cache;
-  tensor q, out, sinks;
-  size_t position, window, sharing, block_rows, blocks_per_head;
+  tensor q, out, sinks, groups;
+  size_t position, window, group_size, sharing, block_rows, blocks_per_head;
   float scale;
   // When there are too few blocks for the threads, each run of keys is a unit, and leaves its part here.
   size_t first_run, runs;
@@ -71,12 +71,21 @@ typedef struct {
   size_t heads[MAX_QUERY_ROWS], first_run, end_run;
 } query_block;
 
+// The selection of one token, and how many keys it holds.
+static size_t find_selection(const attention *j, size_t token, key_selection *s) {
+  size_t end = j->position + token + 1, unfinished = end % j->group_size;
+  *s = (key_selection){(const int32_t *)row_of(j->groups, token), j->groups.cols, j->group_size, end - unfinished};
+  return s->count * s->group_size + unfinished;
+}
+
 static void find_block(const attention *j, size_t index, query_block *b) {
   size_t first = index / j->cache.heads * j->block_rows;
   b->rows.head = index % j->cache.heads;
   b->rows.count = smaller(j->block_rows, j->q.rows * j->sharing - first);
+  b->rows.selection.groups = NULL;
+  size_t selected = j->groups.rows ? find_selection(j, first / j->sharing, &b->rows.selection) : 0;
   for (size_t r = 0; r < b->rows.count; r++) {
-    size_t token = (first + r) / j->sharing, end = j->position + token + 1;
+    size_t token = (first + r) / j->sharing, end = selected ? selected : j->position + token + 1;
     b->heads[r] = b->rows.head * j->sharing + (first + r) % j->sharing;
     b->rows.queries[r] = row_of(j->q, token) + b->heads[r] * j->cache.key_size;
     b->out[r] = row_of(j->out, token) + b->heads[r] * j->cache.value_size;
@@ -166,26 +175,21 @@ static void attend_by_run(pool *threads, attention *j, size_t blocks, size_t end
   }
 }
 
-void attend_job(const processor *cpu, arguments *a) {
-  attention j = {.kernels = cpu->kernels, .cache = next_cache(a)};
-  j.position = next_size(a);
-  j.window = next_size(a);
-  j.scale = (float)next_number(a);
-  j.q = next_tensor(a);
-  j.sinks = next_tensor(a);
-  j.out = next_tensor(a);
-  if (a->error) return;
-  size_t heads = j.q.cols / j.cache.key_size, end = j.position + j.q.rows;
-  size_t first_key = j.position + 1 - smaller(j.position + 1, j.window);
-  j.sharing = heads / j.cache.heads;
-  require(a, j.window && j.scale > 0 && end - first_key <= j.cache.capacity, "the keys are not all in the cache");
-  bool agree = j.sharing && j.q.cols == j.sharing * j.cache.heads * j.cache.key_size &&
-               has_shape(j.out, j.q.rows, heads * j.cache.value_size) &&
-               (!j.sinks.rows || has_shape(j.sinks, 1, heads));
-  if (!require(a, agree, "shapes differ")) return;
-
+// `j` is a copy, which is narrowed to `count` tokens. They attend to their selections, or else to all in their window.
+static void attend_tokens(const processor *cpu, attention j, size_t first, size_t count, bool selected) {
+  if (!count) return;
+  j.position += first;
+  j.q = rows_of(j.q, first, count);
+  j.out = rows_of(j.out, first, count);
+  j.groups = selected ? rows_of(j.groups, first, count) : (tensor){0};
+  size_t end = j.position + count, first_key = j.position + 1 - smaller(j.position + 1, j.window);
   j.blocks_per_head = ceiling(j.q.rows * j.sharing, MAX_QUERY_ROWS);
   j.block_rows = ceiling(j.q.rows * j.sharing, j.blocks_per_head);
+  if (j.groups.rows) {
+    // Each token has keys of its own, so a block must not reach into the next.
+    for (j.block_rows = smaller(j.sharing, MAX_QUERY_ROWS); j.sharing % j.block_rows;) j.block_rows--;
+    end = (j.groups.cols + 1) * j.group_size - 1;
+  }
   j.blocks_per_head = ceiling(j.q.rows * j.sharing, j.block_rows);
   j.first_run = first_key / KEY_RUN;
   size_t blocks = j.blocks_per_head * j.cache.heads, end_run = ceiling(end, KEY_RUN), threads = pool_threads(cpu->pool);
@@ -196,4 +200,41 @@ void attend_job(const processor *cpu, arguments *a) {
     attend_by_run(cpu->pool, &j, blocks, end_run, room - 1, run_bytes);
   else
     pool_run(cpu->pool, attend_blocks, &j, blocks, run_bytes * (end_run - j.first_run));
+}
+
+static bool groups_are_whole(const attention *j, size_t first_token) {
+  bool whole = true;
+  for (size_t t = first_token; t < j->q.rows; t++) {
+    const uint32_t *groups = (const uint32_t *)row_of(j->groups, t);
+    size_t limit = (j->position + t + 1) / j->group_size;
+    for (size_t i = 0; i < j->groups.cols; i++) whole &= groups[i] < limit;
+  }
+  return whole;
+}
+
+void attend_job(const processor *cpu, arguments *a) {
+  attention j = {.kernels = cpu->kernels, .cache = next_cache(a)};
+  j.position = next_size(a);
+  j.window = next_size(a);
+  j.scale = (float)next_number(a);
+  j.q = next_tensor(a);
+  j.sinks = next_tensor(a);
+  j.out = next_tensor(a);
+  j.groups = next_tensor(a);
+  j.group_size = next_size(a);
+  if (a->error) return;
+  size_t heads = j.q.cols / j.cache.key_size, end = j.position + j.q.rows;
+  size_t first_key = j.position + 1 - smaller(j.position + 1, j.window);
+  j.sharing = heads / j.cache.heads;
+  require(a, j.window && j.scale > 0 && end - first_key <= j.cache.capacity, "the keys are not all in the cache");
+  bool agree = j.sharing && j.q.cols == j.sharing * j.cache.heads * j.cache.key_size &&
+               has_shape(j.out, j.q.rows, heads * j.cache.value_size) &&
+               (!j.sinks.rows || has_shape(j.sinks, 1, heads)) && j.group_size &&
+               (!j.groups.rows || j.groups.rows == j.q.rows);
+  if (!require(a, agree, "shapes differ")) return;
+
+  size_t dense = j.groups.rows ? tokens_without_choice(j.groups, j.group_size, j.position) : j.q.rows;
+  if (!require(a, !j.groups.rows || (j.window >= end && groups_are_whole(&j, dense)), "a selection is wrong")) return;
+  attend_tokens(cpu, j, 0, dense, false);
+  attend_tokens(cpu, j, dense, j.q.rows - dense, true);
 }

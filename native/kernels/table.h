@@ -30,6 +30,9 @@ typedef struct {
 } tensor;
 
 static inline float *row_of(tensor t, size_t row) { return t.data + row * t.stride; }
+static inline tensor rows_of(tensor t, size_t first, size_t count) {
+  return (tensor){row_of(t, first), count, t.cols, t.stride};
+}
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t ceiling(size_t a, size_t b) { return (a + b - 1) / b; }
 
@@ -121,11 +124,19 @@ static inline uint8_t *cache_row(const kv_cache *c, size_t head, size_t position
   return c->data + (head * c->capacity + position % c->capacity) * c->row_values * c->value_bytes;
 }
 
-// Query rows of one KV head. Each sees the keys from `first_key` up to, and not including, `end_key`.
+// Keys taken in groups of consecutive positions: `count` chosen groups, and then the positions from `tail` on.
+typedef struct {
+  const int32_t *groups;
+  size_t count, group_size, tail;
+} key_selection;
+
+// Query rows of one KV head. Each sees the keys from `first_key` up to, and not including, `end_key`. These are
+// positions, or places in the selection if it has groups.
 typedef struct {
   size_t count, head;
   const float *queries[MAX_QUERY_ROWS];
   size_t first_key[MAX_QUERY_ROWS], end_key[MAX_QUERY_ROWS];
+  key_selection selection;
 } query_rows;
 
 // A softmax-weighted sum that is not yet divided by `total`. The weights are relative to the score `peak`.
@@ -161,5 +172,8 @@ typedef struct {
   // Attends to the keys of one run. Writes a row of `sums` and an entry of `parts` per query; uses half of `scratch`.
   void (*attend_run)(const kv_cache *cache, const query_rows *rows, float scale, size_t run, tensor sums,
                      softmax_part *parts, void *scratch);
+  // Scores the keys of one run for tokens of `weights.cols` query rows each. Uses half of `scratch`.
+  void (*index_run)(const kv_cache *cache, const query_rows *rows, tensor weights, size_t run, float (*scores)[KEY_RUN],
+                    void *scratch);
   uint32_t (*scan)(const uint8_t *bytes, size_t count);
 } kernel_table;

@@ -62,6 +62,32 @@ export interface KvCache extends KvShape, Span {
 
 export const cacheRowValues = (shape: KvShape): number => Math.max(shape.keySize, shape.valueAt + shape.valueSize);
 
+/** Some of the keys before each token, taken in groups of `groupSize` consecutive positions. */
+export interface KeySelection {
+  /**
+   * Indices, [tokens, n]: the chosen groups, in rising order. A token with at most n whole groups behind it sees them
+   * all, and its row is unused. Every token also sees the group that it has left unfinished.
+   */
+  readonly groups: Tensor;
+  readonly groupSize: number;
+}
+
+/** A group's score is the sum over heads of weight x max(0, query · key). */
+export interface Indexing {
+  /** One head, with a row for each group. */
+  readonly cache: KvCache;
+  /** The position of the first query. */
+  readonly position: number;
+  /** [tokens, heads x keySize] */
+  readonly queries: Tensor;
+  /** [tokens, heads], or one row for all. */
+  readonly weights: Tensor;
+}
+
+/** The limits of `selectKeys`, in heads and in chosen groups. */
+export const MAX_INDEX_HEADS = 96;
+export const MAX_CHOSEN_GROUPS = 16384;
+
 export interface Attending {
   readonly cache: KvCache;
   /** The position of the first query. The keys up to the last query's are already stored. */
@@ -73,6 +99,8 @@ export interface Attending {
   readonly window?: number;
   /** [1, heads]: a score per head that joins the softmax and has no value. */
   readonly sinks?: Tensor;
+  /** Cannot be combined with a window. */
+  readonly selection?: KeySelection;
 }
 
 export interface DeltaRule {
@@ -119,6 +147,10 @@ export interface Kernels {
    * sines. Pair i is (2i, 2i + 1) when `adjacent`, and otherwise (i, i + pairs).
    */
   rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void;
+  /** Subtracts each row's mean. */
+  center(x: Tensor, out: Tensor): void;
+  /** For each of the `out.cols` runs of n columns, the root of |s| with the sign of s, where s = a · b / sqrt(n). */
+  agreement(a: Tensor, b: Tensor, out: Tensor): void;
   /** With z = x + bias: exp(rate x softplus(z)), or given a `floor` below zero, exp(floor x σ(-rate x z)). */
   decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor, floor?: number): void;
   /** Averages the runs of `out.cols` columns, by the softmax of probe · run / sqrt(mean(run²) + epsilon). */
@@ -132,5 +164,7 @@ export interface Kernels {
 
   /** Stores x, [tokens, heads x n], from column `at` of each head's rows. */
   storeKeys(x: Tensor, cache: KvCache, position: number, at: number): void;
+  /** Chooses the groups with the highest scores. Ties go to the earlier group. */
+  selectKeys(inputs: Indexing, out: KeySelection): void;
   attend(inputs: Attending, out: Tensor): void;
 }

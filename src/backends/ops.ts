@@ -70,6 +70,14 @@ export class Ops {
     return x;
   }
 
+  /** The mean of some tensors of one shape. */
+  mean([first, ...others]: readonly Tensor[], out: Tensor = this.tensor(first.rows, first.cols)): Tensor {
+    const share = 1 / (others.length + 1);
+    this.kernels.mix(first, share, first, 0, out);
+    for (const x of others) this.add(out, x, share);
+    return out;
+  }
+
   /** Multiplies x in place by a function of `gate`. */
   gate(kind: Gate, gate: Tensor, x: Tensor): Tensor {
     this.kernels.gate(kind, gate, x, x);

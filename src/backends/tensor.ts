@@ -25,6 +25,12 @@ export class Tensor implements Span {
     return new Tensor(this.region, this.offset + first * 4, this.rows, count, this.stride);
   }
 
+  /** Row `first`, and every `step`th after it. */
+  everyNthRow(first: number, step: number): Tensor {
+    const rest = this.sliceRows(first, this.rows - first);
+    return new Tensor(this.region, rest.offset, Math.ceil(rest.rows / step), this.cols, this.stride * step);
+  }
+
   /** Consecutive slices of these widths. */
   split(...widths: number[]): Tensor[] {
     let end = 0;

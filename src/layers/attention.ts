@@ -1,5 +1,6 @@
 import type { Tensor } from "../backends/tensor.js";
-import { type Layer, type Pass, rowsOf } from "./layer.js";
+import { type KeySelector, selectionOf } from "./key-selection.js";
+import { type Layer, type Pass, type Run, rowsOf } from "./layer.js";
 import { type Linear, project } from "./linear.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
@@ -19,6 +20,10 @@ export interface AttentionParts {
   readonly gated?: boolean;
   readonly rope: Rope;
   readonly cache: CacheSlot;
+  /** As in the `attend` kernel. With a window, the cache may be a ring of that many rows or more. */
+  readonly window?: number;
+  readonly sinks?: Tensor;
+  readonly selector?: KeySelector;
 }
 
 /** Causal attention, in which several heads may share a KV head. */
@@ -35,14 +40,29 @@ export class Attention implements Layer {
     rope.apply(pass, headSize, q, k);
 
     const attended = ops.tensor(x.rows, heads * headSize);
-    for (const run of pass.runs) {
+    const { window, sinks, selector } = this.parts;
+    const chosen = selector?.select(x, pass);
+    for (const run of window ? pass.runs.flatMap((whole: Run): Run[] => this.blocksOf(whole, window)) : pass.runs) {
       const { position } = run;
       const cache = run.state.cache(this.parts.cache);
       ops.kernels.storeKeys(rowsOf(k, run), cache, position, 0);
       ops.kernels.storeKeys(rowsOf(v, run), cache, position, cache.valueAt);
-      ops.kernels.attend({ cache, position, queries: rowsOf(q, run), scale }, rowsOf(attended, run));
+      const selection = selectionOf(chosen, run);
+      ops.kernels.attend(
+        { cache, position, queries: rowsOf(q, run), scale, window, sinks, selection },
+        rowsOf(attended, run),
+      );
     }
     if (gates) ops.gate("sigmoid", gates, attended.reshape(headSize));
     return project(ops, attended, output)[0];
+  }
+
+  /** Cuts a run so that storing a block never overwrites a key that its first token still sees. */
+  private blocksOf({ firstRow, rows, position, state }: Run, window: number): Run[] {
+    const step = state.cache(this.parts.cache).capacity - window + 1;
+    return Array.from({ length: Math.ceil(rows / step) }, (_: unknown, block: number): Run => {
+      const done = block * step;
+      return { firstRow: firstRow + done, rows: Math.min(step, rows - done), position: position + done, state };
+    });
   }
 }

@@ -17,7 +17,19 @@ export class Rope {
   private frequencies?: Float32Array;
   private last?: { readonly pass: Pass; readonly angles: Float32Array };
 
-  constructor(private readonly settings: RopeSettings) {}
+  constructor(
+    private readonly settings: RopeSettings,
+    private readonly delay = 0,
+  ) {}
+
+  get size(): number {
+    return this.settings.size;
+  }
+
+  /** The same, for rows that stand for a position this much earlier than their own. */
+  delayed(positions: number): Rope {
+    return new Rope(this.settings, positions);
+  }
 
   /** Turns the start of each head of each tensor, in place. */
   apply(pass: Pass, headSize: number, ...tensors: Tensor[]): void {
@@ -34,7 +46,7 @@ export class Rope {
       for (let t = 0; t < run.rows; t++) {
         for (let i = 0, at = (run.firstRow + t) * size; i < size / 2; i++, at++) {
           // Models were trained on angles that are rounded to float32, which shows at distant positions.
-          const angle = Math.fround((run.position + t) * this.frequencies[i]);
+          const angle = Math.fround((run.position + t - this.delay) * this.frequencies[i]);
           table[at] = Math.cos(angle) * gain;
           table[at + size / 2] = Math.sin(angle) * gain;
         }

@@ -16,12 +16,19 @@ export interface StateSize {
   readonly valueBytes: number;
 }
 
+export interface CacheLayout extends KvShape {
+  /** For a cache that has one row for each group of this many positions. */
+  readonly groupSize?: number;
+  /** For a cache that keeps only this many of the latest positions. It overwrites rows, so it is part of `fixed`. */
+  readonly ringRows?: number;
+}
+
 /** What a model remembers of a sequence: KV caches, which grow with it, and tensors, which do not. */
 export class StateLayout {
-  readonly caches: KvShape[] = [];
+  readonly caches: CacheLayout[] = [];
   readonly tensors: { readonly rows: number; readonly cols: number }[] = [];
 
-  addCache(shape: KvShape): CacheSlot {
+  addCache(shape: CacheLayout): CacheSlot {
     return { cache: this.caches.push(shape) - 1 };
   }
 
@@ -35,16 +42,18 @@ export class SequenceState {
   /** The part that cannot be rolled back by forgetting positions, and so is what a snapshot copies. */
   readonly fixed = new Region();
   private readonly regions = [this.fixed];
-  private readonly caches: KvCache[];
+  private readonly caches: (KvCache & CacheLayout)[];
   private readonly tensors: Tensor[];
 
   constructor(layout: StateLayout, { context, valueBytes }: StateSize) {
     this.tensors = layout.tensors.map(
       ({ rows, cols }): Tensor => Tensor.at(this.fixed.reserve(rows * cols * 4), rows, cols),
     );
-    this.caches = layout.caches.map((shape: KvShape): KvCache => {
-      const place = this.reserveGrowing(shape.heads * context * cacheRowValues(shape) * valueBytes);
-      return { ...shape, ...place, capacity: context, valueBytes };
+    this.caches = layout.caches.map((shape: CacheLayout): KvCache & CacheLayout => {
+      const capacity = shape.ringRows ?? Math.ceil(context / (shape.groupSize ?? 1));
+      const bytes = shape.heads * capacity * cacheRowValues(shape) * valueBytes;
+      const place = shape.ringRows ? this.fixed.reserve(bytes) : this.reserveGrowing(bytes);
+      return { ...shape, ...place, capacity, valueBytes };
     });
   }
 
@@ -70,12 +79,14 @@ export class SequenceState {
 
   /** All that is remembered of the first `positions` tokens. The order and sizes do not depend on the context. */
   buffers(positions: number): Uint8Array[] {
-    const heads = this.caches.flatMap((cache: KvCache): Uint8Array[] => {
+    const heads = this.caches.flatMap((cache: KvCache & CacheLayout): Uint8Array[] => {
+      if (cache.ringRows) return [];
+      const rows = Math.floor(positions / (cache.groupSize ?? 1));
       const rowBytes = cacheRowValues(cache) * cache.valueBytes;
       return Array.from(
         { length: cache.heads },
         (_: unknown, head: number): Uint8Array =>
-          bytesAt(advance(cache, head * cache.capacity * rowBytes), positions * rowBytes),
+          bytesAt(advance(cache, head * cache.capacity * rowBytes), rows * rowBytes),
       );
     });
     return [this.fixedBytes(), ...heads];

@@ -70,12 +70,12 @@ export class Builder {
     ).flat();
   }
 
-  norm(weights: Weights, name: Name, size: number = this.hidden, gain = 1): Norm {
+  norm(weights: Weights, name: Name, size: number = this.hidden, gain = 1, width: number = size): Norm {
     const { normOffset } = this;
     const weight = weights.vector(name, size, (values) =>
       values.map((value: number): number => (value + normOffset) * gain),
     );
-    return new Norm(weight, this.epsilon);
+    return new Norm(weight, this.epsilon, width);
   }
 
   addBank(

@@ -13,7 +13,8 @@ function hybrid(model: Builder, feedForward: (model: Builder, layer: Weights) =>
   model.normOffset = model.settings.isGguf ? 0 : 1;
   const fullAttention = attention(model, { norm: "each head", gated: true });
   return decoder(model, {
-    mixer: (layer, index) => (hasFullAttention(model, index) ? fullAttention(layer) : gatedDeltaNet(model, layer)),
+    mixer: (layer, index) =>
+      hasFullAttention(model, index) ? fullAttention(layer, index) : gatedDeltaNet(model, layer),
     feedForward: (layer) => feedForward(model, layer),
   });
 }

@@ -9,9 +9,11 @@ import { kimiK3, kimiLinear } from "./kimi-linear.js";
 import { llama } from "./llama.js";
 import { olmoe } from "./olmoe.js";
 import { qwen3, qwen3Moe } from "./qwen3.js";
+import { qwen4Exp } from "./qwen4-exp.js";
 import { qwen35, qwen35Moe } from "./qwen35.js";
 
 const ARCHITECTURES: readonly Architecture[] = [
+  qwen4Exp,
   qwen35Moe,
   qwen35,
   qwen3Moe,

@@ -64,6 +64,21 @@ export class Weights {
     return this.trunk.addMatrix(this.source(name, rows, cols));
   }
 
+  /** Matrices with one input, which a file holds either apart or stacked under the name `joint`. */
+  matrices(joint: Name, cols: number, ...parts: (readonly [name: Name, rows: number])[]): Matrix[] {
+    if (!this.has(joint)) return parts.map(([name, rows]): Matrix => this.matrix(name, rows, cols));
+    const source = this.source(
+      joint,
+      parts.reduce((sum: number, [, rows]): number => sum + rows, 0),
+      cols,
+    );
+    let end = 0;
+    return parts.map(([, rows]): Matrix => {
+      end += rows;
+      return this.trunk.addMatrix(source.sliceRows(end - rows, rows));
+    });
+  }
+
   /** A matrix, with its bias if the file has one. */
   linear(name: Name, rows: number, cols: number): Linear {
     const bias: Name = [`${name[0]}.bias`, `${name[1]}.bias`];
@@ -95,7 +110,8 @@ export class Weights {
     return this.checkpoint.tensors.get(`${full}.weight`) ?? this.checkpoint.tensors.get(full);
   }
 
-  private require(name: Name): TensorLocation {
+  /** A tensor of any shape and encoding, which the caller has to check. */
+  require(name: Name): TensorLocation {
     return (
       this.find(name) ??
       this.settings.refuse(`it has no tensor ${this.prefix}${this.settings.pick(name)}, which its settings call for`)

@@ -32,6 +32,20 @@ export function tableOf(source: StoredRows): Table {
   };
 }
 
+/** Tables of one width and encoding, whose rows are counted through. */
+export function joinTables(tables: readonly Table[]): Table {
+  const starts = [0];
+  for (const { rows } of tables) starts.push(starts[starts.length - 1] + rows);
+  return {
+    ...tables[0],
+    rows: starts[tables.length],
+    locate(row: number): ReturnType<Table["locate"]> {
+      const index = starts.findIndex((start: number): boolean => start > row) - 1;
+      return tables[index].locate(row - starts[index]);
+    },
+  };
+}
+
 const readAt = promisify(read);
 const ROWS_AT_ONCE = 256;
 

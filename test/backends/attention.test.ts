@@ -18,8 +18,22 @@ const SITUATIONS = {
   "a ring that has wrapped": (bench) => ({ window: bench.int(2, 290), ring: true }),
   sinks: (bench) => ({ sinks: true, window: bench.pick(undefined, 5) }),
   "a latent that is both key and value": (bench) => ({ latent: true, keySize: 72, valueSize: bench.pick(64, 50) }),
+  "a selection of single keys": (bench) => ({ chosen: bench.pick(5, 280), groupSize: 1 }),
+  "a selection of groups that fills a run": (bench) => ({ chosen: 64, groupSize: 4, tokens: bench.int(4, 9) }),
+  "a prompt that outgrows its selection": () => ({ position: 2, tokens: 30, chosen: 3, groupSize: 3 }),
   "scores far apart": () => ({ gain: 8 }),
 };
+
+/** For each token, `chosen` of the whole groups behind it, spread evenly from a random start. */
+function selecting(bench, position, tokens, { chosen, groupSize }) {
+  const groups = bench.blank(tokens, chosen);
+  for (let t = 0; t < tokens; t++) {
+    const [whole, shift] = [Math.floor((position + t + 1) / groupSize), bench.random()];
+    const row = Int32Array.from({ length: chosen }, (_, i) => ((i + shift) * whole) / chosen);
+    if (whole > chosen) bench.put(groups.offset + t * groups.stride * 4, row);
+  }
+  return { groups, groupSize };
+}
 
 /** Fills a cache, and gives what `attend` takes. Rows that were never stored stay poisoned. */
 function attending(bench, situation, valueBytes) {
@@ -45,6 +59,7 @@ function attending(bench, situation, valueBytes) {
   const queries = bench.input(tokens, heads * keySize);
   const scale = gain / Math.sqrt(keySize);
   const inputs = { cache, position, queries, scale, window, sinks: sinks && bench.input(1, heads, -2, 8) };
+  if (options.chosen) inputs.selection = selecting(bench, position, tokens, options);
   return { inputs, output: () => bench.output(tokens, heads * valueSize) };
 }
 
@@ -67,6 +82,7 @@ describe.each([
       bench.kernels.attend(inputs, together);
       for (let t = 0; t < alone.rows; t++) {
         const token = { ...inputs, position: inputs.position + t, queries: inputs.queries.sliceRows(t, 1) };
+        token.selection &&= { ...token.selection, groups: token.selection.groups.sliceRows(t, 1) };
         bench.kernels.attend(token, alone.sliceRows(t, 1));
       }
     };

@@ -30,6 +30,14 @@ function cache(changes) {
 const attend = (changes, out = x()) =>
   bench.kernels.attend({ cache: cache(), position: 0, queries: x(), scale: 1, ...changes }, out);
 
+function selectKeys(changes, groups = x(2, 3)) {
+  const inputs = { cache: cache({ heads: 1 }), position: 5, queries: x(), weights: x(2, 2), ...changes };
+  bench.kernels.selectKeys(inputs, { groups, groupSize: 1 });
+}
+
+const attendTo = (groups, changes) =>
+  attend({ position: 6, queries: x(1), selection: { groups, groupSize: 2 }, ...changes }, x(1));
+
 function deltaRule(changes) {
   const inputs = { q: x(), k: x(), v: x(), decay: x(2, 2), beta: x(2, 2), keyHeads: indices(0, 1), state: x(32, 16) };
   bench.kernels.deltaRule({ ...inputs, ...changes }, x());
@@ -81,7 +89,14 @@ const REFUSED = {
   "empty or overlap": { "a stride shorter than a row": () => copy(changed(x(), { stride: 31 })) },
   "whole blocks": { "a matrix that ends within a block": () => multiply({}, { cols: 20 }) },
   "not a cache": { "a cache with no rows": () => attend({ cache: cache({ capacity: 0 }) }) },
+  "selection is wrong": {
+    "a group that is not yet whole": () => attendTo(indices(0, 3)),
+    "a negative group": () => attendTo(indices(-1, 2)),
+    "a selection within a window": () => attendTo(indices(0, 2), { window: 4 }),
+  },
+  "too many heads or groups": { "too many groups to choose": () => selectKeys({}, x(2, 20000)) },
   "not all in the cache": {
+    "keys to score that the cache does not hold": () => selectKeys({ position: 7 }),
     "keys that the cache no longer holds": () => attend({ position: 7 }),
     "a window of nothing": () => attend({ window: 0 }),
   },
@@ -104,6 +119,7 @@ const REFUSED = {
     "keys wider than their rows": () => bench.kernels.storeKeys(x(), cache(), 0, 17),
     "more keys than the cache holds": () => bench.kernels.storeKeys(x(9, 32), cache(), 0, 0),
     "attention's narrow output": () => attend({}, x(2, 16)),
+    "too few weights for the indexer's heads": () => selectKeys({ weights: x(2, 1) }),
     "too few sinks": () => attend({ sinks: x(1, 1) }),
   },
 };

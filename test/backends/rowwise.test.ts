@@ -37,6 +37,14 @@ const CASES = {
     const x = bench.updated(bench.input(bench.size(40), headSize * bench.size(5)));
     bench.kernels.rotate(x, bench.input(x.rows, 2 * pairs, -1, 1), headSize, bench.pick(true, false));
   },
+  center(bench) {
+    const x = bench.input(bench.size(20), bench.int(2, 200), -1, 5);
+    bench.kernels.center(x, bench.outputLike(x));
+  },
+  agreement(bench) {
+    const [rows, width, runs] = [bench.size(20), bench.size(300), bench.size(4)];
+    bench.kernels.agreement(bench.input(rows, width * runs), bench.input(rows, width * runs), bench.output(rows, runs));
+  },
   decay(bench) {
     const x = bench.input(bench.int(8, 60), bench.size(200), -6, bench.pick(6, 120));
     bench.kernels.decay(x, bench.input(1, x.cols), bench.input(1, x.cols, -0.2, 0), bench.outputLike(x));

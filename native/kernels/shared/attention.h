@@ -29,6 +29,13 @@ INLINE void transpose_keys(const uint8_t *const *keys, size_t at, size_t count, 
   }
 }
 
+// Selected keys do not follow one another, so a tile of them is asked for at once and nothing is left to look ahead to.
+INLINE lookahead prefetch_scattered(const kv_cache *c, const uint8_t *const *keys) {
+  for (size_t key = 0; key < TILE_ROWS; key++)
+    for (size_t at = 0; at < c->row_values * c->value_bytes; at += LINE_BYTES) __builtin_prefetch(keys[key] + at, 0, 2);
+  return (lookahead){keys[0], keys[0], 0};
+}
+
 static void score_keys(const kv_cache *c, const query_rows *rows, size_t first, size_t end, attention_scratch *s) {
   size_t steps = ceiling(c->key_size, GROUP) * ceiling(rows->count, TILE_TOKENS);
   for (size_t key = first / TILE_ROWS * TILE_ROWS; key < end; key += TILE_ROWS) {
@@ -39,6 +46,7 @@ static void score_keys(const kv_cache *c, const query_rows *rows, size_t first, 
         transpose_keys(s->keys + key, at, c->key_size - at, c->value_bytes, s->tile);
     }
     lookahead ahead = look_ahead(s->keys[key + TILE_ROWS], TILE_ROWS * c->row_values * c->value_bytes, steps);
+    if (rows->selection.groups) ahead = prefetch_scattered(c, s->keys + key + TILE_ROWS);
     memset(s->sums, 0, rows->count * sizeof *s->sums);
     float_tiles(s->tile, c->key_size, rows->queries, 0, rows->count, s->sums, &ahead);
     for (size_t r = 0; r < rows->count; r++) memcpy(s->scores[r] + key, s->sums[r], sizeof *s->sums);
@@ -87,19 +95,49 @@ static void sum_values(const kv_cache *c, size_t first, size_t end, tensor sums,
 
 INLINE size_t within_run(size_t key, size_t start) { return smaller(key - smaller(key, start), KEY_RUN); }
 
-static void attend_run(const kv_cache *c, const query_rows *rows, float scale, size_t run, tensor sums,
-                       softmax_part *parts, void *scratch) {
-  attention_scratch *s = scratch;
-  size_t start = run * KEY_RUN, last_key = rows->end_key[rows->count - 1] - 1;
-  size_t first = within_run(rows->first_key[0], start), end = within_run(last_key + 1, start);
-  // Keys outside the rows' reach stand in as the nearest one inside it, so nothing stale is ever read.
+INLINE size_t selected_position(const key_selection *s, size_t key) {
+  size_t group = key / s->group_size;
+  return (group < s->count ? (size_t)s->groups[group] * s->group_size : s->tail) + key % s->group_size;
+}
+
+// Keys outside the rows' reach stand in as the nearest one inside it, so nothing stale is ever read.
+static void find_keys(const kv_cache *c, const query_rows *rows, size_t start, size_t first, size_t end,
+                      attention_scratch *s) {
   const uint8_t *row = cache_row(c, rows->head, start + first), *base = cache_row(c, rows->head, 0);
-  size_t row_bytes = c->row_values * c->value_bytes;
+  size_t row_bytes = c->row_values * c->value_bytes, last_key = rows->end_key[rows->count - 1] - 1;
   for (size_t key = 0; key < smaller(end + 2 * TILE_ROWS, KEY_RUN + TILE_ROWS); key++) {
+    if (rows->selection.groups)
+      row = base + selected_position(&rows->selection, smaller(start + key, last_key)) * row_bytes;
     s->keys[key] = row;
     if (key >= first && start + key < last_key) row += row_bytes;
     if (row == base + c->capacity * row_bytes) row = base;
   }
+}
+
+static void index_run(const kv_cache *c, const query_rows *rows, tensor weights, size_t run, float (*scores)[KEY_RUN],
+                      void *scratch) {
+  attention_scratch *s = scratch;
+  size_t end = within_run(rows->end_key[rows->count - 1], run * KEY_RUN), heads = weights.cols;
+  find_keys(c, rows, run * KEY_RUN, 0, end, s);
+  score_keys(c, rows, 0, end, s);
+  for (size_t t = 0; t < weights.rows; t++) {
+    for (size_t key = 0; key < end; key += LANES) {
+      vfloat sum = {0};
+      for (size_t head = 0; head < heads; head++) {
+        vfloat match = larger_of(splat(0), load(s->scores[t * heads + head] + key));
+        sum = multiply_add(match, splat(row_of(weights, t)[head]), sum);
+      }
+      store(scores[t] + key, sum);
+    }
+  }
+}
+
+static void attend_run(const kv_cache *c, const query_rows *rows, float scale, size_t run, tensor sums,
+                       softmax_part *parts, void *scratch) {
+  attention_scratch *s = scratch;
+  size_t start = run * KEY_RUN;
+  size_t first = within_run(rows->first_key[0], start), end = within_run(rows->end_key[rows->count - 1], start);
+  find_keys(c, rows, start, first, end, s);
   score_keys(c, rows, first, end, s);
   for (size_t r = 0; r < rows->count; r++) {
     size_t from = within_run(rows->first_key[r], start), to = within_run(rows->end_key[r], start);

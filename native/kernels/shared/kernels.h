@@ -39,5 +39,6 @@ static const encoding *const encodings[] = {&f32,         &f16,  &bf16, &q8_0, &
       .convolve = convolve,                                                                                            \
       .delta_rule = advance_strip,                                                                                     \
       .attend_run = attend_run,                                                                                        \
+      .index_run = index_run,                                                                                          \
       .scan = scan,                                                                                                    \
   }

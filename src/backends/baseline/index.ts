@@ -1,11 +1,11 @@
 import type { Backend } from "../backend.js";
 import type { Kernels } from "../kernels.js";
 import type { Allocation } from "../memory.js";
-import { attend, storeKeys } from "./attention.js";
+import { attend, selectKeys, storeKeys } from "./attention.js";
 import { NodeFileReader } from "./files.js";
 import { multiply, pack, packCells, quantize } from "./products.js";
 import { convolve, deltaRule } from "./recurrence.js";
-import { blend, decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
+import { agreement, blend, center, decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
 
 /** The readable definition of every kernel. It is about a hundred times slower than the native ones. */
 export const baselineKernels: Kernels = {
@@ -19,12 +19,15 @@ export const baselineKernels: Kernels = {
   mix,
   gate,
   rotate,
+  center,
+  agreement,
   decay,
   blend,
   sumRows,
   convolve,
   deltaRule,
   storeKeys,
+  selectKeys,
   attend,
 };
 

@@ -70,6 +70,23 @@ export function rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: bo
   }
 }
 
+export function center(x: Tensor, out: Tensor): void {
+  fill(out, (row) => {
+    const values = x.floats(row);
+    const mean = values.reduce((sum: number, value: number): number => sum + value, 0) / x.cols;
+    return (i) => values[i] - mean;
+  });
+}
+
+export function agreement(a: Tensor, b: Tensor, out: Tensor): void {
+  const width = a.cols / out.cols;
+  fill(out, (row) => (run) => {
+    const [first, second] = [a, b].map((x: Tensor): Float32Array => x.sliceColumns(run * width, width).floats(row));
+    const score = dot(first, second) / Math.sqrt(width);
+    return Math.sign(score) * Math.sqrt(Math.max(Math.abs(score), 1e-6));
+  });
+}
+
 export function decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor, floor = 0): void {
   const [biases, rates] = [bias.floats(0), rate.floats(0)];
   fill(out, (row) => {

@@ -42,6 +42,7 @@ export interface Addon {
   readonly convolve: Export;
   readonly delta_rule: Export;
   readonly store_keys: Export;
+  readonly select_keys: Export;
   readonly attend: Export;
 }
 

@@ -1,5 +1,15 @@
 import { baselineKernels } from "../baseline/index.js";
-import type { Attending, DeltaRule, Gate, Kernels, KvCache, Planes, Product } from "../kernels.js";
+import type {
+  Attending,
+  DeltaRule,
+  Gate,
+  Indexing,
+  Kernels,
+  KeySelection,
+  KvCache,
+  Planes,
+  Product,
+} from "../kernels.js";
 import { type Matrix, type ScaleGrid, takesPlanes } from "../matrix.js";
 import type { Span } from "../memory.js";
 import type { Tensor } from "../tensor.js";
@@ -110,9 +120,15 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
     storeKeys(x: Tensor, cache: KvCache, position: number, at: number): void {
       cacheJob(cache, position).number(at).tensor(x).run(addon.store_keys);
     },
-    attend({ cache, position, queries, scale, window = NO_WINDOW, sinks }: Attending, out: Tensor): void {
+    selectKeys({ cache, position, queries, weights }: Indexing, { groups, groupSize }: KeySelection): void {
+      cacheJob(cache, position).tensor(queries).tensor(weights).tensor(groups).number(groupSize).run(addon.select_keys);
+    },
+    attend({ cache, position, queries, scale, window = NO_WINDOW, sinks, selection }: Attending, out: Tensor): void {
       cacheJob(cache, position).number(window).number(scale).tensor(queries).tensor(sinks).tensor(out);
-      call.run(addon.attend);
+      call
+        .tensor(selection?.groups)
+        .number(selection?.groupSize ?? 1)
+        .run(addon.attend);
     },
   };
 }

@@ -1,5 +1,7 @@
 import { Attention } from "../../layers/attention.js";
+import type { KeySelector } from "../../layers/key-selection.js";
 import type { Norm } from "../../layers/norm.js";
+import type { Rope } from "../../layers/rope.js";
 import type { Builder } from "../builder.js";
 import type { Name } from "../settings.js";
 import type { Weights } from "../weights.js";
@@ -20,10 +22,21 @@ export interface AttentionOptions {
   readonly norm?: "each head" | "all heads";
   readonly gated?: boolean;
   readonly scale?: number;
+  readonly sinks?: boolean;
+  /** How many keys a layer's tokens see, where that is limited. */
+  readonly window?: (index: number) => number | undefined;
+  /** Given the attention's RoPE, returns a maker of each layer's selector. */
+  readonly selector?: (rope: Rope) => (layer: Weights) => KeySelector;
 }
 
+/** A window's ring has room for this many tokens at once, which is enough to keep the threads busy. */
+const RING_BLOCK_TOKENS = 64;
+
 /** Reads the settings once, and returns a maker of each layer's attention. */
-export function attention(model: Builder, options: AttentionOptions = {}): (layer: Weights) => Attention {
+export function attention(
+  model: Builder,
+  options: AttentionOptions = {},
+): (layer: Weights, index: number) => Attention {
   const { settings, hidden } = model;
   const heads = settings.size(HEADS);
   const kvHeads = settings.size(["num_key_value_heads", "attention.head_count_kv"], heads);
@@ -32,8 +45,11 @@ export function attention(model: Builder, options: AttentionOptions = {}): (laye
   checkHeadSize(model, headSize);
   const { gated, scale = headSize ** -0.5 } = options;
   const shared = { heads, headSize, gated, scale, rope: rope(model, headSize, options.rope) };
+  const selector = options.selector?.(shared.rope);
 
-  return (layer: Weights): Attention => {
+  return (layer: Weights, index: number): Attention => {
+    const window = options.window?.(index);
+    const ringRows = window && window + Math.min(window, RING_BLOCK_TOKENS) - 1;
     const weights = layer.within(["self_attn.", "attn_"]);
     const norm = (name: string, count: number): Norm | undefined =>
       options.norm && model.norm(weights, [name, name], options.norm === "each head" ? headSize : count * headSize);
@@ -45,7 +61,16 @@ export function attention(model: Builder, options: AttentionOptions = {}): (laye
       output: weights.linear(["o_proj", "output"], hidden, heads * headSize),
       queryNorm: norm("q_norm", heads),
       keyNorm: norm("k_norm", kvHeads),
-      cache: model.state.addCache({ heads: kvHeads, keySize: headSize, valueAt: headSize, valueSize: headSize }),
+      cache: model.state.addCache({
+        heads: kvHeads,
+        keySize: headSize,
+        valueAt: headSize,
+        valueSize: headSize,
+        ringRows,
+      }),
+      window,
+      sinks: options.sinks ? weights.vector(["sinks", "sinks"], heads) : undefined,
+      selector: selector?.(layer),
     });
   };
 }

@@ -9,13 +9,26 @@ import type { Name } from "../settings.js";
 import type { Weights } from "../weights.js";
 import { checkHeadSize } from "./attention.js";
 
-export function convolution(model: Builder, weights: Weights, name: Name, channels: number, taps: number): Convolution {
+export function convolution(
+  model: Builder,
+  weights: Weights,
+  name: Name,
+  channels: number,
+  taps: number,
+  dilation = 1,
+): Convolution {
   if (taps < 2) model.settings.refuse("its convolutions need at least two taps");
   const stored = weights.values(name, channels, taps);
-  const byTap = (values: Float32Array): Float32Array =>
-    values.map((_: number, i: number): number => values[(i % channels) * taps + Math.floor(i / channels)]);
-  const weight = model.trunk.addTensor(taps, channels, (): Float32Array => byTap(stored()));
-  return new Convolution(weight, model.state.addTensor(taps - 1, channels));
+  // A dilated filter is a longer one with zeros between its taps.
+  const length = (taps - 1) * dilation + 1;
+  const weight = model.trunk.addTensor(length, channels, (): Float32Array => {
+    const byTap = new Float32Array(length * channels);
+    stored().forEach((value: number, i: number): void => {
+      byTap[(i % taps) * dilation * channels + Math.floor(i / taps)] = value;
+    });
+    return byTap;
+  });
+  return new Convolution(weight, model.state.addTensor(length - 1, channels));
 }
 
 /** `keyHeads` gives the key head of each head. */
@@ -57,13 +70,25 @@ export function gatedDeltaNet(model: Builder, layer: Weights, gateKind: Gate = "
   const keyHeadOf = (head: number): number =>
     settings.isGguf ? head % keyHeads : Math.floor((head * keyHeads) / heads);
   const weights = layer.within(["linear_attn.", ""]);
+  const [queryKeyValue, gate] = weights.matrices(
+    ["", "attn_qkv_gate"],
+    hidden,
+    [["in_proj_qkv", "attn_qkv"], channels],
+    [["in_proj_z", "attn_gate"], valueWidth],
+  );
+  const [beta, alpha] = weights.matrices(
+    ["", "ssm_beta_alpha"],
+    hidden,
+    [["in_proj_b", "ssm_beta"], heads],
+    [["in_proj_a", "ssm_alpha"], heads],
+  );
   return new GatedDeltaNet({
     keyWidth,
     gateKind,
-    queryKeyValue: weights.matrix(["in_proj_qkv", "attn_qkv"], channels, hidden),
-    gate: weights.matrix(["in_proj_z", "attn_gate"], valueWidth, hidden),
-    alpha: weights.matrix(["in_proj_a", "ssm_alpha"], heads, hidden),
-    beta: weights.matrix(["in_proj_b", "ssm_beta"], heads, hidden),
+    queryKeyValue,
+    gate,
+    alpha,
+    beta,
     decayBias: weights.vector(["dt_bias", "ssm_dt.bias"], heads),
     decayRate: decayRate(weights, heads),
     convolution: convolution(
@@ -87,6 +112,8 @@ export function gatedDeltaNet(model: Builder, layer: Weights, gateKind: Gate = "
 /** Whether a layer of a hybrid model has full attention, and not the delta net. */
 export function hasFullAttention({ settings }: Builder, index: number): boolean {
   const types = settings.list(["layer_types", ""]);
-  if (types) return types[index] === "full_attention";
+  if (types) return types[index] === "full_attention" || types[index] === "indexed_attention";
+  const recurrent = settings.list(["", "attention.recurrent_layers"]);
+  if (recurrent) return !recurrent[index];
   return (index + 1) % settings.size(["full_attention_interval", "full_attention_interval"], 4) === 0;
 }

@@ -1,0 +1,66 @@
+import type { KeySelection } from "../backends/kernels.js";
+import type { Matrix } from "../backends/matrix.js";
+import type { Tensor } from "../backends/tensor.js";
+import { type KeySelector, selectionOf } from "./key-selection.js";
+import { type Pass, rowsOf } from "./layer.js";
+import type { Norm } from "./norm.js";
+import type { Rope } from "./rope.js";
+import type { CacheSlot, TensorSlot } from "./state.js";
+
+export interface BlockIndexerParts {
+  readonly groupSize: number;
+  readonly chosenGroups: number;
+  readonly query: Matrix;
+  readonly key: Matrix;
+  readonly queryNorm: Norm;
+  readonly keyNorm: Norm;
+  readonly queryRope: Rope;
+  /** Turns a group's key, which is made at its last position, as at its first. */
+  readonly keyRope: Rope;
+  readonly headWeights: Tensor /* [1, heads] */;
+  /** The latest `groupSize - 1` keys, where that is any. */
+  readonly recentKeys?: TensorSlot;
+  readonly cache: CacheSlot;
+}
+
+/** Chooses whole groups of keys, by how well a few small queries match the mean of each group's small keys. */
+export class BlockIndexer implements KeySelector {
+  constructor(private readonly parts: BlockIndexerParts) {}
+
+  select(x: Tensor, pass: Pass): KeySelection {
+    const p = this.parts;
+    const { groupSize } = p;
+    const { ops } = pass;
+    const [queries, keys] = ops.project(x, p.query, p.key);
+    if (p.recentKeys) this.average(keys, p.recentKeys, pass);
+    p.queryRope.apply(pass, keys.cols, p.queryNorm.apply(queries, ops, queries));
+    p.keyRope.apply(pass, keys.cols, p.keyNorm.apply(keys, ops, keys));
+
+    const selection = { groups: ops.tensor(x.rows, p.chosenGroups), groupSize };
+    for (const run of pass.runs) {
+      const { position } = run;
+      const cache = run.state.cache(p.cache);
+      const firstEnd = groupSize - 1 - (position % groupSize);
+      if (firstEnd < run.rows) {
+        const finished = rowsOf(keys, run).everyNthRow(firstEnd, groupSize);
+        ops.kernels.storeKeys(finished, cache, Math.floor(position / groupSize), 0);
+      }
+      const inputs = { cache, position, queries: rowsOf(queries, run), weights: p.headWeights };
+      ops.kernels.selectKeys(inputs, selectionOf(selection, run));
+    }
+    return selection;
+  }
+
+  /** Replaces each key with the mean of the `groupSize` keys that end with it. */
+  private average(keys: Tensor, recentKeys: TensorSlot, { ops, runs }: Pass): void {
+    for (const run of runs) {
+      const recent = run.state.tensor(recentKeys);
+      const joined = ops.tensor(recent.rows + run.rows, keys.cols);
+      ops.copy(recent, joined.sliceRows(0, recent.rows));
+      ops.copy(rowsOf(keys, run), joined.sliceRows(recent.rows, run.rows));
+      const shifted = Array.from({ length: recent.rows + 1 }, (_: unknown, i: number) => joined.sliceRows(i, run.rows));
+      ops.mean(shifted, rowsOf(keys, run));
+      ops.copy(joined.sliceRows(run.rows, recent.rows), recent);
+    }
+  }
+}

@@ -1,0 +1,11 @@
+import type { KeySelection } from "../backends/kernels.js";
+import type { Tensor } from "../backends/tensor.js";
+import { type Pass, type Run, rowsOf } from "./layer.js";
+
+/** Decides which earlier keys each token attends to. */
+export interface KeySelector {
+  select(x: Tensor /* [tokens, hidden] */, pass: Pass): KeySelection;
+}
+
+export const selectionOf = <T extends KeySelection | undefined>(selection: T, run: Run): T =>
+  selection && { ...selection, groups: rowsOf(selection.groups, run) };

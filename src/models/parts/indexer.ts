@@ -1,0 +1,71 @@
+import { MAX_CHOSEN_GROUPS, MAX_INDEX_HEADS } from "../../backends/kernels.js";
+import { BlockIndexer } from "../../layers/block-indexer.js";
+import type { Rope } from "../../layers/rope.js";
+import type { CacheSlot } from "../../layers/state.js";
+import type { Builder } from "../builder.js";
+import type { Weights } from "../weights.js";
+import { checkHeadSize } from "./attention.js";
+
+interface IndexerSizes {
+  readonly heads: number;
+  readonly headSize: number;
+  readonly chosenGroups: number;
+  readonly groupSize: number;
+}
+
+/** Reads and checks the sizes, whose keys in `config.json` differ between architectures. */
+function indexerSizes(model: Builder, rope: Rope, prefix: string, budgetKey: string, groupSize: number): IndexerSizes {
+  const { settings } = model;
+  const heads = settings.size([`${prefix}_n_heads`, "attention.indexer.head_count"]);
+  const headSize = settings.size([`${prefix}_head_dim`, "attention.indexer.key_length"]);
+  const budget = settings.size([budgetKey, "attention.indexer.top_k"]);
+  checkHeadSize(model, headSize);
+  if (rope.size > headSize) settings.refuse(`RoPE cannot turn ${rope.size} columns of an indexer head of ${headSize}`);
+  if (heads > MAX_INDEX_HEADS)
+    settings.refuse(`its indexer has ${heads} heads, and up to ${MAX_INDEX_HEADS} are supported`);
+  if (budget % groupSize !== 0) settings.refuse(`its indexer cannot choose ${budget} keys in groups of ${groupSize}`);
+  if (budget / groupSize > MAX_CHOSEN_GROUPS)
+    settings.refuse(`its indexer chooses ${budget} keys, and up to ${MAX_CHOSEN_GROUPS * groupSize} are supported`);
+  return { heads, headSize, chosenGroups: budget / groupSize, groupSize };
+}
+
+const indexCache = ({ state }: Builder, { headSize, groupSize }: IndexerSizes): CacheSlot =>
+  state.addCache({ heads: 1, keySize: headSize, valueAt: 0, valueSize: headSize, groupSize });
+
+/** The keys in a group, or 0 for dense attention. A GGUF lists it for each layer. */
+export function indexGroupSize({ settings }: Builder): number {
+  if (!settings.isGguf) return settings.count(["indexer_compress_ratio", ""]);
+  const [size = 0, ...others] = new Set(settings.list(["", "attention.compress_ratios"])?.filter(Boolean));
+  if (!Number.isInteger(size) || Number(size) < 0 || others.length > 0)
+    settings.refuse("its setting attention.compress_ratios must give one group size for all sparse layers");
+  return Number(size);
+}
+
+export function blockIndexer(model: Builder, rope: Rope): (layer: Weights) => BlockIndexer {
+  const sizes = indexerSizes(model, rope, "indexer", "indexer_budget", indexGroupSize(model));
+  const { heads, headSize, groupSize } = sizes;
+  const shared = {
+    ...sizes,
+    queryRope: rope,
+    keyRope: rope.delayed(groupSize - 1),
+    headWeights: model.body.constant(new Float32Array(heads).fill(1)),
+  };
+  return (layer: Weights): BlockIndexer => {
+    const weights = layer.within(["self_attn.indexer.", "indexer."]);
+    const [query, key] = weights.matrices(
+      ["index_qk_proj", ""],
+      model.hidden,
+      [["q_proj", "q_proj"], heads * headSize],
+      [["k_proj", "k_proj"], headSize],
+    );
+    return new BlockIndexer({
+      ...shared,
+      query,
+      key,
+      queryNorm: model.norm(weights, ["q_layernorm", "q_norm"], headSize),
+      keyNorm: model.norm(weights, ["k_layernorm", "k_norm"], headSize),
+      recentKeys: groupSize > 1 ? model.state.addTensor(groupSize - 1, headSize) : undefined,
+      cache: indexCache(model, sizes),
+    });
+  };
+}

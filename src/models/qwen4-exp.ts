@@ -1,0 +1,75 @@
+import type { Gate } from "../backends/kernels.js";
+import type { Matrix } from "../backends/matrix.js";
+import { HyperConnection, StreamMixer, widen } from "../layers/hyper-connection.js";
+import type { Layer } from "../layers/layer.js";
+import { Network, type Step } from "../layers/network.js";
+import type { Architecture, Builder } from "./builder.js";
+import { attention } from "./parts/attention.js";
+import { vocabularyParts } from "./parts/decoder.js";
+import { gatedDeltaNet, hasFullAttention } from "./parts/delta-net.js";
+import { expertsWithGatedShared } from "./parts/feed-forward.js";
+import { blockIndexer, indexGroupSize } from "./parts/indexer.js";
+import { hasNgrams, ngramEmbedding } from "./parts/ngram.js";
+import type { Name } from "./settings.js";
+import type { Weights } from "./weights.js";
+
+const DOWN: Name = ["input_mix_weight_down", "down"];
+
+const streamCount = ({ settings }: Builder): number => settings.size(["hc_count", "hyper_connection.count"], 4);
+const mixerRank = ({ settings }: Builder): number => settings.size(["hc_lowrank", "hyper_connection.low_rank"], 320);
+
+function streamMixer(model: Builder, weights: Weights, down: Matrix): StreamMixer {
+  return new StreamMixer({
+    streams: streamCount(model),
+    norm: model.norm(weights, ["hc_norm", "norm"], down.cols, 1, model.hidden),
+    down,
+    up: weights.matrix(["input_mix_weight_up", "up"], down.cols, down.rows),
+  });
+}
+
+function hyperConnection(model: Builder, weights: Weights, layer: Layer): HyperConnection {
+  const streams = streamCount(model);
+  const [down, inject] = weights.matrices(
+    ["", "down_inject"],
+    streams * model.hidden,
+    [DOWN, mixerRank(model)],
+    [["block_inject_weight", "inject"], streams],
+  );
+  return new HyperConnection(streamMixer(model, weights, down), inject, layer);
+}
+
+/** A GGUF has no key for it, and llama.cpp always takes the sigmoid. */
+const deltaNetGate = ({ settings }: Builder): Gate =>
+  settings.choice(["output_gate_type", ""], ["sigmoid", "silu"], settings.isGguf ? "sigmoid" : "silu");
+
+/** Qwen3.8-Flash-Next: Qwen3.6's layers on several residual streams, with sparse attention and n-gram embeddings. */
+function build(model: Builder): Network {
+  // Safetensors store each norm's distance from 1, which GGUF has already added.
+  model.normOffset = model.settings.isGguf ? 0 : 1;
+  const streams = streamCount(model);
+  const sparseAttention = attention(model, {
+    norm: "each head",
+    gated: true,
+    selector: indexGroupSize(model) > 0 ? (rope) => blockIndexer(model, rope) : undefined,
+  });
+  const steps = model.eachLayer((layer: Weights, index: number): Step[] => {
+    const mixer = hasFullAttention(model, index)
+      ? sparseAttention(layer, index)
+      : gatedDeltaNet(model, layer, deltaNetGate(model));
+    return [
+      ...(hasNgrams(model, index) ? [ngramEmbedding(model, layer, streams)] : []),
+      hyperConnection(model, layer.within(["attn_hyper_connection.", "hc_attn_"]), mixer),
+      hyperConnection(model, layer.within(["mlp_hyper_connection.", "hc_ffn_"]), expertsWithGatedShared(model, layer)),
+    ];
+  });
+  const last = model.body.within(["hyper_connection_mixer.", "output_hc_"]);
+  const lastMixer = streamMixer(model, last, last.matrix(DOWN, mixerRank(model), streams * model.hidden));
+  return new Network({
+    ...vocabularyParts(model),
+    enter: (embedded, ops) => widen(embedded, streams, ops),
+    steps,
+    leave: (wide, ops) => lastMixer.mix(wide, ops)[0],
+  });
+}
+
+export const qwen4Exp: Architecture = { name: ["qwen4_exp", "qwen4exp"], build };
