@@ -18,10 +18,20 @@ INLINE void store_rows(const product *p, size_t token, size_t row, vfloat sums) 
   if (row < p->weights.rows) store_some(row_of(p->out, token) + row, sums, p->weights.rows - row);
 }
 
-// Adds the integer dot product of span `s` to a row's float sum. This is the only rounding in an integer product.
-INLINE vfloat add_span(vfloat sum, vint dot, const weight_group *w, const activation_group *x, int span, int s) {
-  sum = multiply_add(to_float(dot), w->scale[s] * x->scale, sum);
-  return multiply_add(w->offset[s], splat(span == GROUP ? x->sum : x->half_sums[s]), sum);
+// What turns a span's integer dot product into a float, from the side of the weights or of the activations.
+typedef struct {
+  vfloat scale, offset;
+} span_factors;
+
+INLINE span_factors weight_factors(const weight_group *w, int s) { return (span_factors){w->scale[s], w->offset[s]}; }
+
+INLINE span_factors activation_factors(const activation_group *x, int span, int s) {
+  return (span_factors){splat(x->scale), splat(span == GROUP ? x->sum : x->half_sums[s])};
+}
+
+// This is the only rounding in an integer product.
+INLINE vfloat add_span(vfloat sum, vint dot, span_factors w, span_factors x) {
+  return multiply_add(to_float(dot), w.scale * x.scale, multiply_add(w.offset, x.offset, sum));
 }
 
 #ifndef dot_step_once
@@ -39,7 +49,8 @@ INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_grou
           dot_step_once(part, w->codes[k / 4], x->planes[plane] + k, e->codes);
       dots[plane] = dot_end((vint){0}, part, e->codes);
     }
-    sum = add_span(sum, planes == 2 ? shift_plane(dots[0]) + dots[1] : dots[0], w, x, e->span, s);
+    sum = add_span(sum, planes == 2 ? shift_plane(dots[0]) + dots[1] : dots[0], weight_factors(w, s),
+                   activation_factors(x, e->span, s));
   }
   return sum;
 }

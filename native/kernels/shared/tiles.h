@@ -32,8 +32,9 @@ INLINE void prefetch_step(lookahead *ahead) {
 #define WITH_CONSTANT_TOKENS(count, call)                                                                              \
   switch (count) {                                                                                                     \
     TOKEN_CASE(call, 1)                                                                                                \
-    TOKEN_CASE(call, 2) TOKEN_CASE(call, 3) TOKEN_CASE(call, 4) TOKEN_CASE(call, 5) TOKEN_CASE(call, 6)                \
-        TOKEN_CASE(call, 7) TOKEN_CASE(call, 8)                                                                        \
+    TOKEN_CASE(call, 2)                                                                                                \
+    TOKEN_CASE(call, 3) TOKEN_CASE(call, 4) TOKEN_CASE(call, 5) TOKEN_CASE(call, 6) TOKEN_CASE(call, 7)                \
+        TOKEN_CASE(call, 8)                                                                                            \
   }
 
 // Cuts what is left into equal tiles, since a tile of one or two tokens runs far below full speed.
@@ -90,8 +91,13 @@ INLINE void integer_span(int tokens, int planes, int span, code_range codes, int
     UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int v = 0; v < TILE_VECTORS; v++) dots[t][v] =
         dot_end(dots[t][v], parts[t][v], codes);
   }
-  UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[t][v] =
-      add_span(sums[t][v], dots[t][v], w + v, group_at(x[t], planes, group), span, s);
+  span_factors weights[TILE_VECTORS];
+  UNROLL for (int v = 0; v < TILE_VECTORS; v++) weights[v] = weight_factors(w + v, s);
+  UNROLL for (int t = 0; t < tokens; t++) {
+    span_factors activations = activation_factors(group_at(x[t], planes, group), span, s);
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[t][v] =
+        add_span(sums[t][v], dots[t][v], weights[v], activations);
+  }
 }
 
 INLINE void integer_tile(int tokens, int planes, int span, code_range codes, const tile_group *tile, size_t depth,
@@ -102,7 +108,7 @@ INLINE void integer_tile(int tokens, int planes, int span, code_range codes, con
     prefetch_step(ahead);
     UNROLL for (int s = 0; s < GROUP / span; s++) {
       // The float sums stay in memory, which leaves the registers to the integer ones.
-      __asm__("" ::: "memory");
+      __asm__ volatile("" : "+r"(sums)::"memory");
       integer_span(tokens, planes, span, codes, s, tile[g], rows, g, sums);
     }
   }
@@ -128,9 +134,9 @@ INLINE void each_integer_tile(int planes, int span, code_range codes, const tile
   }
 #define TILES_OF_RANGE(codes)                                                                                          \
   INTEGER_TILES(1, 16, codes)                                                                                          \
-  INTEGER_TILES(1, 32, codes) INTEGER_TILES(2, 16, codes)                                                              \
-      INTEGER_TILES(2, 32, codes) static integer_tiles *const tiles_##codes[2][2] = {                                  \
-          {tiles_1_16_##codes, tiles_1_32_##codes}, {tiles_2_16_##codes, tiles_2_32_##codes}};
+  INTEGER_TILES(1, 32, codes)                                                                                          \
+  INTEGER_TILES(2, 16, codes) INTEGER_TILES(2, 32, codes) static integer_tiles *const tiles_##codes[2][2] = {          \
+      {tiles_1_16_##codes, tiles_1_32_##codes}, {tiles_2_16_##codes, tiles_2_32_##codes}};
 
 TILES_OF_RANGE(CODES_4_BIT)
 TILES_OF_RANGE(CODES_7_BIT)
