@@ -55,6 +55,29 @@ void pack_job(const processor *cpu, arguments *a) {
   if (!a->error) pool_run(cpu->pool, pack_panels, &p, ceiling(p.to.rows, PANEL_ROWS), 2 * p.to.panel_bytes);
 }
 
+typedef struct {
+  const kernel_table *kernels;
+  matrix from;
+  encoder how;
+  uint8_t *out;
+} encoding_work;
+
+static void encode_panels(const void *job, size_t begin, size_t end, void *scratch) {
+  const encoding_work *w = job;
+  for (size_t panel = begin; panel < end; panel++) w->kernels->encode(&w->from, &w->how, w->out, panel, scratch);
+}
+
+void encode_job(const processor *cpu, arguments *a) {
+  encoding_work w = {.kernels = cpu->kernels, .from = next_matrix(cpu, a)};
+  w.how.bits = (int)next_whole(a, 8);
+  w.how.trials = (size_t)next_whole(a, sizeof w.how.peak_codes / sizeof(float));
+  for (size_t i = 0; i < w.how.trials; i++) w.how.peak_codes[i] = (float)next_number(a);
+  require(a, w.how.bits == 4 || w.how.bits == 8, "no such encoder");
+  require(a, w.from.encoding->codes == FLOAT_VALUES && w.from.cols % GROUP == 0, "a matrix cannot be encoded");
+  w.out = next_memory(a, (uint64_t)w.from.rows * (w.from.cols / GROUP) * encoded_block_bytes(&w.how), 1);
+  if (!a->error) pool_run(cpu->pool, encode_panels, &w, ceiling(w.from.rows, PANEL_ROWS), 8 * w.from.panel_bytes);
+}
+
 static size_t quantized_words(size_t cols, int planes) {
   return ceiling(cols, PADDED_COLUMNS) * (PADDED_COLUMNS / GROUP) * activation_group_bytes(planes) / 4;
 }

@@ -96,6 +96,15 @@ static inline size_t scales_before(const scale_grid *g, size_t row) {
   return scale_row_of(g, g->first_row + row * g->row_step) - scale_row_of(g, g->first_row);
 }
 
+// `Encoder` in src/quant/encoders.ts describes it.
+typedef struct {
+  int bits;
+  size_t trials;
+  float peak_codes[16];
+} encoder;
+
+static inline size_t encoded_block_bytes(const encoder *how) { return 2 + GROUP * (size_t)how->bits / 8; }
+
 struct product {
   matrix weights;
   // Floats when `planes` is 0, otherwise activation groups.
@@ -155,6 +164,7 @@ typedef struct {
   size_t encoding_count;
 
   void (*pack)(const matrix *m, const uint8_t *source, size_t row_stride, const scale_grid *scales, size_t panel);
+  void (*encode)(const matrix *m, const encoder *how, uint8_t *out, size_t panel, void *scratch);
   void (*quantize)(const float *x, size_t cols, int planes, void *groups);
   void (*multiply_tiles)(const product *p, size_t first_token, size_t tokens, size_t first_panel, size_t end_panel,
                          void *scratch);

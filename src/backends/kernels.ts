@@ -1,3 +1,4 @@
+import type { Encoder } from "../quant/encoders.js";
 import type { Matrix, ScaleGrid } from "./matrix.js";
 import { roundUp, type Span } from "./memory.js";
 import type { Tensor } from "./tensor.js";
@@ -133,6 +134,8 @@ export interface Kernels {
   pack(source: Span, rowStride: number, out: Matrix, scales?: ScaleGrid): void;
   /** Takes the cells and the row scales of a vector-quantised matrix, as a record stores them. */
   packCells(cells: Span, scales: Span, out: Matrix): void;
+  /** Quantises a packed matrix of floats, and writes its rows as a file would store them. */
+  encode(matrix: Matrix, encoder: Encoder, out: Span): void;
   quantize(x: Tensor, planes: Planes, out: Tensor): void;
   multiply(products: readonly Product[]): void;
 

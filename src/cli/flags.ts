@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { BACKENDS, PRECISIONS } from "../engine/runtime-types.js";
+import { BACKENDS, PRECISIONS, TRUNKS } from "../engine/runtime-types.js";
 
 export interface OutputFlags {
   json?: boolean;
@@ -11,6 +11,7 @@ export interface ModelFlags extends OutputFlags {
   expertCache?: string;
   backend?: string;
   precision?: string;
+  trunk?: string;
   gpu?: string;
   context?: number | string;
   threads?: number | string;
@@ -46,6 +47,7 @@ export function addModelFlags(command: Command): Command {
     .option("--expert-cache <size>", "the part of it that keeps experts: auto, 0 or a size")
     .option("--backend <name>", BACKENDS.join(", "))
     .option("--precision <name>", `${PRECISIONS.join(", ")} (default: high)`)
+    .option("--trunk <form>", `quantise a float trunk as it loads: ${TRUNKS.join(", ")} (auto: only to fit)`)
     .option("--gpu <name>", "auto, off")
     .option("--context <tokens>", "the most tokens in a conversation", numeric)
     .option("--threads <count>", "compute threads", numeric)

@@ -6,8 +6,8 @@ import { clearProgress, showNotice, showProgress } from "./progress.js";
 
 /** Checks the model flags among a command's flags, and sends progress and notices to the terminal. */
 export function loadOptions(flags: ModelFlags): CheckedLoadOptions {
-  const { ram, expertCache, backend, precision, gpu, context, threads, chunk, heat, directIo } = flags;
-  const options = { ram, expertCache, backend, precision, gpu, context, threads, chunk, heat, directIo };
+  const { ram, expertCache, backend, precision, trunk, gpu, context, threads, chunk, heat, directIo } = flags;
+  const options = { ram, expertCache, backend, precision, trunk, gpu, context, threads, chunk, heat, directIo };
   return { ...checkLoadOptions(options, flagName), onProgress: showProgress, onNotice: showNotice };
 }
 

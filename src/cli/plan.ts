@@ -46,10 +46,13 @@ export async function plan(model: string, flags: ModelFlags): Promise<void> {
     plan: memory,
     backend,
     threads,
+    trunk,
+    trunkNotice,
   } = await planRuntime(checkpoint, { ...options.runtime, reservedBytes });
+  if (trunkNotice) options.onNotice?.(trunkNotice);
   const estimate = await estimateSpeed(checkpoint, memory, threads);
 
-  if (flags.json) return printJson({ ...memory, architecture: facts.architecture, backend, threads, estimate });
+  if (flags.json) return printJson({ ...memory, architecture: facts.architecture, backend, threads, trunk, estimate });
   const hasExperts = memory.expertBytes > 0;
   const cachedShare = `${formatPercent(memory.residentShare)} of ${formatBytes(memory.expertBytes)}`;
   const speed = estimate.decodeTokensPerSecond;
@@ -59,7 +62,7 @@ export async function plan(model: string, flags: ModelFlags): Promise<void> {
     ["Context", `${memory.context} tokens, in chunks of ${memory.chunk}`],
     ["Memory", `${formatBytes(memory.totalBytes)}, of a budget of ${formatBytes(memory.budgetBytes)}`],
     ["  Node and tokenizer", formatBytes(memory.runtimeBytes)],
-    ["  trunk", formatBytes(memory.trunkBytes)],
+    ["  trunk", formatBytes(memory.trunkBytes) + (trunk === "keep" ? "" : `, quantised to ${trunk}`)],
     ["  state", formatBytes(memory.stateBytes)],
     ["  scratch", formatBytes(memory.scratchBytes)],
     ["  experts in transit", hasExperts && formatBytes(memory.transitBytes)],

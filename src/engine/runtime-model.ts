@@ -64,6 +64,7 @@ export class LoadedModel implements Runtime {
     ];
     this.notice = (message: string): void => observer.notice?.(message);
     if (choice.notice) this.notice(choice.notice);
+    if (blueprint.trunkNotice) this.notice(blueprint.trunkNotice);
     const identity = {
       fingerprint: checkpoint.fingerprint,
       layers: banks.length,
@@ -76,6 +77,10 @@ export class LoadedModel implements Runtime {
     this.disk = new Disk(this.cpu.openReader(), bypassCache, this.notice);
     this.tiers = new Tiers(banks, cache, this.cpu, this.disk, this.heat.heat);
     this.arena = new Region(blueprint.arenaBytes);
+  }
+
+  get trunk(): Runtime["trunk"] {
+    return this.blueprint.model.parts.trunk.form;
   }
 
   get directIo(): boolean {

@@ -5,8 +5,10 @@ import { type BuiltModel, buildModel } from "../models/registry.js";
 import { cpuCores } from "../platform/cores.js";
 import { memoryLimits } from "../platform/memory.js";
 import { type CachePlan, type MemoryPlan, planMemory } from "../policy/plan.js";
+import type { TrunkForm } from "../quant/encoders.js";
 import type { ModelFacts, Runtime, RuntimeOptions } from "./runtime-types.js";
 import { type Arithmetic, measureNeeds } from "./sizing.js";
+import { firstTrunkThatFits } from "./trunk-choice.js";
 
 const ARITHMETIC: Record<Runtime["precision"], Arithmetic> = {
   exact: { planes: 0, valueBytes: 4 },
@@ -26,6 +28,8 @@ export interface Blueprint {
   readonly memory: MemoryPlan;
   readonly cache: CachePlan;
   readonly arenaBytes: number;
+  /** Set when the trunk is quantised without the user having asked. */
+  readonly trunkNotice?: string;
 }
 
 export function factsOf(checkpoint: Checkpoint, { architecture, parts }: BuiltModel): ModelFacts {
@@ -56,8 +60,13 @@ export function factsOf(checkpoint: Checkpoint, { architecture, parts }: BuiltMo
   };
 }
 
-export async function drawBlueprint(checkpoint: Checkpoint, options: RuntimeOptions): Promise<Blueprint> {
-  const model = buildModel(checkpoint);
+export function drawBlueprint(checkpoint: Checkpoint, options: RuntimeOptions): Promise<Blueprint> {
+  const { trunk = "auto" } = options;
+  const plan = (form: TrunkForm): Promise<Blueprint> => planModel(checkpoint, buildModel(checkpoint, form), options);
+  return trunk === "auto" ? firstTrunkThatFits(plan) : plan(trunk);
+}
+
+async function planModel(checkpoint: Checkpoint, model: BuiltModel, options: RuntimeOptions): Promise<Blueprint> {
   const choice = chooseBackend(options.backend);
   const cores = cpuCores();
   const threads = Math.min(options.threads ?? cores.threads, choice.maxThreads);

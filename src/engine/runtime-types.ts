@@ -1,7 +1,9 @@
 import type { MemoryPlan } from "../policy/plan.js";
+import type { TrunkForm } from "../quant/encoders.js";
 
 export const BACKENDS = ["auto", "baseline", "portable", "avx2", "avx512", "neon"] as const;
 export const PRECISIONS = ["exact", "high", "fast"] as const;
+export const TRUNKS = ["auto", "keep", "q8", "q4"] as const;
 
 /** Checked options, with sizes in bytes. What is absent is chosen automatically. */
 export interface RuntimeOptions {
@@ -9,6 +11,7 @@ export interface RuntimeOptions {
   expertCacheBytes?: number;
   backend?: (typeof BACKENDS)[number];
   precision?: (typeof PRECISIONS)[number];
+  trunk?: (typeof TRUNKS)[number];
   context?: number;
   threads?: number;
   chunk?: number;
@@ -96,6 +99,7 @@ export interface Runtime {
   readonly backend: string;
   readonly threads: number;
   readonly precision: (typeof PRECISIONS)[number];
+  readonly trunk: TrunkForm;
   readonly directIo: boolean;
   createSequence(): Sequence;
   /**

@@ -1,6 +1,5 @@
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { buildModel } from "../models/registry.js";
-import type { MemoryPlan } from "../policy/plan.js";
 import { LoadedModel } from "./runtime-model.js";
 import { drawBlueprint, factsOf } from "./runtime-plan.js";
 import type { LoadObserver, ModelFacts, Runtime, RuntimeOptions } from "./runtime-types.js";
@@ -11,9 +10,9 @@ export const describeModel = (checkpoint: Checkpoint): ModelFacts => factsOf(che
 export async function planRuntime(
   checkpoint: Checkpoint,
   options: RuntimeOptions,
-): Promise<{ facts: ModelFacts; plan: MemoryPlan; backend: string; threads: number }> {
-  const { facts, memory, choice, threads } = await drawBlueprint(checkpoint, options);
-  return { facts, plan: memory, backend: choice.name, threads };
+): Promise<Pick<Runtime, "facts" | "plan" | "backend" | "threads" | "trunk"> & { trunkNotice?: string }> {
+  const { model, facts, memory, choice, threads, trunkNotice } = await drawBlueprint(checkpoint, options);
+  return { facts, plan: memory, backend: choice.name, threads, trunk: model.parts.trunk.form, trunkNotice };
 }
 
 export async function loadRuntime(

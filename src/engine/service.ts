@@ -29,7 +29,7 @@ export interface LoadRequest {
 }
 
 /** What a model was loaded as. */
-export type Loaded = Pick<Runtime, "facts" | "plan" | "backend" | "threads" | "precision" | "directIo">;
+export type Loaded = Pick<Runtime, "facts" | "plan" | "backend" | "threads" | "precision" | "trunk" | "directIo">;
 
 /** The worker's methods. They are called one at a time, `load` first. */
 export class EngineService {
@@ -57,8 +57,8 @@ export class EngineService {
     const runtime = await loadRuntime(checkpoint, { ...options, context }, { progress, notice: this.#notice });
     const { name, fingerprint } = checkpoint;
     this.#residence = { model: { name, fingerprint }, runtime, cache: new PrefixCache(runtime) };
-    const { facts, plan, backend, threads, precision, directIo } = runtime;
-    return { facts, plan, backend, threads, precision, directIo };
+    const { facts, plan, backend, threads, precision, trunk, directIo } = runtime;
+    return { facts, plan, backend, threads, precision, trunk, directIo };
   }
 
   async generate(request: GenerationRequest, caller: Caller<GenerationEvent>): Promise<void> {

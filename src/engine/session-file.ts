@@ -29,6 +29,8 @@ interface Section {
 interface SessionHeader extends Conversation {
   model: ModelIdentity;
   precision: string;
+  /** Absent means `keep`. */
+  trunk?: string;
   /** The state, and then for a recurrent model an earlier snapshot. */
   sections: Section[];
 }

@@ -21,17 +21,18 @@ export function saveSession({ model, runtime, cache }: Residence, path: string, 
   const parts = [{ position, buffers: cache.state.buffersAt(position) }];
   const snapshot = cache.latestSnapshot;
   if (snapshot) parts.push({ position: snapshot.position, buffers: snapshot.buffers() });
-  writeSessionFile(path, { model, precision: runtime.precision, ...conversation }, parts);
+  writeSessionFile(path, { model, precision: runtime.precision, trunk: runtime.trunk, ...conversation }, parts);
 }
 
 class OtherLayout extends Error {}
 
 /** Reads a conversation, and its state into the cache. If that state does not suit this load, `stale` says why. */
 export function loadSession({ model, runtime, cache }: Residence, path: string): Conversation & { stale?: string } {
-  return readSessionFile(path, model, ({ messages, tokens, precision, sections }, readSection) => {
+  return readSessionFile(path, model, ({ messages, tokens, precision, trunk = "keep", sections }, readSection) => {
     const conversation = { messages, tokens };
     const [state, snapshot] = sections;
     if (precision !== runtime.precision) return { ...conversation, stale: `was saved with precision ${precision}` };
+    if (trunk !== runtime.trunk) return { ...conversation, stale: `was saved with trunk ${trunk}` };
     if (state.position > runtime.plan.context) return { ...conversation, stale: "is longer than the context" };
     try {
       cache.load(tokens.slice(0, state.position), snapshot?.position, (parts) => {

@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { BACKENDS, PRECISIONS, type RuntimeOptions } from "../engine/runtime-types.js";
+import { BACKENDS, PRECISIONS, type RuntimeOptions, TRUNKS } from "../engine/runtime-types.js";
 import { abortSignal, callback, countOrAuto, field, oneOf, sizeOrAuto } from "./fields.js";
 import { checkOptions, type OptionNamer } from "./validate.js";
 
@@ -17,6 +17,8 @@ export interface LoadOptions {
   expertCache?: number | string;
   backend?: (typeof BACKENDS)[number];
   precision?: (typeof PRECISIONS)[number];
+  /** Quantises a float trunk as it loads. `"auto"` does so only when the model would not fit otherwise. */
+  trunk?: (typeof TRUNKS)[number];
   gpu?: "auto" | "off";
   /** Tokens that a conversation may reach. */
   context?: number | "auto";
@@ -41,6 +43,7 @@ const schema = z.strictObject({
   expertCache: sizeOrAuto(),
   backend: oneOf(BACKENDS),
   precision: oneOf(PRECISIONS),
+  trunk: oneOf(TRUNKS),
   gpu: field("auto or off (this version computes on the CPU only)", (gpu) => gpu === "auto" || gpu === "off"),
   context: countOrAuto(MAX_TOKENS),
   threads: countOrAuto(MAX_THREADS),

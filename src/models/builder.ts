@@ -2,6 +2,7 @@ import type { Checkpoint } from "../formats/checkpoint.js";
 import type { Network } from "../layers/network.js";
 import { Norm } from "../layers/norm.js";
 import { StateLayout } from "../layers/state.js";
+import type { TrunkForm } from "../quant/encoders.js";
 import type { ExpertBank } from "../store/expert-bank.js";
 import type { MatrixSource } from "../store/source.js";
 import { Trunk } from "../store/trunk.js";
@@ -24,7 +25,7 @@ const MAX_LAYERS = 1024;
 /** A model under construction: its files, the sizes that every architecture has, and what its layers have asked for. */
 export class Builder {
   readonly settings: Settings;
-  readonly trunk = new Trunk();
+  readonly trunk: Trunk;
   readonly state = new StateLayout();
   readonly banks: ExpertBank[] = [];
   /** The text model's tensors, and those beside it, such as the head. */
@@ -39,7 +40,11 @@ export class Builder {
   /** Added to each norm's weights, for releases that store their distance from 1. */
   normOffset = 0;
 
-  constructor(private readonly checkpoint: Checkpoint) {
+  constructor(
+    private readonly checkpoint: Checkpoint,
+    trunkForm?: TrunkForm,
+  ) {
+    this.trunk = new Trunk(trunkForm);
     const settings = new Settings(checkpoint);
     const root = new Weights(checkpoint, settings, this.trunk);
     const prefix =

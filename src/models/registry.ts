@@ -1,6 +1,7 @@
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import type { Network } from "../layers/network.js";
+import type { TrunkForm } from "../quant/encoders.js";
 import { type Architecture, Builder } from "./builder.js";
 import { deepseekV3, kimiK2 } from "./deepseek-v3.js";
 import { glm4Moe } from "./glm4-moe.js";
@@ -36,7 +37,7 @@ export interface BuiltModel {
   readonly tensorCount: number;
 }
 
-export function buildModel(checkpoint: Checkpoint): BuiltModel {
+export function buildModel(checkpoint: Checkpoint, trunkForm?: TrunkForm): BuiltModel {
   const nameIn = ({ name }: Architecture): string => name[checkpoint.format === "gguf" ? 1 : 0];
   // A text model that was saved without its vision part has `_text` after its type.
   const wanted = checkpoint.architecture.replace(/_text$/, "");
@@ -51,7 +52,7 @@ export function buildModel(checkpoint: Checkpoint): BuiltModel {
     throw new TierwiseError(
       `${checkpoint.name} holds no tensors, so it cannot be run. Use a file with the model's weights.`,
     );
-  const parts = new Builder(checkpoint);
+  const parts = new Builder(checkpoint, trunkForm);
   return {
     architecture: architecture.name[0],
     network: architecture.build(parts),

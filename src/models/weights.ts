@@ -81,8 +81,12 @@ export class Weights {
 
   /** A matrix, with its bias if the file has one. */
   linear(name: Name, rows: number, cols: number): Linear {
-    const bias: Name = [`${name[0]}.bias`, `${name[1]}.bias`];
-    return { matrix: this.matrix(name, rows, cols), bias: this.has(bias) ? this.vector(bias, rows) : undefined };
+    return { matrix: this.matrix(name, rows, cols), bias: this.biasOf(name, rows) };
+  }
+
+  /** The same, but never quantised, since a small error in a router's scores changes the choice. */
+  scorer(name: Name, rows: number, cols: number): Linear {
+    return { matrix: this.trunk.addAsStored(this.source(name, rows, cols)), bias: this.biasOf(name, rows) };
   }
 
   table(name: Name, rows: number, cols: number): Table {
@@ -103,6 +107,11 @@ export class Weights {
   /** Numbers that come from the settings and not from the file. */
   constant(values: Float32Array | Int32Array): Tensor {
     return this.trunk.addTensor(1, values.length, () => values);
+  }
+
+  private biasOf(name: Name, rows: number): Tensor | undefined {
+    const bias: Name = [`${name[0]}.bias`, `${name[1]}.bias`];
+    return this.has(bias) ? this.vector(bias, rows) : undefined;
   }
 
   private find(name: Name): TensorLocation | undefined {

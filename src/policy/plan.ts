@@ -71,6 +71,16 @@ export interface Machine {
   readonly availableBytes: number;
 }
 
+/** The refusal of a budget that is too small. */
+export class OverBudget extends TierwiseError {
+  constructor(
+    message: string,
+    readonly minimumBytes: number,
+  ) {
+    super(message);
+  }
+}
+
 const MIB = 2 ** 20;
 const CONTEXT = { least: 512, most: 32768, budgetShare: 1 / 8 };
 /** Experts gain from every token that shares them, and most of all when each chunk reads them from disk again. */
@@ -126,10 +136,11 @@ function refuseBudget(wishes: Wishes, machine: Machine, minimumBytes: number): n
     .map(([flag]): string => `, or lower ${flag}`)
     .join("");
   const needs = `This model needs at least ${formatBytes(minimumBytes)} of memory`;
-  throw new TierwiseError(
+  throw new OverBudget(
     wishes.ramBytes === undefined
       ? `${needs}, and ${formatBytes(machine.availableBytes)} is available, of which a part is left to the system. Close other programs${chosen}, or insist with --ram ${least}.`
       : `${needs}, and the budget is ${formatBytes(wishes.ramBytes)}. Use --ram ${least} or more${chosen}.`,
+    minimumBytes,
   );
 }
 

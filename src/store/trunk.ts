@@ -2,7 +2,9 @@ import type { Backend } from "../backends/backend.js";
 import { type Matrix, matrixRows, PANEL_ROWS, packedBytes, placeMatrix, storedBytes } from "../backends/matrix.js";
 import { Region, roundUp, type Span } from "../backends/memory.js";
 import { Tensor } from "../backends/tensor.js";
+import { ENCODERS, type TrunkForm } from "../quant/encoders.js";
 import { type Disk, roomToRead, type Transfer } from "./disk.js";
+import { isWorthQuantizing, QuantizedSource } from "./quantized.js";
 import type { MatrixSource } from "./source.js";
 
 /** Keeps regions well below the 4 GiB at which JavaScript's buffers end. */
@@ -22,6 +24,13 @@ export class Trunk {
   private readonly matrices: Piece[] = [];
   private readonly tensors: { out: Tensor; values(): Float32Array | Int32Array }[] = [];
 
+  constructor(private readonly wanted: TrunkForm = "keep") {}
+
+  /** `keep` also when no matrix was one to quantise. */
+  get form(): TrunkForm {
+    return this.sources.some((source: MatrixSource) => source instanceof QuantizedSource) ? this.wanted : "keep";
+  }
+
   get bytes(): number {
     return this.regions.reduce((sum: number, region: Region): number => sum + region.bytes, 0);
   }
@@ -36,7 +45,14 @@ export class Trunk {
     return BUFFERS * bufferBytes + workBytes;
   }
 
+  /** A matrix that is quantised, if the trunk is and that is worth it. */
   addMatrix(source: MatrixSource): Matrix {
+    const { wanted } = this;
+    const keeps = wanted === "keep" || !isWorthQuantizing(source);
+    return this.addAsStored(keeps ? source : new QuantizedSource(source, ENCODERS[wanted]));
+  }
+
+  addAsStored(source: MatrixSource): Matrix {
     const out = placeMatrix(source, this.reserve(packedBytes(source)));
     this.matrices.push({ source, out });
     return out;
@@ -93,8 +109,10 @@ export class Trunk {
   }
 }
 
-const pieceRows = (source: MatrixSource): number =>
-  Math.min(source.rows, roundUp((PIECE_BYTES * source.rows) / storedBytes(source), PANEL_ROWS));
+function pieceRows(source: MatrixSource): number {
+  const readBytes = storedBytes(source instanceof QuantizedSource ? source.original : source);
+  return Math.min(source.rows, roundUp((PIECE_BYTES * source.rows) / readBytes, PANEL_ROWS));
+}
 
 function cutIntoPieces({ source, out }: Piece): Piece[] {
   const step = pieceRows(source);

@@ -51,12 +51,10 @@ INLINE void unpack_fp8(int block_words, block b, size_t columns, vfloat *tile) {
   }
 }
 
-enum { FP8_STREAMS = 4 };
-
-INLINE void add_fp8_words(const uint8_t *const blocks[FP8_STREAMS], int index, int count, const float *x,
-                          vfloat scales[FP8_STREAMS][PANEL_VECTORS], vfloat sums[FP8_STREAMS][PANEL_VECTORS]) {
-  UNROLL for (int s = 0; s < FP8_STREAMS; s++) {
-    __builtin_prefetch(blocks[s] + index * LINE_BYTES + PREFETCH_BYTES);
+INLINE void add_fp8_words(const uint8_t *const blocks[FLOAT_STREAMS], int index, int count, const float *x,
+                          vfloat scales[FLOAT_STREAMS][PANEL_VECTORS], vfloat sums[FLOAT_STREAMS][PANEL_VECTORS]) {
+  UNROLL for (int s = 0; s < FLOAT_STREAMS; s++) {
+    __builtin_prefetch(blocks[s] + index * LINE_BYTES + PREFETCH_BYTES / 2);
     UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
       vfloat w[4];
       split_fp8(word((block){blocks[s], v * LANES}, index), w);
@@ -69,15 +67,15 @@ INLINE void add_fp8_words(const uint8_t *const blocks[FP8_STREAMS], int index, i
 static void fp8_one_token(const product *p, size_t first, size_t end) {
   const matrix *m = &p->weights;
   const float *x = input_row(p, 0);
-  size_t share = ceiling(end - first, FP8_STREAMS), block_values = m->encoding->block_values;
+  size_t share = ceiling(end - first, FLOAT_STREAMS), block_values = m->encoding->block_values;
   for (size_t start = first; start < first + share; start++) {
-    const uint8_t *blocks[FP8_STREAMS];
-    vfloat scales[FP8_STREAMS][PANEL_VECTORS], sums[FP8_STREAMS][PANEL_VECTORS] = {0};
-    UNROLL for (size_t s = 0; s < FP8_STREAMS; s++) blocks[s] =
+    const uint8_t *blocks[FLOAT_STREAMS];
+    vfloat scales[FLOAT_STREAMS][PANEL_VECTORS], sums[FLOAT_STREAMS][PANEL_VECTORS] = {0};
+    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++) blocks[s] =
         m->panels + (start + s * share < end ? start + s * share : start) * m->panel_bytes;
     for (size_t column = 0; column < m->cols;) {
-      UNROLL for (int s = 0; s < FP8_STREAMS; s++) {
-        __builtin_prefetch(blocks[s] + PREFETCH_BYTES);
+      UNROLL for (int s = 0; s < FLOAT_STREAMS; s++) {
+        __builtin_prefetch(blocks[s] + PREFETCH_BYTES / 2);
         UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) scales[s][v] = fp8_scale((block){blocks[s], v * LANES});
       }
       size_t stop = smaller(column + block_values, m->cols);
@@ -85,9 +83,9 @@ static void fp8_one_token(const product *p, size_t first, size_t end) {
       ROLLED for (; column + 4 <= stop; column += 4) add_fp8_words(blocks, index++, 4, x + column, scales, sums);
       if (column < stop) add_fp8_words(blocks, index, (int)(stop - column), x + column, scales, sums);
       column = stop;
-      UNROLL for (int s = 0; s < FP8_STREAMS; s++) blocks[s] += PANEL_ROWS * m->encoding->block_bytes;
+      UNROLL for (int s = 0; s < FLOAT_STREAMS; s++) blocks[s] += PANEL_ROWS * m->encoding->block_bytes;
     }
-    UNROLL for (size_t s = 0; s < FP8_STREAMS; s++)
+    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++)
         UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) if (start + s * share < end)
             store_rows(p, 0, (start + s * share) * PANEL_ROWS + v * LANES, sums[s][v]);
   }

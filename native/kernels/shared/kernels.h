@@ -6,6 +6,7 @@
 #include "quantize.h"
 #include "one_token.h"
 #include "tiles.h"
+#include "encode.h"
 #include "rowwise.h"
 #include "recurrence.h"
 #include "attention.h"
@@ -27,6 +28,7 @@ static const encoding *const encodings[] = {&f32,         &f16,  &bf16, &q8_0, &
       .encodings = encodings,                                                                                          \
       .encoding_count = sizeof encodings / sizeof *encodings,                                                          \
       .pack = pack_panel,                                                                                              \
+      .encode = encode_panel,                                                                                          \
       .quantize = quantize_row,                                                                                        \
       .multiply_tiles = multiply_tiles,                                                                                \
       .rms_norm = rms_norm,                                                                                            \

@@ -1,3 +1,4 @@
+import { type Encoder, encodeBlock } from "../../quant/encoders.js";
 import { decode } from "../../quant/encoding.js";
 import { codeBytes, gatherBlocks, scaleRowBytes } from "../../quant/scaled.js";
 import { decodeVqRow, indexBytes, isVq, type VqShape } from "../../quant/vq.js";
@@ -33,6 +34,17 @@ function decodeRow(matrix: Matrix, row: number, out: Float32Array): void {
   const { encoding, region, offset } = matrix;
   if (!isVq(matrix)) decode(encoding, region.views.data, offset + row * packedRowBytes(matrix), out);
   else decodeVqRow(matrix, region.views.data, { at: offset, scalesAt: offset + indexBytes(matrix) }, row, out);
+}
+
+export function encode(matrix: Matrix, encoder: Encoder, out: Span): void {
+  const { blockValues, blockBytes } = encoder.encoding;
+  const weights = new Float32Array(matrix.cols);
+  for (let row = 0, at = out.offset; row < matrix.rows; row++) {
+    decode(matrix.encoding, matrix.region.views.data, matrix.offset + row * packedRowBytes(matrix), weights);
+    for (let col = 0; col < matrix.cols; col += blockValues, at += blockBytes) {
+      encodeBlock(encoder, weights.subarray(col, col + blockValues), out.region.views.data, at);
+    }
+  }
 }
 
 /** A precision is a bound, and the baseline gains nothing by rounding, so it multiplies the values themselves. */

@@ -1,3 +1,4 @@
+import type { Encoder } from "../../quant/encoders.js";
 import { baselineKernels } from "../baseline/index.js";
 import type {
   Attending,
@@ -79,6 +80,12 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
         addMatrix(out);
         addScales(scales).number(rowStride).span(source).run(addon.pack);
       } else baselineKernels.pack(source, rowStride, out, scales);
+    },
+    encode(matrix: Matrix, { bits, peakCodes }: Encoder, out: Span): void {
+      job();
+      addMatrix(matrix).number(bits).number(peakCodes.length);
+      for (const code of peakCodes) call.number(code);
+      call.span(out).run(addon.encode);
     },
     quantize(x: Tensor, planes: Planes, out: Tensor): void {
       job().tensor(x).number(planes).tensor(out).run(addon.quantize);

@@ -50,7 +50,7 @@ export function balancedExperts(model: Builder, layer: Weights, options: Balance
 
   const bias: Name = [`${prefix}gate.e_score_correction_bias`, "exp_probs_b.bias"];
   const router = new Router({
-    scorer: layer.linear(scorer, expertCount(model), model.hidden),
+    scorer: layer.scorer(scorer, expertCount(model), model.hidden),
     perToken: expertsPerToken(model),
     scoring: scoring(model, layer.has(bias)),
     bias: layer.has(bias) ? layer.vector(bias, expertCount(model)) : undefined,

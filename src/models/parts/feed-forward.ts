@@ -67,7 +67,7 @@ export interface RouterOptions {
 }
 
 export function router(model: Builder, layer: Weights, { name = "mlp.gate", renormalize }: RouterOptions): Router {
-  const scorer = layer.linear([name, "ffn_gate_inp"], expertCount(model), model.hidden);
+  const scorer = layer.scorer([name, "ffn_gate_inp"], expertCount(model), model.hidden);
   return new Router({ scorer, perToken: expertsPerToken(model), renormalize });
 }
 
