@@ -1,5 +1,6 @@
 // The Node-API surface. src/backends/native/addon.ts describes it. Each JavaScript thread has its own instance.
 #include "cpu.h"
+#include "crc32.h"
 #include "jobs/jobs.h"
 #include "reader.h"
 #include <node_api.h>
@@ -220,6 +221,14 @@ static napi_value collect_reads(call *c) {
   return number(c, (double)count);
 }
 
+// Returns -1 where there is no faster way than Node's own.
+static napi_value checksum(call *c) {
+  size_t count = next_size(&c->a);
+  const uint8_t *bytes = next_memory(&c->a, count, 1);
+  uint32_t crc;
+  return c->a.error ? NULL : number(c, crc32_of(bytes, count, &crc) ? (double)crc : -1);
+}
+
 typedef struct {
   const char *name;
   napi_value (*function)(call *c);
@@ -228,10 +237,10 @@ typedef struct {
 
 #define FUNCTION(name) {#name, name, NULL},
 #define JOB(name) {#name, NULL, name##_job},
-static const export exports_table[] = {FUNCTION(allocate) FUNCTION(view) FUNCTION(release) FUNCTION(instruction_sets)
-                                           FUNCTION(start_processor) FUNCTION(stop_processor) FUNCTION(start_reader)
-                                               FUNCTION(stop_reader) FUNCTION(open_path) FUNCTION(close_file)
-                                                   FUNCTION(submit_read) FUNCTION(collect_reads) EACH_JOB(JOB)};
+static const export exports_table[] = {
+    FUNCTION(allocate) FUNCTION(view) FUNCTION(release) FUNCTION(instruction_sets) FUNCTION(start_processor)
+        FUNCTION(stop_processor) FUNCTION(start_reader) FUNCTION(stop_reader) FUNCTION(open_path) FUNCTION(close_file)
+            FUNCTION(submit_read) FUNCTION(collect_reads) FUNCTION(checksum) EACH_JOB(JOB)};
 
 // Every export takes the number of entries that were written to the argument list.
 static napi_value dispatch(napi_env env, napi_callback_info info) {

@@ -20,6 +20,8 @@ static registers cpuid(unsigned leaf, unsigned subleaf) {
 
 static bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
+enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+
 // The registers that the operating system saves. CPUID alone would offer ones that a context switch destroys.
 static unsigned saved_registers(void) {
   unsigned low, high;
@@ -29,7 +31,7 @@ static unsigned saved_registers(void) {
 }
 
 size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]) {
-  enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6, AVX_VNNI = 1 << 4 };
+  enum { AVX_VNNI = 1 << 4 };
   unsigned saved = saved_registers();
   registers extended = cpuid(7, 0);
   bool avx2 = has(saved, SAVES_YMM) && has(cpuid(1, 0).c, bit_AVX | bit_FMA | bit_F16C) && has(extended.b, bit_AVX2);
@@ -43,6 +45,12 @@ size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]) {
   sets[count++] = (instruction_set){&avx2_kernels, avx2};
   sets[count++] = (instruction_set){&portable_kernels, true};
   return count;
+}
+
+int cpu_carryless_bits(void) {
+  registers extended = cpuid(7, 0);
+  if (has(saved_registers(), SAVES_ZMM) && has(extended.b, bit_AVX512F) && has(extended.c, bit_VPCLMULQDQ)) return 512;
+  return has(cpuid(1, 0).c, bit_PCLMUL) ? 128 : 0;
 }
 
 uint64_t cpu_flush_subnormals(void) {

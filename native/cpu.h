@@ -12,6 +12,11 @@ enum { MAX_INSTRUCTION_SETS = 8 };
 // Lists the kernel tables in this binary, best first, and returns how many there are.
 size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]);
 
+#if defined(__x86_64__)
+// The widest vectors that can be multiplied without carries: 512, 128 or 0.
+int cpu_carryless_bits(void);
+#endif
+
 // A decaying recurrent state reaches subnormal numbers, which many processors handle a hundred times slower.
 // Returns the previous mode, for `cpu_restore_mode`.
 uint64_t cpu_flush_subnormals(void);

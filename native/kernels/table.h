@@ -1,6 +1,7 @@
 // The inner loops that one instruction set provides. Each does a range of work on the calling thread and trusts its
 // arguments: `jobs/` checks them and spreads the ranges over the pool. src/backends/baseline defines what they compute.
 #pragma once
+#include "lookup.h"
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -168,6 +169,7 @@ typedef struct {
   void (*quantize)(const float *x, size_t cols, int planes, void *groups);
   void (*multiply_tiles)(const product *p, size_t first_token, size_t tokens, size_t first_panel, size_t end_panel,
                          void *scratch);
+  lookup_kernels lookups;
 
   void (*rms_norm)(const float *x, const float *weight, float epsilon, size_t count, float *out);
   void (*mix)(const float *a, float a_scale, const float *b, float b_scale, size_t count, float *out);

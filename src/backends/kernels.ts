@@ -1,4 +1,5 @@
 import type { Encoder } from "../quant/encoders.js";
+import type { Codebooks } from "./codebooks.js";
 import type { Matrix, ScaleGrid } from "./matrix.js";
 import { roundUp, type Span } from "./memory.js";
 import type { Tensor } from "./tensor.js";
@@ -18,6 +19,10 @@ export interface Operand {
   readonly values: Tensor;
   readonly planes: Planes;
   readonly quantized?: Tensor;
+  /** Those of the vector-quantised matrices that it is for. `planes` is then the bytes of an integer table's entry. */
+  readonly codebooks?: Codebooks;
+  /** Each codebook entry times the values, for many products to share. Without them each makes its own, alike. */
+  readonly tables?: Tensor;
 }
 
 /** out = input x matrix transposed. */
@@ -137,7 +142,11 @@ export interface Kernels {
   /** Quantises a packed matrix of floats, and writes its rows as a file would store them. */
   encode(matrix: Matrix, encoder: Encoder, out: Span): void;
   quantize(x: Tensor, planes: Planes, out: Tensor): void;
+  /** Fills the `tables` of an operand with codebooks. */
+  tabulate(input: Operand): void;
   multiply(products: readonly Product[]): void;
+  /** zlib's CRC-32. */
+  checksum(span: Span, bytes: number): number;
 
   /** Normalises each run of `width` columns. `weight` repeats along the row. */
   norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void;

@@ -1,7 +1,14 @@
+import { type Codebooks, tableWords } from "./codebooks.js";
 import { type Gate, type Kernels, type Operand, type Planes, quantizedWords } from "./kernels.js";
 import { type Matrix, type MatrixShape, takesPlanes } from "./matrix.js";
 import { type Region, roundUp } from "./memory.js";
 import { Tensor } from "./tensor.js";
+
+/**
+ * Tables take most of a megabyte for each token. Those of more tokens than this would leave the processor's cache, and
+ * are then made anew faster than they are fetched.
+ */
+export const MAX_TABULATED_ROWS = 4;
 
 /** What layers compute with: the kernels, and a scratch arena that their results come from. */
 export class Ops {
@@ -45,6 +52,27 @@ export class Ops {
     const quantized = this.tensor(x.rows, quantizedWords(x.cols, planes));
     this.kernels.quantize(x, planes, quantized);
     return { values: x, planes, quantized };
+  }
+
+  /** Readies x for products with vector-quantised matrices, each of which will make its own tables. */
+  lookupOperand(x: Tensor, codebooks: Codebooks): Operand {
+    return { values: x, planes: this.planes, codebooks };
+  }
+
+  /** Does the same for several sets of codebooks of one codec, and makes each set's tables once if x has few rows. */
+  tabulate(x: Tensor, sets: readonly Codebooks[]): Operand[] {
+    const words = tableWords(sets[0].codec, x.cols);
+    const room = x.rows <= MAX_TABULATED_ROWS ? this.tableRoom(x.rows, sets.length * words) : undefined;
+    return sets.map((codebooks: Codebooks, i: number): Operand => {
+      const input = { ...this.lookupOperand(x, codebooks), tables: room?.sliceColumns(i * words, words) };
+      if (room) this.kernels.tabulate(input);
+      return input;
+    });
+  }
+
+  /** Apart from `tensor`, because a plan must not count it for every token of a chunk. */
+  protected tableRoom(rows: number, cols: number): Tensor {
+    return this.tensor(rows, cols);
   }
 
   /** x times each matrix, as one job. */

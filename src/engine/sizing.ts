@@ -2,8 +2,8 @@ import { baselineKernels } from "../backends/baseline/index.js";
 import type { Kernels, Planes } from "../backends/kernels.js";
 import { placeMatrix, storedBytes } from "../backends/matrix.js";
 import { Region } from "../backends/memory.js";
-import { Ops } from "../backends/ops.js";
-import type { Tensor } from "../backends/tensor.js";
+import { MAX_TABULATED_ROWS, Ops } from "../backends/ops.js";
+import { Tensor } from "../backends/tensor.js";
 import { HEAD_ROWS, Network } from "../layers/network.js";
 import { SequenceState } from "../layers/state.js";
 import type { BuiltModel } from "../models/registry.js";
@@ -40,6 +40,16 @@ const emptyStore: WeightStore = {
   async readRows(): Promise<void> {},
 };
 
+/** Counts lookup tables apart from the arena's peak. A layer has one lot of them at a time. */
+class MeasuringOps extends Ops {
+  tableRowBytes = 0;
+
+  protected override tableRoom(rows: number, cols: number): Tensor {
+    this.tableRowBytes = Math.max(this.tableRowBytes, cols * 4);
+    return new Tensor(new Region(), 0, rows, cols);
+  }
+}
+
 /**
  * The scratch memory of a pass, found by running the model on one token with kernels that do nothing. No layer has to
  * declare what it needs, and so none can declare it wrongly. Each tensor is at most one token's size times the tokens.
@@ -47,7 +57,7 @@ const emptyStore: WeightStore = {
 async function measureArena(model: BuiltModel, { planes, valueBytes }: Arithmetic): Promise<(chunk: number) => number> {
   const context = model.parts.maxContext;
   const state = new SequenceState(model.parts.state, { context, valueBytes });
-  const ops = new Ops(idleKernels, new Region(Infinity), planes);
+  const ops = new MeasuringOps(idleKernels, new Region(Infinity), planes);
   const pass = {
     ops,
     store: emptyStore,
@@ -64,7 +74,8 @@ async function measureArena(model: BuiltModel, { planes, valueBytes }: Arithmeti
     },
   });
   await measured.forward(pass, { rows: [0], receive(): void {} }, (): boolean => false);
-  return (chunk: number): number => chunk * stepBytes + HEAD_ROWS * ops.peakBytes;
+  return (chunk: number): number =>
+    chunk * stepBytes + HEAD_ROWS * ops.peakBytes + Math.min(chunk, MAX_TABULATED_ROWS) * ops.tableRowBytes;
 }
 
 export interface Sizes extends Needs {

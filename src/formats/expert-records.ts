@@ -67,7 +67,10 @@ function kindsOf({ shapes: [gate] }: RecordFormat): number[] {
   return stages === 2 ? [KINDS.twoBytes, KINDS.bytes] : [KINDS.bytes];
 }
 
-function headerFor(format: RecordFormat, expert: number, record: Uint8Array): Buffer {
+/** The CRC-32 of a part of a record. */
+type Checksum = (part: Uint8Array) => number;
+
+function headerFor(format: RecordFormat, expert: number, record: Uint8Array, checksum: Checksum): Buffer {
   const { places, usedBytes } = recordLayout(format.shapes);
   const header = Buffer.alloc(HEADER_BYTES);
   header.write(MAGIC);
@@ -78,19 +81,24 @@ function headerFor(format: RecordFormat, expert: number, record: Uint8Array): Bu
   header.writeUInt32LE(record.length / RECORD_ALIGNMENT, FIELD_AT.pages);
   const offsets = [...places.map(({ at }: VqPlace): number => at), places[0].scalesAt];
   for (const [i, offset] of offsets.entries()) header.writeUInt32LE(offset, FIELD_AT.offsets + 4 * i);
-  header.writeUInt32LE(crc32(record.subarray(HEADER_BYTES, usedBytes)), FIELD_AT.checksum);
+  header.writeUInt32LE(checksum(record.subarray(HEADER_BYTES, usedBytes)), FIELD_AT.checksum);
   return header;
 }
 
 /** Writes the header of a whole, padded record whose matrices and scales are in place. */
 export function sealRecord(format: RecordFormat, expert: number, record: Uint8Array): void {
-  record.set(headerFor(format, expert, record));
+  record.set(headerFor(format, expert, record, crc32));
 }
 
 /** Refuses a whole record unless it is the one asked for, and intact. */
-export function checkRecord(records: ExpertRecords, expert: number, record: Uint8Array): void {
+export function checkRecord(
+  records: ExpertRecords,
+  expert: number,
+  record: Uint8Array,
+  checksum: Checksum = crc32,
+): void {
   // The checksum leaves the header out, so nothing in the header is trusted: it must be just what the manifest implies.
-  const expected = headerFor(records, expert, record);
+  const expected = headerFor(records, expert, record, checksum);
   if (kindsOf(records).includes(record[FIELD_AT.kind])) expected[FIELD_AT.kind] = record[FIELD_AT.kind];
   const differs = expected.findIndex((byte: number, i: number): boolean => byte !== record[i]);
   if (differs < 0) return;

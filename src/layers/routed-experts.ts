@@ -40,7 +40,7 @@ export class RoutedExperts implements Experts {
     const groups = groupByExpert(routes, this.bank.experts);
     const stream = store.fetchExperts(this.bank, groups);
     return async (): Promise<Tensor> => {
-      const input = ops.operand(x, this.bank.shapes.slice(0, 2));
+      const inputs = this.inputs(x, ops);
       const results = ops.tensor(routes.experts.length, x.cols); // in the order of arrival
       const resultRows = new Int32Array(results.rows); // by choice
       const tokens = new Int32Array(results.rows); // by result row
@@ -56,7 +56,7 @@ export class RoutedExperts implements Experts {
         }
         const mark = ops.mark();
         const selection = ops.upload(tokens.subarray(first, done));
-        this.compute(batch, groups.rows, input, selection, results.sliceRows(first, done - first), ops);
+        this.compute(batch, groups.rows, inputs, selection, results.sliceRows(first, done - first), ops);
         ops.rewind(mark);
       }
       // Summed in the router's order, so the result does not depend on which expert was ready first.
@@ -66,15 +66,24 @@ export class RoutedExperts implements Experts {
     };
   }
 
+  /** For gate and up. Every batch shares them. */
+  private inputs(x: Tensor, ops: Ops): Operand[] {
+    const { shapes, codebooks } = this.bank;
+    if (codebooks) return ops.tabulate(x, codebooks.slice(0, 2));
+    const input = ops.operand(x, shapes.slice(0, 2));
+    return [input, input];
+  }
+
   private compute(
     batch: readonly ReadyExpert[],
     rows: Int32Array,
-    input: Operand,
+    inputs: readonly Operand[],
     selection: Tensor,
     out: Tensor,
     ops: Ops,
   ): void {
-    const width = this.bank.shapes[0].rows;
+    const { shapes, codebooks } = this.bank;
+    const width = shapes[0].rows;
     const gates = ops.tensor(out.rows, width);
     const values = ops.tensor(out.rows, width);
     const eachExpert = (make: (expert: ReadyExpert, first: number, count: number) => Product[]): Product[] => {
@@ -90,12 +99,13 @@ export class RoutedExperts implements Experts {
       eachExpert(({ matrices: [gate, up] }, first, count) => {
         const own = selection.sliceColumns(first, count);
         return [
-          { matrix: gate, input, selection: own, out: gates.sliceRows(first, count) },
-          { matrix: up, input, selection: own, out: values.sliceRows(first, count) },
+          { matrix: gate, input: inputs[0], selection: own, out: gates.sliceRows(first, count) },
+          { matrix: up, input: inputs[1], selection: own, out: values.sliceRows(first, count) },
         ];
       }),
     );
-    const hidden = ops.operand(ops.gate(this.activation, gates, values), this.bank.shapes.slice(2));
+    const gated = ops.gate(this.activation, gates, values);
+    const hidden = codebooks ? ops.lookupOperand(gated, codebooks[2]) : ops.operand(gated, shapes.slice(2));
     ops.kernels.multiply(
       eachExpert(({ matrices: [, , down] }, first, count) => [
         { matrix: down, input: operandRows(hidden, first, count), out: out.sliceRows(first, count) },
@@ -104,8 +114,9 @@ export class RoutedExperts implements Experts {
   }
 }
 
-const operandRows = ({ values, planes, quantized }: Operand, first: number, count: number): Operand => ({
+const operandRows = ({ values, planes, quantized, codebooks }: Operand, first: number, count: number): Operand => ({
   values: values.sliceRows(first, count),
   planes,
+  codebooks,
   quantized: quantized?.sliceRows(first, count),
 });

@@ -15,7 +15,7 @@ export interface Architecture {
   build(model: Builder): Network;
 }
 
-type BankExtras = Pick<ExpertBank, "envelope">;
+type BankExtras = Pick<ExpertBank, "envelope" | "codebooks">;
 
 /** Where safetensors keep the text model. Releases with a vision part nest it, in one way or the other. */
 const BODY_PREFIXES = ["model.", "model.language_model.", "language_model.model.", ""];

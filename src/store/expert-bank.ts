@@ -1,3 +1,5 @@
+import type { Codebooks } from "../backends/codebooks.js";
+import type { Kernels } from "../backends/kernels.js";
 import { type MatrixShape, packedBytes, storedBytes } from "../backends/matrix.js";
 import { roundUp, type Span } from "../backends/memory.js";
 import { IO_ALIGNMENT, roomToRead } from "./disk.js";
@@ -6,7 +8,7 @@ import type { Extent, MatrixSource } from "./source.js";
 /** A record that holds all of an expert's matrices. It is aligned, read whole, and checked before any of them is used. */
 export interface Envelope {
   readonly extent: Extent;
-  check(place: Span): void;
+  check(place: Span, kernels: Kernels): void;
 }
 
 /** The routed experts of one layer, which all have the same shapes and encodings. */
@@ -15,6 +17,8 @@ export interface ExpertBank {
   readonly index: number;
   readonly experts: number;
   readonly shapes: readonly MatrixShape[];
+  /** One set for each shape, where they are vector-quantised. */
+  readonly codebooks?: readonly Codebooks[];
   /** An expert's matrices, in the order of `shapes`. */
   sources(expert: number): readonly MatrixSource[];
   envelope?(expert: number): Envelope;

@@ -93,7 +93,7 @@ export class ExpertCache {
     let place = entry.pool.moveToSpare(entry.slot);
     let extent = 0;
     try {
-      envelope?.check(transfer.places[transfer.places.length - 1]);
+      envelope?.check(transfer.places[transfer.places.length - 1], kernels);
       entry.matrices = sources.map((source: MatrixSource): Matrix => {
         const matrix = placeMatrix(source, place);
         source.pack(transfer.places.slice(extent, extent + source.extents.length), matrix, kernels);

@@ -1,6 +1,6 @@
 import type { Kernels } from "../backends/kernels.js";
 import type { Matrix } from "../backends/matrix.js";
-import { bytesAt, type Span } from "../backends/memory.js";
+import { advance, bytesAt, type Span } from "../backends/memory.js";
 import { checkRecord, type ExpertRecords, type RecordShape, recordLayout } from "../formats/expert-records.js";
 import { isVq } from "../quant/vq.js";
 import type { Envelope } from "./expert-bank.js";
@@ -35,6 +35,11 @@ export function recordEnvelope(records: ExpertRecords, expert: number): Envelope
   const { file, offset, recordBytes } = records;
   return {
     extent: { file, offset: offset + expert * recordBytes, bytes: recordBytes },
-    check: (place: Span): void => checkRecord(records, expert, bytesAt(place, recordBytes)),
+    check(place: Span, kernels: Kernels): void {
+      const record = bytesAt(place, recordBytes);
+      checkRecord(records, expert, record, (part: Uint8Array): number =>
+        kernels.checksum(advance(place, part.byteOffset - record.byteOffset), part.length),
+      );
+    },
   };
 }

@@ -91,3 +91,5 @@ INLINE void transpose(vfloat v[LANES]) {
     v[i + 4] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
   }
 }
+
+#include "look_up_bytes.h"

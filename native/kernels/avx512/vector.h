@@ -74,3 +74,5 @@ INLINE void transpose(vfloat v[LANES]) {
     UNROLL for (int i = 0; i < LANES; i++) v[i] = next[i];
   }
 }
+
+#include "look_up_bytes.h"

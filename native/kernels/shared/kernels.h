@@ -7,6 +7,8 @@
 #include "one_token.h"
 #include "tiles.h"
 #include "encode.h"
+#include "lookup_tables.h"
+#include "lookup_sums.h"
 #include "rowwise.h"
 #include "recurrence.h"
 #include "attention.h"
@@ -31,6 +33,7 @@ static const encoding *const encodings[] = {&f32,         &f16,  &bf16, &q8_0, &
       .encode = encode_panel,                                                                                          \
       .quantize = quantize_row,                                                                                        \
       .multiply_tiles = multiply_tiles,                                                                                \
+      .lookups = {pack_block, tabulate_run, add_run, scale_rows},                                                      \
       .rms_norm = rms_norm,                                                                                            \
       .mix = mix,                                                                                                      \
       .gate = apply_gate,                                                                                              \

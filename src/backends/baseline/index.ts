@@ -3,7 +3,7 @@ import type { Kernels } from "../kernels.js";
 import type { Allocation } from "../memory.js";
 import { attend, selectKeys, storeKeys } from "./attention.js";
 import { NodeFileReader } from "./files.js";
-import { encode, multiply, pack, packCells, quantize } from "./products.js";
+import { checksum, encode, multiply, pack, packCells, quantize, tabulate } from "./products.js";
 import { convolve, deltaRule } from "./recurrence.js";
 import { agreement, blend, center, decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
 
@@ -15,7 +15,9 @@ export const baselineKernels: Kernels = {
   encode,
   packCells,
   quantize,
+  tabulate,
   multiply,
+  checksum,
   norm,
   mix,
   gate,

@@ -1,3 +1,4 @@
+import { crc32 } from "node:zlib";
 import { type Encoder, encodeBlock } from "../../quant/encoders.js";
 import { decode } from "../../quant/encoding.js";
 import { codeBytes, gatherBlocks, scaleRowBytes } from "../../quant/scaled.js";
@@ -49,6 +50,11 @@ export function encode(matrix: Matrix, encoder: Encoder, out: Span): void {
 
 /** A precision is a bound, and the baseline gains nothing by rounding, so it multiplies the values themselves. */
 export function quantize(): void {}
+
+/** The same goes for tables: the baseline decodes each row. */
+export function tabulate(): void {}
+
+export const checksum = (span: Span, bytes: number): number => crc32(bytesAt(span, bytes));
 
 export function multiply(products: readonly Product[]): void {
   for (const { matrix, input, selection, out } of products) {

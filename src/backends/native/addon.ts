@@ -32,6 +32,10 @@ export interface Addon {
   readonly encode: Export;
   readonly quantize: Export;
   readonly multiply: Export;
+  readonly pack_cells: Export;
+  readonly tabulate: Export;
+  readonly look_up: Export;
+  readonly checksum: Export<number>;
   readonly scan: Export;
   readonly norm: Export;
   readonly mix: Export;

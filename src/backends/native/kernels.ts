@@ -1,4 +1,5 @@
 import type { Encoder } from "../../quant/encoders.js";
+import { isVq } from "../../quant/vq.js";
 import { baselineKernels } from "../baseline/index.js";
 import type {
   Attending,
@@ -15,6 +16,7 @@ import { type Matrix, type ScaleGrid, takesPlanes } from "../matrix.js";
 import type { Span } from "../memory.js";
 import type { Tensor } from "../tensor.js";
 import { type Addon, Call, type InstructionSet } from "./addon.js";
+import { lookupKernels } from "./lookups.js";
 
 /** As many as the argument list has room for. */
 const PRODUCTS_PER_CALL = 1024;
@@ -26,11 +28,16 @@ function gateArguments(gate: Gate): [kind: number, first: number, second: number
   return gate.kind === "situ" ? [2, gate.gateBound, gate.valueBound] : [3, gate.limit, gate.sharpness];
 }
 
+function inCalls(products: readonly Product[], run: (some: readonly Product[]) => void): void {
+  for (let i = 0; i < products.length; i += PRODUCTS_PER_CALL) run(products.slice(i, i + PRODUCTS_PER_CALL));
+}
+
 /** The baseline's table with the addon's jobs laid over it. The order of arguments is that of native/jobs. */
 export function nativeKernels(addon: Addon, set: InstructionSet, processor: number): Kernels {
   const call = new Call(addon);
   const encodings = new Map(set.encodings.map((name: string, index: number) => [name, index]));
   const job = (): Call => call.with(processor);
+  const { lookUp, ...lookups } = lookupKernels(addon, call, job);
   const rowJob = (x: Tensor, out: Tensor): Call => job().tensor(x).tensor(out);
   // An encoding with only a block decoder keeps its stored order, and the baseline multiplies it.
   const isNative = (matrix: Matrix): boolean => encodings.has(matrix.encoding.name);
@@ -74,6 +81,11 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
 
   return {
     ...baselineKernels,
+    ...lookups,
+    checksum(span: Span, bytes: number): number {
+      const crc = call.with(bytes).span(span).run(addon.checksum);
+      return crc >= 0 ? crc : baselineKernels.checksum(span, bytes);
+    },
     pack(source: Span, rowStride: number, out: Matrix, scales?: ScaleGrid): void {
       if (isNative(out)) {
         job();
@@ -92,8 +104,13 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
     },
     multiply(products: readonly Product[]): void {
       const native = products.filter(({ matrix }) => isNative(matrix));
-      for (let i = 0; i < native.length; i += PRODUCTS_PER_CALL) multiplyNative(native.slice(i, i + PRODUCTS_PER_CALL));
-      if (native.length < products.length) baselineKernels.multiply(products.filter(({ matrix }) => !isNative(matrix)));
+      inCalls(native, multiplyNative);
+      if (native.length === products.length) return;
+      inCalls(
+        products.filter(({ matrix }) => isVq(matrix)),
+        lookUp,
+      );
+      baselineKernels.multiply(products.filter(({ matrix }) => !isNative(matrix) && !isVq(matrix)));
     },
     norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void {
       rowJob(x, out).tensor(weight).number(width).number(epsilon).run(addon.norm);

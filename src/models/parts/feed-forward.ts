@@ -1,3 +1,4 @@
+import { type Codebooks, codebooksShape, layOutCodebooks } from "../../backends/codebooks.js";
 import type { Gate } from "../../backends/kernels.js";
 import type { ExpertRecords } from "../../formats/expert-records.js";
 import type { Linear } from "../../layers/linear.js";
@@ -5,6 +6,7 @@ import { MixtureOfExperts } from "../../layers/mixture-of-experts.js";
 import { Mlp } from "../../layers/mlp.js";
 import { RoutedExperts } from "../../layers/routed-experts.js";
 import { Router } from "../../layers/router.js";
+import { isVq, type VqShape } from "../../quant/vq.js";
 import type { Envelope, ExpertBank } from "../../store/expert-bank.js";
 import { recordEnvelope, recordSources } from "../../store/record-source.js";
 import type { MatrixSource } from "../../store/source.js";
@@ -123,8 +125,13 @@ function recordBank(model: Builder, records: ExpertRecords, width: number, hidde
   const wanted = `${experts} experts of ${width} x ${hidden}, ${width} x ${hidden}, ${hidden} x ${width}`;
   if (stored !== wanted)
     model.settings.refuse(`its layer ${records.layer} has ${stored}, but its settings make that ${wanted}`);
+  const codebooksOf = ({ encoding }: VqShape): Codebooks => ({
+    codec: encoding.codec,
+    entries: model.trunk.addTensor(...codebooksShape(encoding.codec), (): Int32Array => layOutCodebooks(encoding)),
+  });
   return model.addBank(experts, expertsPerToken(model), (e: number): MatrixSource[] => recordSources(records, e), {
     envelope: (e: number): Envelope => recordEnvelope(records, e),
+    codebooks: records.shapes.every(isVq) ? records.shapes.map(codebooksOf) : undefined,
   });
 }
 

@@ -1,0 +1,182 @@
+// Packing, tabulating and multiplying for vector-quantised matrices.
+#include "jobs.h"
+#include <string.h>
+
+enum {
+  MAX_SIDE = 1 << 24,
+  // A thread's scratch holds the sums of this many tokens and blocks, and then one run's tables.
+  TOKENS_AT_ONCE = 8,
+  MAX_PART_BLOCKS = 256,
+  SUMS_BYTES = TOKENS_AT_ONCE * MAX_PART_BLOCKS * BLOCK_ROWS * sizeof(float),
+  UNITS_PER_THREAD = 2,
+};
+_Static_assert(SUMS_BYTES + sizeof(run_table) + RUN_CELLS * MAX_STAGES * 256 * 4 <= SCRATCH_BYTES,
+               "scratch is too small");
+
+static vq_codec next_codec(arguments *a) {
+  vq_codec c = {.stages = (size_t)next_whole(a, MAX_STAGES)};
+  c.slots = next_size(a);
+  require(a, c.slots == 256 ? c.stages > 0 : c.slots == 64 && c.stages == 4, "no such codec");
+  return c;
+}
+
+static vq_matrix next_vq_matrix(arguments *a) {
+  vq_matrix m = {.codec = next_codec(a)};
+  m.rows = (size_t)next_whole(a, MAX_SIDE);
+  size_t cols = (size_t)next_whole(a, MAX_SIDE);
+  require(a, m.rows && cols && cols % CELL_COLS == 0, "a matrix is not made of whole cells");
+  m.blocks = ceiling(m.rows, BLOCK_ROWS);
+  m.cells = cols / CELL_COLS;
+  m.data = next_memory(a, cells_bytes(&m, m.cells) + m.blocks * BLOCK_ROWS * sizeof(uint16_t), 1);
+  return m;
+}
+
+static codebooks next_codebooks(arguments *a, vq_codec codec) {
+  tensor t = next_tensor(a);
+  size_t rows = codec.stages * codec.slots / BOOK_GROUP * BOOK_GROUP_ROWS;
+  bool fits = require(a, has_shape(t, rows + 1, BOOK_GROUP) && t.stride == BOOK_GROUP, "codebooks differ from a codec");
+  return (codebooks){codec, t.data, fits ? *row_of(t, rows) : 0};
+}
+
+typedef struct {
+  const lookup_kernels *kernels;
+  vq_matrix to;
+  const uint8_t *cells;
+} cell_packing;
+
+static void pack_blocks(const void *job, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const cell_packing *p = job;
+  for (size_t block = begin; block < end; block++) p->kernels->pack(&p->to, p->cells, block);
+}
+
+void pack_cells_job(const processor *cpu, arguments *a) {
+  cell_packing p = {.kernels = &cpu->kernels->lookups, .to = next_vq_matrix(a)};
+  size_t bytes = cells_bytes(&p.to, p.to.cells), scale_bytes = p.to.rows * sizeof(uint16_t);
+  p.cells = next_memory(a, bytes, 1);
+  const uint8_t *scales = next_memory(a, scale_bytes, 1);
+  if (a->error) return;
+  memmove(p.to.data + bytes, scales, scale_bytes);
+  pool_run(cpu->pool, pack_blocks, &p, p.to.blocks, 2 * bytes / p.to.blocks);
+}
+
+// Rows of input, and their tables where those are kept.
+typedef struct {
+  const lookup_kernels *kernels;
+  codebooks books;
+  int planes;
+  tensor x, tables;
+  size_t runs;
+} lookup_input;
+
+static lookup_input next_input(const processor *cpu, arguments *a, vq_codec codec) {
+  lookup_input in = {.kernels = &cpu->kernels->lookups, .books = next_codebooks(a, codec)};
+  in.planes = (int)next_whole(a, 2);
+  in.x = next_tensor(a);
+  in.tables = next_tensor(a);
+  in.runs = ceiling(in.x.cols, RUN_CELLS * CELL_COLS);
+  bool tables_fit =
+      !in.tables.rows || has_shape(in.tables, in.x.rows, in.runs * run_table_bytes(codec) / sizeof(float));
+  require(a, in.x.cols % CELL_COLS == 0 && tables_fit, "shapes differ");
+  return in;
+}
+
+static run_table *kept_table(const lookup_input *in, size_t row, size_t run) {
+  return (run_table *)((uint8_t *)row_of(in->tables, row) + run * run_table_bytes(in->books.codec));
+}
+
+static const run_table *make_table(const lookup_input *in, size_t row, size_t run, run_table *out) {
+  size_t first = run * RUN_CELLS, cells = smaller(RUN_CELLS, in->x.cols / CELL_COLS - first);
+  in->kernels->tabulate(&in->books, row_of(in->x, row) + first * CELL_COLS, cells, in->planes, out);
+  return out;
+}
+
+static void tabulate_runs(const void *job, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const lookup_input *in = job;
+  for (size_t i = begin; i < end; i++)
+    make_table(in, i / in->runs, i % in->runs, kept_table(in, i / in->runs, i % in->runs));
+}
+
+void tabulate_job(const processor *cpu, arguments *a) {
+  lookup_input in = next_input(cpu, a, next_codec(a));
+  if (require(a, in.tables.rows, "there are no tables to fill"))
+    pool_run(cpu->pool, tabulate_runs, &in, in.x.rows * in.runs, run_table_bytes(in.books.codec) / 2);
+}
+
+// A unit of work is one token and one part of the rows. A part's tokens are consecutive units.
+typedef struct {
+  vq_matrix weights;
+  lookup_input input;
+  const int32_t *selection;
+  tensor out;
+  size_t part_blocks, start, end;
+} lookup_product;
+
+typedef struct {
+  lookup_product *products;
+  size_t count;
+} lookup_products;
+
+static void look_up_part(const lookup_product *p, size_t part, size_t first_token, size_t tokens, uint8_t *scratch) {
+  const vq_matrix *m = &p->weights;
+  const lookup_input *in = &p->input;
+  size_t first = part * p->part_blocks, blocks = smaller(p->part_blocks, m->blocks - first),
+         first_row = first * BLOCK_ROWS;
+  tensor sums = {(float *)scratch, tokens, blocks * BLOCK_ROWS, blocks * BLOCK_ROWS};
+  memset(sums.data, 0, tokens * sums.stride * sizeof(float));
+  for (size_t run = 0; run < in->runs; run++) {
+    for (size_t t = 0; t < tokens; t++) {
+      size_t row = p->selection ? (size_t)p->selection[first_token + t] : first_token + t;
+      const run_table *table =
+          in->tables.rows ? kept_table(in, row, run) : make_table(in, row, run, (run_table *)(scratch + SUMS_BYTES));
+      in->kernels->add_run(m, run, first, blocks, table, in->planes, row_of(sums, t));
+    }
+  }
+  const uint8_t *scales = m->data + cells_bytes(m, m->cells) + first_row * sizeof(uint16_t);
+  for (size_t t = 0; t < tokens; t++)
+    in->kernels->scale_rows(row_of(sums, t), scales, smaller(sums.cols, m->rows - first_row),
+                            row_of(p->out, first_token + t) + first_row);
+}
+
+static void look_up_range(const void *job, size_t begin, size_t end, void *scratch) {
+  const lookup_product *p = ((const lookup_products *)job)->products;
+  while (begin < end) {
+    while (p->end <= begin) p++;
+    size_t token = (begin - p->start) % p->out.rows;
+    size_t tokens = smaller(smaller(end - begin, p->out.rows - token), TOKENS_AT_ONCE);
+    look_up_part(p, (begin - p->start) / p->out.rows, token, tokens, scratch);
+    begin += tokens;
+  }
+}
+
+static lookup_product next_lookup_product(const processor *cpu, arguments *a) {
+  lookup_product p = {.weights = next_vq_matrix(a)};
+  p.input = next_input(cpu, a, p.weights.codec);
+  size_t selected;
+  p.selection = next_indices(a, &selected, p.input.x.rows);
+  p.out = next_tensor(a);
+  require(a, p.input.x.cols == p.weights.cells * CELL_COLS, "shapes differ");
+  require(a, has_shape(p.out, p.selection ? selected : p.input.x.rows, p.weights.rows), "shapes differ");
+  return p;
+}
+
+void look_up_job(const processor *cpu, arguments *a) {
+  lookup_products all = {pool_shared_scratch(cpu->pool), (size_t)next_whole(a, SCRATCH_BYTES / sizeof *all.products)};
+  size_t tokens = 0, bytes = 0, units = 0;
+  for (lookup_product *p = all.products; p < all.products + all.count; p++) {
+    *p = next_lookup_product(cpu, a);
+    if (a->error) return;
+    tokens += p->out.rows;
+    bytes += p->out.rows * cells_bytes(&p->weights, p->weights.cells);
+  }
+  if (!tokens) return;
+  // Each part fetches or makes all the tables, so rows are cut only as far as it takes to occupy the threads.
+  size_t parts = ceiling(UNITS_PER_THREAD * pool_threads(cpu->pool), tokens);
+  for (lookup_product *p = all.products; p < all.products + all.count; p++) {
+    p->part_blocks = smaller(ceiling(p->weights.blocks, parts), MAX_PART_BLOCKS);
+    p->start = units;
+    p->end = units += ceiling(p->weights.blocks, p->part_blocks) * p->out.rows;
+  }
+  pool_run(cpu->pool, look_up_range, &all, units, bytes / units);
+}

@@ -1,0 +1,162 @@
+// Packing a vector-quantised matrix, and summing the table entries that its rows name.
+#pragma once
+
+enum { CELLS_PREFETCH_BYTES = 4096 };
+
+INLINE size_t row_at(size_t place) { return place % BYTES_PER_LANE * QUARTER + place / BYTES_PER_LANE; }
+INLINE size_t cells_in_run(const vq_matrix *m, size_t run) { return smaller(RUN_CELLS, m->cells - run * RUN_CELLS); }
+
+INLINE uint8_t *run_of_block(const vq_matrix *m, size_t run, size_t block) {
+  return m->data + cells_bytes(m, run * RUN_CELLS) + block * cells_in_run(m, run) * BLOCK_ROWS * cell_bytes(m->codec);
+}
+
+// Turns 64 rows' cells into a plane for each of their bytes. `readable` bytes may be read.
+INLINE void split_cells(const uint8_t *from, size_t bytes, size_t readable, const uint8_t *starts, uint8_t *to) {
+#ifdef HAS_BYTE_LOOKUPS
+  if (bytes * BLOCK_ROWS <= 256 && readable >= 256) {
+    for (size_t byte = 0; byte < bytes; byte++) UNROLL for (size_t at = 0; at < BLOCK_ROWS; at += sizeof(vuint)) {
+        vuint places = (vuint)load(starts + at) + (uint32_t)byte * 0x01010101;
+        store(to + byte * BLOCK_ROWS + at, (vfloat)look_up_bytes(from, 256, places));
+      }
+    return;
+  }
+#endif
+  (void)readable, (void)starts;
+  for (size_t byte = 0; byte < bytes; byte++)
+    UNROLL for (size_t at = 0; at < BLOCK_ROWS; at++) to[byte * BLOCK_ROWS + at] = from[row_at(at) * bytes + byte];
+}
+
+static void pack_block(const vq_matrix *m, const uint8_t *cells, size_t block) {
+  const size_t bytes = cell_bytes(m->codec), step = BLOCK_ROWS * bytes;
+  const uint8_t *from = cells + block * m->cells * step, *end = cells + cells_bytes(m, m->cells);
+  uint8_t starts[BLOCK_ROWS];
+  for (size_t at = 0; at < BLOCK_ROWS; at++) starts[at] = (uint8_t)(row_at(at) * bytes);
+  for (size_t run = 0; run * RUN_CELLS < m->cells; run++) {
+    uint8_t *to = run_of_block(m, run, block);
+    for (size_t left = cells_in_run(m, run); left; left--, from += step, to += step)
+      split_cells(from, bytes, (size_t)(end - from), starts, to);
+  }
+}
+
+// One stage's indices for a vector of rows. With 64 slots, the top two bits of each byte are left over.
+INLINE vuint stage_indices(const uint8_t *cell, vq_codec c, size_t stage) {
+  if (c.slots == 256 || stage == 0) return (vuint)load(cell + stage * BLOCK_ROWS);
+  const uint32_t own_bits = 2 * (uint32_t)stage, own_mask = ((1u << own_bits) - 1) * 0x01010101;
+  vuint low = (vuint)load(cell + (stage - 1) * BLOCK_ROWS) >> (8 - own_bits);
+  return stage == 3 ? low : (low & own_mask) | ((vuint)load(cell + stage * BLOCK_ROWS) << own_bits & ~own_mask);
+}
+
+INLINE size_t stage_index(const uint8_t *cell, vq_codec c, size_t stage) {
+  if (c.slots == 256) return cell[stage * BLOCK_ROWS];
+  return (size_t)(cell[0] | cell[BLOCK_ROWS] << 8 | cell[2 * BLOCK_ROWS] << 16) >> 6 * stage & 63;
+}
+
+// One load for each lookup, with enough rows at once to hide the additions' latency.
+INLINE void add_floats(const uint8_t *block, size_t cells, vq_codec c, const run_table *table, float *sums) {
+  enum { ROWS = 8 };
+  for (size_t first = 0; first < BLOCK_ROWS; first += ROWS) {
+    float totals[ROWS] = {0};
+    const float *entries = (const float *)table->entries;
+    const uint8_t *cell = block + first;
+    for (size_t i = 0; i < cells; i++, cell += BLOCK_ROWS * cell_bytes(c), entries += entries_per_cell(c)) {
+      UNROLL for (size_t row = 0; row < ROWS; row++) {
+        float sum = entries[stage_index(cell + row, c, 0)];
+        _Pragma("GCC unroll 3") for (size_t s = 1; s < c.stages; s++) sum +=
+            entries[s * c.slots + stage_index(cell + row, c, s)];
+        totals[row] += sum;
+      }
+    }
+    UNROLL for (size_t row = 0; row < ROWS; row++) sums[row_at(first + row)] += totals[row] * table->scale;
+  }
+}
+
+#ifdef HAS_BYTE_LOOKUPS
+typedef uint16_t vwords __attribute__((vector_size(sizeof(vuint))));
+
+// Blocks that share each load of a table, where there are registers for it.
+enum { BLOCKS_AT_ONCE = LANES / 8 };
+
+// Sums of bytes. `both` adds whole words and may wrap; the even bytes' sums come out of it at the end.
+typedef struct {
+  vwords both, odd;
+} byte_sums;
+
+INLINE void add_totals(const byte_sums planes_sums[2], int planes, int bias, float scale, float *sums) {
+  UNROLL for (int k = 0; k < BYTES_PER_LANE; k++) {
+    vuint total = {0};
+    UNROLL for (int plane = 0; plane < planes; plane++) {
+      byte_sums s = planes_sums[plane];
+      vuint words = (vuint)(k % 2 ? s.odd : s.both - (s.odd << 8));
+      total = (total << 8) + (k / 2 ? words >> 16 : words & 0xffff);
+    }
+    store(sums + k * QUARTER, load(sums + k * QUARTER) + to_float((vint)total - bias) * scale);
+  }
+}
+
+INLINE void add_integers(const uint8_t *first_block, int blocks, size_t cells, vq_codec c, const run_table *table,
+                         int planes, float *sums) {
+  const size_t step = BLOCK_ROWS * cell_bytes(c), block_bytes = cells * step, entries = entries_per_cell(c);
+  ROLLED for (size_t place = 0; place < BLOCK_ROWS; place += sizeof(vuint)) {
+    byte_sums found[BLOCKS_AT_ONCE][2] = {0};
+    const uint8_t *cell = first_block + place, *cell_table = table->entries;
+    for (size_t i = 0; i < cells; i++, cell += step, cell_table += planes * entries) {
+      _Pragma("GCC unroll 4") for (size_t s = 0; s < c.stages; s++) {
+        UNROLL for (int b = 0; b < blocks; b++) {
+          const uint8_t *own = cell + b * block_bytes;
+          if (s < cell_bytes(c)) __builtin_prefetch(own + s * BLOCK_ROWS + CELLS_PREFETCH_BYTES);
+          vuint indices = stage_indices(own, c, s);
+          UNROLL for (int plane = 0; plane < planes; plane++) {
+            vwords bytes = (vwords)look_up_bytes(cell_table + plane * entries + s * c.slots, c.slots, indices);
+            found[b][plane].both += bytes;
+            found[b][plane].odd += bytes >> 8;
+          }
+        }
+      }
+    }
+    UNROLL for (int b = 0; b < blocks; b++) {
+      add_totals(found[b], planes, (int)(cells * c.stages) * entry_bias(planes), table->scale,
+                 sums + b * BLOCK_ROWS + place / BYTES_PER_LANE);
+    }
+  }
+}
+#endif
+
+INLINE void add_blocks(const uint8_t *data, size_t blocks, size_t cells, vq_codec c, const run_table *table, int planes,
+                       float *sums) {
+  const size_t block_bytes = cells * BLOCK_ROWS * cell_bytes(c);
+  size_t b = 0;
+#ifdef HAS_BYTE_LOOKUPS
+  for (; planes && b + BLOCKS_AT_ONCE <= blocks; b += BLOCKS_AT_ONCE)
+    add_integers(data + b * block_bytes, BLOCKS_AT_ONCE, cells, c, table, planes, sums + b * BLOCK_ROWS);
+  for (; planes && BLOCKS_AT_ONCE > 1 && b < blocks; b++)
+    add_integers(data + b * block_bytes, 1, cells, c, table, planes, sums + b * BLOCK_ROWS);
+#endif
+  (void)planes;
+  for (; b < blocks; b++) add_floats(data + b * block_bytes, cells, c, table, sums + b * BLOCK_ROWS);
+}
+
+INLINE void add_by_codec(const uint8_t *data, size_t blocks, size_t cells, vq_codec c, const run_table *table,
+                         int planes, float *sums) {
+  if (c.slots == 64)
+    add_blocks(data, blocks, cells, (vq_codec){4, 64}, table, planes, sums);
+  else if (c.stages == 3)
+    add_blocks(data, blocks, cells, (vq_codec){3, 256}, table, planes, sums);
+  else
+    add_blocks(data, blocks, cells, (vq_codec){c.stages, 256}, table, planes, sums);
+}
+
+static void add_run(const vq_matrix *m, size_t run, size_t first_block, size_t blocks, const run_table *table,
+                    int planes, float *sums) {
+  const uint8_t *data = run_of_block(m, run, first_block);
+  size_t cells = cells_in_run(m, run);
+  if (planes == 2)
+    add_by_codec(data, blocks, cells, m->codec, table, 2, sums);
+  else if (planes == 1)
+    add_by_codec(data, blocks, cells, m->codec, table, 1, sums);
+  else
+    add_by_codec(data, blocks, cells, m->codec, table, 0, sums);
+}
+
+static void scale_rows(const float *sums, const uint8_t *halves, size_t rows, float *out) {
+  for (size_t i = 0; i < rows; i += LANES) store_some(out + i, load(sums + i) * load_halves(halves + 2 * i), rows - i);
+}
