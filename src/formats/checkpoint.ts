@@ -1,5 +1,6 @@
 import type { Encoding } from "../quant/encoding.js";
 import type { ScaleRow } from "../quant/scaled.js";
+import type { ExpertRecords } from "./expert-records.js";
 
 /**
  * Scales that lie apart from their codes. Each matrix of a stack has a grid of them, row after row, with one for each
@@ -11,8 +12,6 @@ export interface Scales extends ScaleRow {
   readonly bytes: number;
   readonly blockRows: number;
 }
-
-import type { ExpertRecords } from "./expert-records.js";
 
 /** Where a tensor's bytes lie. The reader has checked that they are inside the file. */
 export interface TensorLocation {

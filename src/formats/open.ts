@@ -8,6 +8,7 @@ import { accessoryKind, openGguf } from "./gguf.js";
 import { readGgufFile } from "./gguf-file.js";
 import { missingPart } from "./refusals.js";
 import { openSafetensors } from "./safetensors.js";
+import { openWaste, WASTE_MANIFEST, WASTE_TRUNK } from "./waste.js";
 
 function onlyGguf(folder: string, names: readonly string[]): string {
   const candidates = ggufModelNames(names);
@@ -21,7 +22,7 @@ function onlyGguf(folder: string, names: readonly string[]): string {
     const projector = names.find((name: string): boolean => /mmproj/i.test(name));
     throw new TierwiseError(
       `${folder} holds no model${projector ? ` (${projector} is only a vision projector)` : ""}. ` +
-        "Give a .gguf file, or a folder with config.json and .safetensors files.",
+        "Give a .gguf file, a .waste folder, or a folder with config.json and .safetensors files.",
     );
   }
   const path = join(folder, models[0]);
@@ -32,10 +33,14 @@ function onlyGguf(folder: string, names: readonly string[]): string {
 function openFolder(folder: string): Checkpoint {
   const names = readdirSync(folder);
   const hasSafetensors = names.includes(SAFETENSORS_INDEX) || safetensorsNames(names).length > 0;
-  return hasSafetensors ? openSafetensors(folder, names) : openGguf(onlyGguf(folder, names));
+  if (hasSafetensors) return openSafetensors(folder, names);
+  // Either file is enough, so that the lack of the other is named. Other programs leave manifests beside GGUFs.
+  const hasWaste =
+    names.includes(WASTE_TRUNK) || (names.includes(WASTE_MANIFEST) && ggufModelNames(names).length === 0);
+  return hasWaste ? openWaste(folder) : openGguf(onlyGguf(folder, names));
 }
 
-/** Reads and checks the headers of a GGUF (any part of it), or of a folder of safetensors (or any file of them). */
+/** Reads and checks the headers of a GGUF (any part of it), a folder of safetensors (or any of them), or a container. */
 export function openCheckpoint(path: string): Checkpoint {
   const absolute = resolve(path);
   try {

@@ -68,6 +68,13 @@ function readIndexedShards(folder: string): Map<string, TensorLocation> {
   return tensors;
 }
 
+export function companionIn(folder: string): Checkpoint["companion"] {
+  return (name: string): string | undefined => {
+    const path = join(folder, name);
+    return existsSync(path) ? path : undefined;
+  };
+}
+
 /** Opens the model in `folder`, whose entries are `names`. */
 export function openSafetensors(folder: string, names: readonly string[]): Checkpoint {
   const { architecture, config } = readConfig(folder);
@@ -86,9 +93,6 @@ export function openSafetensors(folder: string, names: readonly string[]): Check
     fingerprint,
     listLength: (): number => 0,
     readList: (): undefined => undefined,
-    companion(name: string): string | undefined {
-      const path = join(folder, name);
-      return existsSync(path) ? path : undefined;
-    },
+    companion: companionIn(folder),
   };
 }

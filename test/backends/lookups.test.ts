@@ -1,0 +1,140 @@
+import { crc32 } from "node:zlib";
+import { describe, expect, test } from "vitest";
+import { codebooksShape, layOutCodebooks, tableWords } from "../../src/backends/codebooks.js";
+import { packedBytes, placeMatrix } from "../../src/backends/matrix.js";
+import { advance } from "../../src/backends/memory.js";
+import { Tensor } from "../../src/backends/tensor.js";
+import { indexBytes, VQ3R, VQ4P, vqCodec, vqEncoding } from "../../src/quant/vq.js";
+import { sameBits } from "../support/runtime.js";
+import { expectLikeBaseline, expectSameBitsBothWays, FLOAT_BOUND, NATIVE_BENCHES } from "./compare.js";
+
+const CODECS = [VQ3R, VQ4P, vqCodec(2, 256, 8), vqCodec(4, 100, 8), vqCodec(1, 16, 8), vqCodec(8, 256, 8)];
+/** By the bytes of a table entry. */
+const BOUNDS = [FLOAT_BOUND, 3e-4, 0.05];
+
+const randomBytes = (bench, length) => Uint8Array.from({ length }, () => bench.int(0, 255));
+
+function stored(bench, values) {
+  const skew = bench.int(0, 7);
+  const span = advance(bench.reserve(skew + values.byteLength), skew);
+  bench.put(span.offset, values);
+  return span;
+}
+
+/** Indices take every value, also those beyond a short codebook. */
+function weights(bench, codec, rows, cols, entry = () => bench.random() - 0.5) {
+  const encoding = vqEncoding(codec, () => Float32Array.from({ length: codec.stages * codec.entries * 8 }, entry));
+  const laidOut = layOutCodebooks(encoding);
+  const entries = Tensor.at(bench.reserve(laidOut.byteLength), ...codebooksShape(codec));
+  bench.put(entries.offset, laidOut);
+  const shape = { encoding, rows, cols };
+  const scales = Uint16Array.from({ length: rows }, () => bench.int(0x3800, 0x3fff) | bench.pick(0, 0x8000));
+  const matrix = placeMatrix(shape, bench.scratch(packedBytes(shape)));
+  bench.kernels.packCells(stored(bench, randomBytes(bench, indexBytes(shape))), stored(bench, scales), matrix);
+  return { matrix, codebooks: { codec, entries } };
+}
+
+function tabulated(bench, input) {
+  const words = tableWords(input.codebooks.codec, input.values.cols);
+  const tables = Tensor.at(bench.scratch(input.values.rows * words * 4), input.values.rows, words);
+  bench.kernels.tabulate({ ...input, tables });
+  return { ...input, tables };
+}
+
+const someProducts = (codec, planes) => (bench) => {
+  const products = Array.from({ length: bench.int(1, 2) }, () => {
+    const { matrix, codebooks } = weights(bench, codec, 30 + bench.size(300), 8 * bench.int(3, 21));
+    const input = { values: bench.input(bench.size(11), matrix.cols), planes, codebooks };
+    const selection = bench.pick(undefined, bench.indices(bench.size(11), input.values.rows));
+    const out = bench.output(selection?.cols ?? input.values.rows, matrix.rows);
+    return { matrix, input: bench.pick(true, false) ? input : tabulated(bench, input), selection, out };
+  });
+  bench.kernels.multiply(products);
+};
+
+describe.each(CODECS)("$name", (codec) => {
+  test.each([0, 1, 2])("multiplies as the baseline does, with table entries of %i bytes", (planes) => {
+    expectLikeBaseline(someProducts(codec, planes), { seeds: 4, bound: BOUNDS[planes] });
+  });
+
+  test.each([1, 2])("gives the portable kernel's bits on every variant, with entries of %i bytes", (planes) => {
+    for (let seed = 11; seed < 14; seed++) {
+      const results = NATIVE_BENCHES.map((bench) => bench.run(someProducts(codec, planes), seed));
+      for (const [i, outputs] of results.entries()) {
+        const same = outputs.every(({ values }, output) => sameBits(values, results.at(-1)[output].values));
+        expect(same, `${NATIVE_BENCHES[i].name}, with seed ${seed}`).toBe(true);
+      }
+    }
+  });
+});
+
+describe.each([0, 1, 2])("with table entries of %i bytes", (planes) => {
+  test("tokens alone with shared tables give the bits of tokens together without", () => {
+    const bothWays = (bench) => {
+      const { matrix, codebooks } = weights(bench, bench.pick(VQ3R, VQ4P), 200, 152);
+      const input = { values: bench.input(10, 152), planes, codebooks };
+      const [together, alone] = [bench.output(10, 200), bench.output(10, 200)];
+      bench.kernels.multiply([{ matrix, input, out: together }]);
+      for (let t = 0; t < 10; t++) {
+        const one = tabulated(bench, { ...input, values: input.values.sliceRows(t, 1) });
+        bench.kernels.multiply([{ matrix, input: one, out: alone.sliceRows(t, 1) }]);
+      }
+    };
+    expectSameBitsBothWays(bothWays, { seeds: 3 });
+  });
+
+  test.each([-3, 0, 3])("the largest sums do not overflow, for an input of %i throughout", (value) => {
+    const parallel = (bench) => {
+      const { matrix, codebooks } = weights(bench, vqCodec(8, 256, 8), 64, 64, () => 0.25);
+      const input = { values: bench.input(1, 64, value, value), planes, codebooks };
+      bench.kernels.multiply([{ matrix, input, out: bench.output(1, 64) }]);
+    };
+    expectLikeBaseline(parallel, { seeds: 1, bound: BOUNDS[planes] });
+  });
+
+  test("a NaN in the input reaches every result", () => {
+    for (const bench of NATIVE_BENCHES) {
+      const [{ values }] = bench.run(() => {
+        const { matrix, codebooks } = weights(bench, VQ3R, 70, 72);
+        const x = bench.input(1, 72);
+        bench.put(x.offset + 40, Float32Array.of(Number.NaN));
+        bench.kernels.multiply([{ matrix, input: { values: x, planes, codebooks }, out: bench.output(1, 70) }]);
+      }, 1);
+      expect(values.every(Number.isNaN), bench.name).toBe(true);
+    }
+  });
+});
+
+test("a matrix taller than a thread's scratch is cut into parts", () => {
+  const tall = (bench) => {
+    const { matrix, codebooks } = weights(bench, VQ4P, 16500, 8);
+    const input = { values: bench.input(9, 8), planes: 2, codebooks };
+    bench.kernels.multiply([{ matrix, input, out: bench.output(9, 16500) }]);
+  };
+  expectLikeBaseline(tall, { seeds: 1, bound: BOUNDS[2] });
+});
+
+describe.skipIf(NATIVE_BENCHES.length === 0)("the addon", () => {
+  const [bench] = NATIVE_BENCHES;
+
+  test("gives zlib's checksum, at any length and address", () => {
+    for (const length of [0, 1, 63, 64, 65, 255, 256, 257, 511, 512, 513, 5000, 70001]) {
+      const bytes = randomBytes(bench, length);
+      expect(bench.kernels.checksum(stored(bench, bytes), length), `${length} bytes`).toBe(crc32(bytes));
+    }
+    expect(() => bench.kernels.checksum(bench.reserve(0), bench.region.bytes)).toThrow("outside its region");
+  });
+
+  test.each([
+    ["an input of another width", "shapes differ", () => ({ values: bench.input(1, 24) })],
+    ["tables that are too small", "shapes differ", () => ({ tables: bench.input(1, 100) })],
+    ["another codec's books", "codebooks differ", () => ({ codebooks: weights(bench, VQ4P, 1, 8).codebooks })],
+    ["an input without books", "needs an operand", () => ({ codebooks: undefined })],
+  ])("refuses %s, and writes nothing", (_, reason, changes) => {
+    bench.run(() => {
+      const { matrix, codebooks } = weights(bench, VQ3R, 5, 16);
+      const input = { values: bench.input(1, 16), planes: 2, codebooks, ...changes() };
+      expect(() => bench.kernels.multiply([{ matrix, input, out: bench.input(1, 5) }])).toThrow(reason);
+    }, 1);
+  });
+});
