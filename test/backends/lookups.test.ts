@@ -10,7 +10,7 @@ import { expectLikeBaseline, expectSameBitsBothWays, FLOAT_BOUND, NATIVE_BENCHES
 
 const CODECS = [VQ3R, VQ4P, vqCodec(2, 256, 8), vqCodec(4, 100, 8), vqCodec(1, 16, 8), vqCodec(8, 256, 8)];
 /** By the bytes of a table entry. */
-const BOUNDS = [FLOAT_BOUND, 3e-4, 0.05];
+const BOUNDS = [FLOAT_BOUND, 0.05, 3e-4];
 
 const randomBytes = (bench, length) => Uint8Array.from({ length }, () => bench.int(0, 255));
 

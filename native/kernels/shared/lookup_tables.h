@@ -71,7 +71,7 @@ INLINE vint add_pair_products(vint sums, vint a, vint b) {
 // Held as floats, in which a run's sum is still exact, so that one loop serves every precision.
 INLINE void store_entries(const vint products[BYTES_PER_LANE], run_table *table, size_t cell, size_t entries,
                           size_t entry, int planes) {
-  _Static_assert(LANES == BYTES_PER_LANE, "a transposition puts the entries in order");
+  _Static_assert((int)LANES == BYTES_PER_LANE, "a transposition puts the entries in order");
   vfloat v[LANES];
   UNROLL for (int k = 0; k < LANES; k++) v[k] = to_float((products[k] >> dropped_bits(planes)) - entry_bias(planes));
   transpose(v);
