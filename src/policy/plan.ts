@@ -85,6 +85,8 @@ const MIB = 2 ** 20;
 const CONTEXT = { least: 512, most: 32768, budgetShare: 1 / 8 };
 /** Experts gain from every token that shares them, and most of all when each chunk reads them from disk again. */
 const CHUNK = { least: 32, dense: 512, resident: 2048, streamed: 8192, budgetShare: 1 / 16 };
+/** A chunk's activations are one buffer, and JavaScript's buffers end here. */
+const MAX_SCRATCH_BYTES = 2 ** 32;
 const SNAPSHOTS = { least: 1, most: 4, budgetShare: 1 / 48 };
 
 /** A cache that makes the system page is far worse than a small one, so some memory is left to others. */
@@ -163,8 +165,12 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
   const transitBytes = Math.min((transitSlots + 1) * (full.at(-1)?.slotBytes ?? 0), poolBytes(full));
   const leastPoolBytes = Math.min(transitBytes + (wishes.expertCacheBytes ?? 0), poolBytes(full));
 
+  const mostRows = largest(1, needs.maxContext * sequences, (rows) => needs.scratchBytes(rows) < MAX_SCRATCH_BYTES);
+  const chunkAt = (tokens: number, rows: number = wishes.chunk ?? CHUNK.least): number =>
+    Math.min(rows, tokens * sequences, mostRows);
+
   let context = wishes.context ?? Math.min(CONTEXT.least, needs.maxContext);
-  let chunk = Math.min(wishes.chunk ?? CHUNK.least, context * sequences);
+  let chunk = chunkAt(context);
   let snapshots = needs.snapshotBytes > 0 ? SNAPSHOTS.least : 0;
   const stateBytes = (tokens: number, kept: number): number =>
     sequences * (needs.sequenceBytes(tokens) + kept * needs.snapshotBytes);
@@ -172,7 +178,6 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
     needs.runtimeBytes + needs.trunkBytes + stateBytes(tokens, kept) + needs.scratchBytes(rows);
   const fits = (tokens: number, rows: number, kept: number): boolean =>
     bytesWith(tokens, rows, kept) + leastPoolBytes <= budgetBytes;
-  const chunkAt = (tokens: number): number => Math.min(wishes.chunk ?? CHUNK.least, tokens * sequences);
 
   const minimumBytes = bytesWith(context, chunk, snapshots) + leastPoolBytes;
   if (minimumBytes > budgetBytes) refuseBudget(wishes, machine, minimumBytes);
@@ -196,7 +201,7 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
       const rows = CHUNK.least << times;
       return needs.scratchBytes(rows) <= budgetBytes * CHUNK.budgetShare && fits(context, rows, snapshots);
     });
-    chunk = Math.min(CHUNK.least << doublings, context * sequences);
+    chunk = chunkAt(context, CHUNK.least << doublings);
   }
   if (snapshots > 0) {
     snapshots = largest(
