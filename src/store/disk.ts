@@ -105,9 +105,12 @@ export class Disk {
       this.files.set(path, file);
       return file;
     }
-    if (!this.bypassCache) throw new TierwiseError(`Cannot open ${path}: ${describeError(file)}.`);
+    // Systems refuse the bypass with various errors, so it is blamed only if the file opens without it.
+    const plain = this.bypassCache ? this.reader.open(path, false) : file;
+    if (plain < 0) throw new TierwiseError(`Cannot open ${path}: ${describeError(plain)}.`);
     this.stopBypassing(path);
-    return this.fileNumber(path);
+    this.files.set(path, plain);
+    return plain;
   }
 
   private stopBypassing(path: string): void {

@@ -69,6 +69,8 @@ export class Tiers implements WeightStore {
   }
 
   beginPass(): void {
+    // A read that failed since the last pass is dropped, or this one would fail on a file that may be mended by now.
+    this.cache.poll();
     this.inPass = true;
   }
 
