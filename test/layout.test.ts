@@ -1,0 +1,51 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, relative, sep } from "node:path";
+import { fileURLToPath } from "node:url";
+import { expect, test } from "vitest";
+
+/** From the top down. A part may import from its own level and from those below. */
+const LEVELS = [
+  ["cli"],
+  ["server"],
+  ["index", "library"],
+  ["chat"],
+  ["engine"],
+  ["convert"],
+  ["models"],
+  ["layers"],
+  ["store"],
+  ["policy"],
+  ["backends"],
+  ["formats"],
+  ["quant"],
+  ["text"],
+  ["platform"],
+  ["errors"],
+];
+
+const SOURCE = fileURLToPath(new URL("../src", import.meta.url));
+const FILES = readdirSync(SOURCE, { recursive: true }).filter((file) => file.endsWith(".ts"));
+
+const partOf = (file) => file.split(sep)[0].replace(/\.[jt]s$/, "");
+const levelOf = (file) => LEVELS.findIndex((parts) => parts.includes(partOf(file)));
+
+const IMPORTS = FILES.flatMap((file) =>
+  Array.from(readFileSync(join(SOURCE, file), "utf8").matchAll(/(?:from |import ?\(?)"(\.[^"]+)"/g), ([, name]) => ({
+    file,
+    target: relative(SOURCE, join(SOURCE, dirname(file), name)),
+  })),
+);
+
+test("every source file belongs to a level", () => {
+  expect(FILES.filter((file) => levelOf(file) < 0)).toEqual([]);
+});
+
+test("imports point down, never up or out of src", () => {
+  expect(IMPORTS.length).toBeGreaterThan(FILES.length);
+  expect(IMPORTS.filter(({ file, target }) => levelOf(target) < levelOf(file))).toEqual([]);
+});
+
+test("policies work on numbers alone", () => {
+  const ofPolicy = IMPORTS.filter(({ file }) => partOf(file) === "policy");
+  expect(ofPolicy.filter(({ target }) => !["policy", "errors"].includes(partOf(target)))).toEqual([]);
+});
