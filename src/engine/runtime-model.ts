@@ -153,6 +153,7 @@ export class LoadedModel implements Runtime {
         if (finished) sequence.position += segment.tokens.length;
         else sequence.discardPass();
       }
+      if (!finished) await tiers.settle();
     }
   }
 

@@ -69,8 +69,6 @@ export class Tiers implements WeightStore {
   }
 
   beginPass(): void {
-    // A read that failed since the last pass is dropped, or this one would fail on a file that may be mended by now.
-    this.cache.poll();
     this.inPass = true;
   }
 
@@ -80,6 +78,12 @@ export class Tiers implements WeightStore {
     for (const entry of this.ahead.splice(0)) this.cache.release(entry);
     this.heat.advance(tokens);
     this.inPass = false;
+  }
+
+  /** Ends the reads that an unfinished pass left behind, so that their errors cannot fail a later one. */
+  async settle(): Promise<void> {
+    while (this.disk.busy) await this.disk.wait();
+    this.cache.poll();
   }
 
   /** Reads every expert now. The cache must have room for all. */
@@ -123,8 +127,7 @@ export class Tiers implements WeightStore {
   /** Gives memory back to the system for good, between passes. Returns how much. */
   async shrink(bytes: number): Promise<number> {
     this.stopWarming();
-    while (this.disk.busy) await this.disk.wait();
-    this.cache.poll();
+    await this.settle();
     return this.cache.shrink(bytes, this.plan.transitSlots);
   }
 

@@ -28,8 +28,7 @@ const banks = Array.from({ length: LAYERS }, (_, index) => ({
 }));
 
 function openTiers(slots, bytesOfSlot = slotBytes(banks[0])) {
-  const reader = baselineBackend.openReader();
-  const disk = new Disk(reader, false, () => {});
+  const disk = new Disk(baselineBackend.openReader(), false, () => {});
   const plan = { pools: [{ slotBytes: bytesOfSlot, slots }], transitSlots: TRANSIT_SLOTS, keeps: true };
   const tiers = new Tiers(banks, plan, baselineBackend, disk, new Heat(LAYERS, EXPERTS));
   onTestFinished(() => disk.close());
@@ -56,7 +55,7 @@ function openTiers(slots, bytesOfSlot = slotBytes(banks[0])) {
     tiers.endPass(tokens);
     return tiers.counts.expertMisses - before;
   }
-  return { tiers, disk, reader, pass };
+  return { tiers, disk, pass };
 }
 
 test("a prompt reads each expert once, through the fewest slots that a plan gives", async () => {
@@ -92,13 +91,13 @@ test("experts that were read ahead in vain give their slots back", async () => {
 });
 
 test("a read that failed after its pass had ended does not fail the next pass", async () => {
-  const { tiers, reader, pass } = openTiers(24);
+  const { tiers, pass } = openTiers(24);
   const whole = readFileSync(file);
   truncateSync(file, 0);
   tiers.beginPass();
   tiers.fetchExperts(banks[0], { experts: [1, 2], rows: new Int32Array(EXPERTS).fill(1), tokens: 1 });
   tiers.endPass(1);
-  await Promise.all(reader.running);
+  await tiers.settle();
   writeFileSync(file, whole);
   await pass([1, 2]);
 });
