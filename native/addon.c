@@ -118,7 +118,8 @@ static napi_value start_processor(call *c) {
   while (id < MAX_PROCESSORS && c->self->processors[id].pool) id++;
   require(&c->a, set.usable, "this processor cannot run those kernels");
   if (!require(&c->a, threads && id < MAX_PROCESSORS, "no pool is free")) return NULL;
-  c->self->processors[id] = (processor){set.kernels, pool_create(threads, fast_threads)};
+  c->self->processors[id] =
+      (processor){set.kernels, pool_create(threads, fast_threads), cpu_reads_once_at_full_speed()};
   require(&c->a, c->self->processors[id].pool, "the system refused to start threads");
   return number(c, (double)id);
 }

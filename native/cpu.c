@@ -53,6 +53,12 @@ int cpu_carryless_bits(void) {
   return has(cpuid(1, 0).c, bit_PCLMUL) ? 128 : 0;
 }
 
+bool cpu_reads_once_at_full_speed(void) {
+  enum { ZEN_5_FAMILY = 0x1a };
+  unsigned version = cpuid(1, 0).a;
+  return cpuid(0, 0).b == signature_AMD_ebx && (version >> 8 & 0xf) + (version >> 20 & 0xff) >= ZEN_5_FAMILY;
+}
+
 uint64_t cpu_flush_subnormals(void) {
   enum { FLUSH_RESULTS = 0x8000, FLUSH_INPUTS = 0x40 };
   unsigned mode = _mm_getcsr();
@@ -70,6 +76,7 @@ size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]) {
   return 1;
 }
 
+bool cpu_reads_once_at_full_speed(void) { return false; }
 uint64_t cpu_flush_subnormals(void) { return 0; }
 void cpu_restore_mode(uint64_t mode) { (void)mode; }
 void cpu_relax(void) {}

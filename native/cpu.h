@@ -17,6 +17,10 @@ size_t cpu_instruction_sets(instruction_set sets[MAX_INSTRUCTION_SETS]);
 int cpu_carryless_bits(void);
 #endif
 
+// Weights that pass through the caches evict everything else a token needs. A non-temporal prefetch spares the caches,
+// but on many processors it also costs bandwidth, so it is used only where it was measured to gain.
+bool cpu_reads_once_at_full_speed(void);
+
 // A decaying recurrent state reaches subnormal numbers, which many processors handle a hundred times slower.
 // Returns the previous mode, for `cpu_restore_mode`.
 uint64_t cpu_flush_subnormals(void);

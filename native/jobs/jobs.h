@@ -7,6 +7,7 @@
 typedef struct {
   const kernel_table *kernels;
   pool *pool;
+  bool read_once;
 } processor;
 
 typedef void job_function(const processor *cpu, arguments *a);

@@ -123,7 +123,7 @@ enum {
 };
 
 static product next_product(const processor *cpu, arguments *a) {
-  product p = {.weights = next_matrix(cpu, a)};
+  product p = {.weights = next_matrix(cpu, a), .read_once = cpu->read_once};
   p.planes = (int)next_whole(a, p.weights.encoding->codes == FLOAT_VALUES ? 0 : 2);
   p.input = next_tensor(a);
   size_t selected;

@@ -114,6 +114,8 @@ struct product {
   // The input row of each output row, or NULL when they are the same.
   const int32_t *selection;
   tensor out;
+  // Whether to tell the processor that the weights are not worth keeping in its caches.
+  bool read_once;
 };
 
 typedef enum { GATE_SILU, GATE_SIGMOID, GATE_SITU, GATE_CLAMPED, GATE_KINDS } gate_kind;

@@ -103,6 +103,7 @@ export class LoadedModel implements Runtime {
     if (allFit) await tiers.loadAll(onLoaded);
     else tiers.warm();
     tiers.tables.open(this.blueprint.model.network.parts.embeddings.locate(0).file);
+    if (this.blueprint.heldEmbeddings) tiers.tables.hold(this.blueprint.heldEmbeddings, this.cpu);
     this.arena.allocate(this.cpu);
   }
 

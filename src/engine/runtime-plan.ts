@@ -6,6 +6,7 @@ import { cpuCores } from "../platform/cores.js";
 import { memoryLimits } from "../platform/memory.js";
 import { type CachePlan, type MemoryPlan, planMemory } from "../policy/plan.js";
 import type { TrunkForm } from "../quant/encoders.js";
+import type { Extent } from "../store/source.js";
 import type { ModelFacts, Runtime, RuntimeOptions } from "./runtime-types.js";
 import { type Arithmetic, measureNeeds } from "./sizing.js";
 import { firstTrunkThatFits } from "./trunk-choice.js";
@@ -28,6 +29,8 @@ export interface Blueprint {
   readonly memory: MemoryPlan;
   readonly cache: CachePlan;
   readonly arenaBytes: number;
+  /** The embeddings, when there is room to keep them in memory. */
+  readonly heldEmbeddings?: Extent;
   /** Set when the trunk is quantised without the user having asked. */
   readonly trunkNotice?: string;
 }
@@ -88,5 +91,6 @@ async function planModel(checkpoint: Checkpoint, model: BuiltModel, options: Run
     memory,
     cache,
     arenaBytes,
+    heldEmbeddings: cache.holdsOptional ? needs.embeddings : undefined,
   };
 }

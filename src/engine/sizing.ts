@@ -8,7 +8,8 @@ import { HEAD_ROWS, Network } from "../layers/network.js";
 import { SequenceState } from "../layers/state.js";
 import type { BuiltModel } from "../models/registry.js";
 import type { Needs } from "../policy/plan.js";
-import { type ExpertBank, expertStoredBytes, slotBytes } from "../store/expert-bank.js";
+import { type ExpertBank, expertStoredBytes, extentsOf, slotBytes } from "../store/expert-bank.js";
+import type { Extent } from "../store/source.js";
 import type { ExpertDemand, ExpertStream, WeightStore } from "../store/store.js";
 
 export interface Arithmetic {
@@ -78,7 +79,17 @@ async function measureArena(model: BuiltModel, { planes, valueBytes }: Arithmeti
     chunk * stepBytes + HEAD_ROWS * ops.peakBytes + Math.min(chunk, MAX_TABULATED_ROWS) * ops.tableRowBytes;
 }
 
+/** Tied embeddings were just read as the head, so the page cache has them. */
+function embeddingsWorthHolding({ network, parts }: BuiltModel): Extent | undefined {
+  const { embeddings } = network.parts;
+  const { file, offset, scales } = embeddings.locate(0);
+  const bytes = storedBytes(embeddings);
+  const tied = extentsOf(parts.trunk.sources).some((extent) => extent.file === file && extent.offset === offset);
+  return tied || scales || bytes >= 2 ** 31 ? undefined : { file, offset, bytes };
+}
+
 export interface Sizes extends Needs {
+  readonly embeddings?: Extent;
   arenaBytes(chunk: number): number;
 }
 
@@ -93,7 +104,10 @@ export async function measureNeeds(
   const expertsPerLayer = banks[0]?.experts ?? 0;
   const arenaBytes = await measureArena(model, arithmetic);
   const { stagingBytes } = trunk;
+  const embeddings = embeddingsWorthHolding(model);
   return {
+    embeddings,
+    optionalBytes: embeddings?.bytes ?? 0,
     runtimeBytes:
       NODE_BYTES +
       heldBytes +

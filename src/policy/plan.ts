@@ -40,6 +40,8 @@ export interface CachePlan {
   /** Every pool has at least this many slots, or one for each of its experts. */
   readonly transitSlots: number;
   readonly keeps: boolean;
+  /** Whether there is room for `Needs.optionalBytes`. */
+  readonly holdsOptional: boolean;
 }
 
 /** What a model needs, in numbers. */
@@ -47,6 +49,8 @@ export interface Needs {
   readonly runtimeBytes: number;
   readonly trunkBytes: number;
   readonly trunkBytesPerToken: number;
+  /** Weights that do nearly as well on disk. They join the trunk if there is room left once every expert is in. */
+  readonly optionalBytes?: number;
   /** For each layer with experts: the size of a slot, and of an expert as stored. */
   readonly expertLayers: readonly { readonly slotBytes: number; readonly storedBytes: number }[];
   readonly expertsPerLayer: number;
@@ -218,15 +222,18 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
     wishes.expertCacheBytes === undefined ? budgetBytes - otherBytes : leastPoolBytes,
     transitSlots,
   );
+  const { optionalBytes = 0 } = needs;
+  const holdsOptional = pools === full && otherBytes + poolBytes(full) + optionalBytes <= budgetBytes;
+  const heldBytes = holdsOptional ? optionalBytes : 0;
   const keeps = wishes.expertCacheBytes !== 0;
   const slots = pools.reduce((sum: number, pool: PoolPlan): number => sum + pool.slots, 0);
   const oneOfEachLayer = needs.expertLayers.reduce((sum, { storedBytes }): number => sum + storedBytes, 0);
   const memory: MemoryPlan = {
     budgetBytes,
-    totalBytes: otherBytes + poolBytes(pools),
+    totalBytes: otherBytes + heldBytes + poolBytes(pools),
     minimumBytes,
     runtimeBytes: needs.runtimeBytes,
-    trunkBytes: needs.trunkBytes,
+    trunkBytes: needs.trunkBytes + heldBytes,
     stateBytes: stateBytes(context, snapshots),
     scratchBytes: needs.scratchBytes(chunk),
     transitBytes,
@@ -240,5 +247,5 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
     chunk,
     snapshots,
   };
-  return { memory, cache: { pools, transitSlots, keeps } };
+  return { memory, cache: { pools, transitSlots, keeps, holdsOptional } };
 }

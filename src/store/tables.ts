@@ -2,12 +2,13 @@ import { closeSync, openSync, read } from "node:fs";
 import { promisify } from "node:util";
 import type { Kernels } from "../backends/kernels.js";
 import { type MatrixShape, storedRowBytes } from "../backends/matrix.js";
+import { type Allocator, bytesAt, Region } from "../backends/memory.js";
 import type { Tensor } from "../backends/tensor.js";
 import { explainFileError } from "../platform/file-errors.js";
 import { readExactly } from "../platform/files.js";
 import { decode } from "../quant/encoding.js";
 import { codeBytes, gatherBlocks, type ScaleRow, scaleRowBytes } from "../quant/scaled.js";
-import type { StoredRows } from "./source.js";
+import type { Extent, StoredRows } from "./source.js";
 
 interface Place {
   readonly file: string;
@@ -52,6 +53,7 @@ const ROWS_AT_ONCE = 256;
 /** Reads rows of tables through the page cache, which keeps the common ones close. */
 export class TableReader {
   private readonly files = new Map<string, number>();
+  private held?: Extent & { readonly region: Region };
 
   open(path: string): number {
     try {
@@ -61,6 +63,13 @@ export class TableReader {
     } catch (error) {
       throw explainFileError(error, "read", path);
     }
+  }
+
+  /** Keeps these bytes in memory, so that no row in them ever waits for the disk. */
+  hold(extent: Extent, allocator: Allocator): void {
+    const region = new Region(extent.bytes).allocate(allocator);
+    this.held = { ...extent, region };
+    readExactly(this.open(extent.file), bytesAt({ region, offset: 0 }, extent.bytes), extent.offset, extent.file);
   }
 
   async readRows(table: Table, rows: ArrayLike<number>, out: Tensor, kernels: Kernels): Promise<void> {
@@ -84,6 +93,7 @@ export class TableReader {
   close(): void {
     for (const fd of this.files.values()) closeSync(fd);
     this.files.clear();
+    this.held?.region.free();
   }
 
   private async readRow(table: Table, row: number, into: Uint8Array, inBackground: boolean): Promise<void> {
@@ -98,6 +108,10 @@ export class TableReader {
 
   /** Many rows are read side by side. For one, a trip through Node's thread pool takes longer than the read. */
   private async read({ file, offset }: Place, into: Uint8Array, inBackground: boolean): Promise<void> {
+    const { held } = this;
+    if (held?.file === file && offset >= held.offset && offset + into.length <= held.offset + held.bytes) {
+      return into.set(bytesAt({ region: held.region, offset: offset - held.offset }, into.length));
+    }
     const fd = this.open(file);
     const result = inBackground ? await readAt(fd, into, 0, into.length, offset).catch(() => undefined) : undefined;
     // This also finishes a short read, and explains a failed one.

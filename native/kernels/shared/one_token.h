@@ -55,9 +55,19 @@ INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_grou
   return sum;
 }
 
+INLINE void prefetch_lines(const uint8_t *const streams[STREAMS], size_t at, int first, int end, bool read_once) {
+  UNROLL for (int line = first; line < end; line++) {
+    const uint8_t *address = streams[line % STREAMS] + at + line / STREAMS * LINE_BYTES;
+    if (read_once)
+      __builtin_prefetch(address, 0, 0);
+    else
+      __builtin_prefetch(address);
+  }
+}
+
 // While one stream's block is computed, a slice of every stream's later blocks is prefetched, line by line in turn.
 INLINE void add_block(group_decoder *decoder, const encoding *e, int planes, const uint8_t *data, const void *x,
-                      const uint8_t *const ahead[STREAMS], size_t stream, vfloat sums[PANEL_VECTORS]) {
+                      const uint8_t *const ahead[STREAMS], size_t stream, bool read_once, vfloat sums[PANEL_VECTORS]) {
   int groups = (int)e->block_values / GROUP;
   size_t slice_bytes = PANEL_ROWS * e->block_bytes / (STREAMS * PANEL_VECTORS);
   int lines = (int)ceiling(slice_bytes, LINE_BYTES) * STREAMS;
@@ -67,8 +77,10 @@ INLINE void add_block(group_decoder *decoder, const encoding *e, int planes, con
     UNROLL for (int g = 0; g < groups; g++) {
       // Left alone, the compiler copies all the activations to the stack, and issues all the prefetches in one burst.
       __asm__ volatile("" : "+r"(x), "+" VECTOR_REGISTER(sum));
-      UNROLL for (int line = g * lines / groups; line < (g + 1) * lines / groups; line++)
-          __builtin_prefetch(ahead[line % STREAMS] + slice + line / STREAMS * LINE_BYTES);
+      if (read_once)
+        prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, true);
+      else
+        prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, false);
       weight_group w;
       decode_group(decoder, e, (block){data, v * LANES}, g, &w);
       sum = add_group(sum, &w, group_at(x, planes, (size_t)g), e, planes);
@@ -90,7 +102,7 @@ INLINE void integer_one_token(group_decoder *decoder, const encoding *e, int pla
       const uint8_t *blocks = m->panels + b * step_bytes, *ahead[STREAMS];
       UNROLL for (size_t s = 0; s < STREAMS; s++) ahead[s] = blocks + (start + s * share) * m->panel_bytes + lead_bytes;
       ROLLED for (size_t s = 0, panel = start; panel < end; s++, panel += share)
-          add_block(decoder, e, planes, blocks + panel * m->panel_bytes, groups, ahead, s, sums[s]);
+          add_block(decoder, e, planes, blocks + panel * m->panel_bytes, groups, ahead, s, p->read_once, sums[s]);
     }
     for (size_t s = 0, panel = start; panel < end; s++, panel += share)
       for (size_t v = 0; v < PANEL_VECTORS; v++) store_rows(p, 0, panel * PANEL_ROWS + v * LANES, sums[s][v]);

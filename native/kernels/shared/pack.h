@@ -9,8 +9,11 @@ typedef struct {
 
 // Interleaves `bytes` from offset `at` of each row. A last, partial word is padded with zeros.
 INLINE void interleave_words(const uint8_t *const rows[PANEL_ROWS], size_t at, size_t bytes, line_writer to) {
+  // Sixteen short streams defeat the processor's own prefetcher, so the next panel's rows are fetched as one.
+  const uint8_t *ahead = rows[PANEL_ROWS - 1] + (rows[1] - rows[0]) + at * PANEL_ROWS;
   for (size_t done = 0; done < bytes; done += sizeof(vfloat)) {
     size_t left = smaller(bytes - done, sizeof(vfloat)), words = ceiling(left, 4);
+    for (size_t i = 0; i < words; i++) __builtin_prefetch(ahead + done * PANEL_ROWS + i * LINE_BYTES, 0, 2);
     line_writer start = to;
     for (size_t lane = 0; lane < PANEL_ROWS; lane += LANES) {
       vfloat v[LANES];
