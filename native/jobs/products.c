@@ -17,7 +17,7 @@ typedef struct {
   const kernel_table *kernels;
   matrix to;
   const uint8_t *source;
-  size_t row_stride;
+  size_t row_stride, column_stride;
   const scale_grid *scales;
 } packing;
 
@@ -53,6 +53,29 @@ void pack_job(const processor *cpu, arguments *a) {
   size_t row_bytes = p.scales ? code_bytes(&p.to) : stored_row_bytes(&p.to);
   p.source = next_memory(a, (uint64_t)(p.to.rows - 1) * p.row_stride + row_bytes, 1);
   if (!a->error) pool_run(cpu->pool, pack_panels, &p, ceiling(p.to.rows, PANEL_ROWS), 2 * p.to.panel_bytes);
+}
+
+// Enough that a visit to a column reads several cache lines, and few enough to be written side by side.
+enum { COLUMN_PANELS = 8 };
+
+static void pack_column_strips(const void *job, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const packing *p = job;
+  for (size_t first = begin * COLUMN_PANELS; first < end * COLUMN_PANELS; first += COLUMN_PANELS)
+    p->kernels->pack_columns(&p->to, p->source, p->column_stride, p->row_stride, first,
+                             smaller(first + COLUMN_PANELS, ceiling(p->to.rows, PANEL_ROWS)));
+}
+
+void pack_columns_job(const processor *cpu, arguments *a) {
+  packing p = {.kernels = cpu->kernels, .to = next_matrix(cpu, a)};
+  p.column_stride = next_size(a);
+  p.row_stride = next_size(a);
+  const encoding *e = p.to.encoding;
+  if (!require(a, e->block_values == 1, "blocks cannot be packed from columns")) return;
+  uint64_t last = (uint64_t)(p.to.cols - 1) * p.column_stride + (uint64_t)(p.to.rows - 1) * p.row_stride;
+  p.source = next_memory(a, last + e->block_bytes, 1);
+  size_t strips = ceiling(p.to.rows, COLUMN_PANELS * PANEL_ROWS);
+  if (!a->error) pool_run(cpu->pool, pack_column_strips, &p, strips, 3 * COLUMN_PANELS * p.to.panel_bytes);
 }
 
 typedef struct {

@@ -167,6 +167,8 @@ typedef struct {
   size_t encoding_count;
 
   void (*pack)(const matrix *m, const uint8_t *source, size_t row_stride, const scale_grid *scales, size_t panel);
+  void (*pack_columns)(const matrix *m, const uint8_t *source, size_t column_stride, size_t row_stride,
+                       size_t first_panel, size_t end_panel);
   void (*encode)(const matrix *m, const encoder *how, uint8_t *out, size_t panel, void *scratch);
   void (*quantize)(const float *x, size_t cols, int planes, void *groups);
   void (*multiply_tiles)(const product *p, size_t first_token, size_t tokens, size_t first_panel, size_t end_panel,

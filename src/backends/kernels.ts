@@ -137,6 +137,8 @@ export interface Kernels {
 
   /** Takes rows as a file stores them, `rowStride` bytes apart. With `scales`, the rows hold only their codes. */
   pack(source: Span, rowStride: number, out: Matrix, scales?: ScaleGrid): void;
+  /** Takes plain numbers that are stored column by column. Within a column, the rows are `rowStride` bytes apart. */
+  packColumns(source: Span, columnStride: number, rowStride: number, out: Matrix): void;
   /** Takes the cells and the row scales of a vector-quantised matrix, as a record stores them. */
   packCells(cells: Span, scales: Span, out: Matrix): void;
   /** Quantises a packed matrix of floats, and writes its rows as a file would store them. */

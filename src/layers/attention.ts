@@ -41,7 +41,7 @@ export class Attention implements Layer {
 
     const attended = ops.tensor(x.rows, heads * headSize);
     const { window, sinks, selector } = this.parts;
-    const chosen = selector?.select(x, pass);
+    const chosen = selector?.select(x, pass, x);
     for (const run of window ? pass.runs.flatMap((whole: Run): Run[] => this.blocksOf(whole, window)) : pass.runs) {
       const { position } = run;
       const cache = run.state.cache(this.parts.cache);

@@ -2,6 +2,7 @@ import type { Product } from "../backends/kernels.js";
 import type { Matrix } from "../backends/matrix.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
+import { type KeySelector, selectionOf } from "./key-selection.js";
 import { type Layer, type Pass, rowsOf } from "./layer.js";
 import { type Linear, project } from "./linear.js";
 import type { Norm } from "./norm.js";
@@ -26,6 +27,7 @@ export interface LatentAttentionParts {
   readonly gate?: Linear;
   readonly output: Linear;
   readonly cache: CacheSlot;
+  readonly selector?: KeySelector;
 }
 
 /** Multiplies the start of each head of x by that head's matrix, into the start of the same head of `out`. */
@@ -73,13 +75,20 @@ export class LatentAttention implements Layer {
     const pastLatent = (rows: Tensor): Tensor => rows.sliceColumns(latentSize, rows.cols - latentSize);
     rope?.apply(pass, keys.cols, pastLatent(queries), pastLatent(keys));
 
+    const chosen = this.parts.selector?.select(x, pass, queryLatent);
     const attended = ops.tensor(x.rows, heads * latentSize);
     for (const run of pass.runs) {
       const { position } = run;
       const cache = run.state.cache(this.parts.cache);
       ops.kernels.storeKeys(rowsOf(keys, run), cache, position, 0);
       ops.kernels.attend(
-        { cache, position, queries: rowsOf(queries, run), scale: this.parts.scale },
+        {
+          cache,
+          position,
+          queries: rowsOf(queries, run),
+          scale: this.parts.scale,
+          selection: selectionOf(chosen, run),
+        },
         rowsOf(attended, run),
       );
     }

@@ -34,6 +34,8 @@ export class RoutedExperts implements Experts {
   constructor(
     private readonly bank: ExpertBank,
     private readonly activation: Gate,
+    /** One for each matrix, with a row for each expert. */
+    private readonly biases?: readonly Tensor[],
   ) {}
 
   start(x: Tensor /* [tokens, hidden] */, routes: Routes, { ops, store }: Pass): () => Promise<Tensor> {
@@ -104,6 +106,8 @@ export class RoutedExperts implements Experts {
         ];
       }),
     );
+    this.addBiases(0, batch, rows, gates, ops);
+    this.addBiases(1, batch, rows, values, ops);
     const gated = ops.gate(this.activation, gates, values);
     const hidden = codebooks ? ops.lookupOperand(gated, codebooks[2]) : ops.operand(gated, shapes.slice(2));
     ops.kernels.multiply(
@@ -111,6 +115,16 @@ export class RoutedExperts implements Experts {
         { matrix: down, input: operandRows(hidden, first, count), out: out.sliceRows(first, count) },
       ]),
     );
+    this.addBiases(2, batch, rows, out, ops);
+  }
+
+  private addBiases(matrix: number, batch: readonly ReadyExpert[], rows: Int32Array, y: Tensor, ops: Ops): void {
+    if (!this.biases) return;
+    let first = 0;
+    for (const { expert } of batch) {
+      ops.add(y.sliceRows(first, rows[expert]), this.biases[matrix].sliceRows(expert, 1));
+      first += rows[expert];
+    }
   }
 }
 

@@ -90,7 +90,7 @@ function build(model: Builder): Network {
     gated: settings.flag(["mla_use_output_gate", ""], false),
   });
   const layers: DecoderLayers = {
-    mixer: (layer, index) => (isKdaLayer(settings, index) ? kda(model, layer) : attention(layer)),
+    mixer: (layer, index) => (isKdaLayer(settings, index) ? kda(model, layer) : attention(layer, index)),
     feedForward: (layer) =>
       balancedExperts(model, layer, { prefix: MOE, experts: (width) => experts(model, layer, width) }),
   };

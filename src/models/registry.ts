@@ -4,7 +4,9 @@ import type { Network } from "../layers/network.js";
 import type { TrunkForm } from "../quant/encoders.js";
 import { type Architecture, Builder } from "./builder.js";
 import { deepseekV3, kimiK2 } from "./deepseek-v3.js";
+import { glmMoeDsa } from "./glm-moe-dsa.js";
 import { glm4Moe } from "./glm4-moe.js";
+import { gptOss } from "./gpt-oss.js";
 import { graniteMoe } from "./granitemoe.js";
 import { kimiK3, kimiLinear } from "./kimi-linear.js";
 import { llama } from "./llama.js";
@@ -23,7 +25,9 @@ const ARCHITECTURES: readonly Architecture[] = [
   kimiK3,
   kimiK2,
   deepseekV3,
+  glmMoeDsa,
   glm4Moe,
+  gptOss,
   llama,
   graniteMoe,
   olmoe,

@@ -3,6 +3,7 @@
 #include "functions.h"
 #include "blocks.h"
 #include "pack.h"
+#include "pack_columns.h"
 #include "quantize.h"
 #include "one_token.h"
 #include "tiles.h"
@@ -30,6 +31,7 @@ static const encoding *const encodings[] = {&f32,         &f16,  &bf16, &q8_0, &
       .encodings = encodings,                                                                                          \
       .encoding_count = sizeof encodings / sizeof *encodings,                                                          \
       .pack = pack_panel,                                                                                              \
+      .pack_columns = pack_columns,                                                                                    \
       .encode = encode_panel,                                                                                          \
       .quantize = quantize_row,                                                                                        \
       .multiply_tiles = multiply_tiles,                                                                                \

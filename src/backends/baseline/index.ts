@@ -3,7 +3,7 @@ import type { Kernels } from "../kernels.js";
 import type { Allocation } from "../memory.js";
 import { attend, selectKeys, storeKeys } from "./attention.js";
 import { NodeFileReader } from "./files.js";
-import { checksum, encode, multiply, pack, packCells, quantize, tabulate } from "./products.js";
+import { checksum, encode, multiply, pack, packCells, packColumns, quantize, tabulate } from "./products.js";
 import { convolve, deltaRule } from "./recurrence.js";
 import { agreement, blend, center, decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
 
@@ -12,6 +12,7 @@ export const baselineKernels: Kernels = {
   write,
   read,
   pack,
+  packColumns,
   encode,
   packCells,
   quantize,

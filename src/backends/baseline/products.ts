@@ -25,6 +25,21 @@ export function pack(source: Span, rowStride: number, out: Matrix, scales?: Scal
   }
 }
 
+export function packColumns(source: Span, columnStride: number, rowStride: number, out: Matrix): void {
+  const {
+    rows,
+    cols,
+    encoding: { blockBytes },
+  } = out;
+  const from = bytesAt(source, (cols - 1) * columnStride + (rows - 1) * rowStride + blockBytes);
+  for (let row = 0; row < rows; row++) {
+    const to = bytesAt(advance(out, row * packedRowBytes(out)), cols * blockBytes);
+    for (let at = 0; at < to.length; at++) {
+      to[at] = from[Math.floor(at / blockBytes) * columnStride + row * rowStride + (at % blockBytes)];
+    }
+  }
+}
+
 export function packCells(cells: Span, scales: Span, out: Matrix): void {
   const bytes = indexBytes(out as Matrix & VqShape);
   bytesAt(out, bytes).set(bytesAt(cells, bytes));

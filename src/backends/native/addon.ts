@@ -29,6 +29,7 @@ export interface Addon {
   readonly submit_read: Export;
   readonly collect_reads: Export<number>;
   readonly pack: Export;
+  readonly pack_columns: Export;
   readonly encode: Export;
   readonly quantize: Export;
   readonly multiply: Export;

@@ -93,6 +93,10 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
         addScales(scales).number(rowStride).span(source).run(addon.pack);
       } else baselineKernels.pack(source, rowStride, out, scales);
     },
+    packColumns(source: Span, columnStride: number, rowStride: number, out: Matrix): void {
+      job();
+      addMatrix(out).number(columnStride).number(rowStride).span(source).run(addon.pack_columns);
+    },
     encode(matrix: Matrix, { bits, peakCodes }: Encoder, out: Span): void {
       job();
       addMatrix(matrix).number(bits).number(peakCodes.length);

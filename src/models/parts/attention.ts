@@ -16,6 +16,8 @@ export function checkHeadSize(model: Builder, size: number): void {
     model.settings.refuse(`its heads have ${size} columns, and up to ${MAX_HEAD_SIZE} are supported`);
 }
 
+export type SelectorMaker = (layer: Weights, index: number) => KeySelector;
+
 export interface AttentionOptions {
   readonly rope?: RopeOptions;
   /** Whether queries and keys are normalised, and over what. */
@@ -25,8 +27,8 @@ export interface AttentionOptions {
   readonly sinks?: boolean;
   /** How many keys a layer's tokens see, where that is limited. */
   readonly window?: (index: number) => number | undefined;
-  /** Given the attention's RoPE, returns a maker of each layer's selector. */
-  readonly selector?: (rope: Rope) => (layer: Weights) => KeySelector;
+  /** For sparse attention, whose indexer shares its RoPE. */
+  readonly selector?: (rope: Rope) => SelectorMaker;
 }
 
 /** A window's ring has room for this many tokens at once, which is enough to keep the threads busy. */
@@ -70,7 +72,7 @@ export function attention(
       }),
       window,
       sinks: options.sinks ? weights.vector(["sinks", "sinks"], heads) : undefined,
-      selector: selector?.(layer),
+      selector: selector?.(layer, index),
     });
   };
 }

@@ -88,13 +88,16 @@ export const USUAL_EXPERT_NAMES: ExpertNames = {
   stacks: ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"],
 };
 
-function expertSources(
+/** An expert's gate, up and down matrices. */
+export type ExpertSources = (expert: number) => MatrixSource[];
+
+export function expertSources(
   layer: Weights,
   names: ExpertNames,
   experts: number,
   width: number,
   hidden: number,
-): (expert: number) => MatrixSource[] {
+): ExpertSources {
   const fused: Name = [names.stacks[0], "ffn_gate_up_exps"];
   if (!layer.settings.isGguf && !layer.has(fused)) {
     const own = (expert: number, part: number): Name => [`${names.prefix}${expert}.${names.matrices[part]}`, ""];
@@ -135,6 +138,19 @@ function recordBank(model: Builder, records: ExpertRecords, width: number, hidde
   });
 }
 
+/** A layer's experts, from its records if it has them, and otherwise from the tensors that `find` gives. */
+export function expertBank(
+  model: Builder,
+  layer: Weights,
+  width: number,
+  hidden: number,
+  find: (experts: number) => ExpertSources,
+): ExpertBank {
+  if (layer.records) return recordBank(model, layer.records, width, hidden);
+  const experts = expertCount(model);
+  return model.addBank(experts, expertsPerToken(model), find(experts));
+}
+
 export function routedExperts(
   model: Builder,
   layer: Weights,
@@ -142,12 +158,10 @@ export function routedExperts(
   names: ExpertNames = USUAL_EXPERT_NAMES,
   hidden: number = model.hidden,
 ): RoutedExperts {
-  const experts = expertCount(model);
-  if (layer.records) return new RoutedExperts(recordBank(model, layer.records, width, hidden), activation(model));
-  return new RoutedExperts(
-    model.addBank(experts, expertsPerToken(model), expertSources(layer, names, experts, width, hidden)),
-    activation(model),
+  const bank = expertBank(model, layer, width, hidden, (experts) =>
+    expertSources(layer, names, experts, width, hidden),
   );
+  return new RoutedExperts(bank, activation(model));
 }
 
 /** Softmax-routed experts beside a shared one whose weight is a sigmoid of the input. */

@@ -1,10 +1,17 @@
 import { MAX_CHOSEN_GROUPS, MAX_INDEX_HEADS } from "../../backends/kernels.js";
 import { BlockIndexer } from "../../layers/block-indexer.js";
+import { Norm } from "../../layers/norm.js";
 import type { Rope } from "../../layers/rope.js";
 import type { CacheSlot } from "../../layers/state.js";
+import { type LatestSelection, TokenIndexer } from "../../layers/token-indexer.js";
 import type { Builder } from "../builder.js";
+import type { Name } from "../settings.js";
 import type { Weights } from "../weights.js";
 import { checkHeadSize } from "./attention.js";
+import { QUERY_RANK } from "./latent-attention.js";
+
+export const INDEXED_KEYS: Name = ["index_topk", "attention.indexer.top_k"];
+const PREFIX: Name = ["self_attn.indexer.", "indexer."];
 
 interface IndexerSizes {
   readonly heads: number;
@@ -14,11 +21,11 @@ interface IndexerSizes {
 }
 
 /** Reads and checks the sizes, whose keys in `config.json` differ between architectures. */
-function indexerSizes(model: Builder, rope: Rope, prefix: string, budgetKey: string, groupSize: number): IndexerSizes {
+function indexerSizes(model: Builder, rope: Rope, prefix: string, budgetName: Name, groupSize: number): IndexerSizes {
   const { settings } = model;
   const heads = settings.size([`${prefix}_n_heads`, "attention.indexer.head_count"]);
   const headSize = settings.size([`${prefix}_head_dim`, "attention.indexer.key_length"]);
-  const budget = settings.size([budgetKey, "attention.indexer.top_k"]);
+  const budget = settings.size(budgetName);
   checkHeadSize(model, headSize);
   if (rope.size > headSize) settings.refuse(`RoPE cannot turn ${rope.size} columns of an indexer head of ${headSize}`);
   if (heads > MAX_INDEX_HEADS)
@@ -42,7 +49,7 @@ export function indexGroupSize({ settings }: Builder): number {
 }
 
 export function blockIndexer(model: Builder, rope: Rope): (layer: Weights) => BlockIndexer {
-  const sizes = indexerSizes(model, rope, "indexer", "indexer_budget", indexGroupSize(model));
+  const sizes = indexerSizes(model, rope, "indexer", ["indexer_budget", INDEXED_KEYS[1]], indexGroupSize(model));
   const { heads, headSize, groupSize } = sizes;
   const shared = {
     ...sizes,
@@ -51,7 +58,7 @@ export function blockIndexer(model: Builder, rope: Rope): (layer: Weights) => Bl
     headWeights: model.body.constant(new Float32Array(heads).fill(1)),
   };
   return (layer: Weights): BlockIndexer => {
-    const weights = layer.within(["self_attn.indexer.", "indexer."]);
+    const weights = layer.within(PREFIX);
     const [query, key] = weights.matrices(
       ["index_qk_proj", ""],
       model.hidden,
@@ -66,6 +73,26 @@ export function blockIndexer(model: Builder, rope: Rope): (layer: Weights) => Bl
       keyNorm: model.norm(weights, ["k_layernorm", "k_norm"], headSize),
       recentKeys: groupSize > 1 ? model.state.addTensor(groupSize - 1, headSize) : undefined,
       cache: indexCache(model, sizes),
+    });
+  };
+}
+
+export function tokenIndexer(model: Builder, rope: Rope, latest: LatestSelection): (layer: Weights) => TokenIndexer {
+  const { settings, hidden } = model;
+  const sizes = indexerSizes(model, rope, "index", INDEXED_KEYS, 1);
+  const { heads, headSize } = sizes;
+  return (layer: Weights): TokenIndexer => {
+    const weights = layer.within(PREFIX);
+    return new TokenIndexer({
+      query: weights.matrix(["wq_b", "attn_q_b"], heads * headSize, settings.size(QUERY_RANK)),
+      key: weights.matrix(["wk", "attn_k"], headSize, hidden),
+      headWeights: weights.matrix(["weights_proj", "proj"], heads, hidden),
+      // The releases' code fixes this epsilon, whatever the settings say.
+      keyNorm: new Norm(weights.vector(["k_norm", "k_norm"], headSize), 1e-6),
+      keyBias: weights.vector(["k_norm.bias", "k_norm.bias"], headSize),
+      rope,
+      cache: indexCache(model, sizes),
+      latest,
     });
   };
 }

@@ -7,6 +7,7 @@ import { transposed } from "../../store/transposed.js";
 import type { Builder } from "../builder.js";
 import type { Name, Settings } from "../settings.js";
 import type { Weights } from "../weights.js";
+import type { SelectorMaker } from "./attention.js";
 import { checkHeadSize, HEADS } from "./attention.js";
 import { rope, ropeFactor, ropeName, ropeScaling, yarnGain } from "./rope.js";
 
@@ -81,13 +82,14 @@ export interface LatentAttentionOptions {
   /** Whether RoPE is used, as it is by default. */
   readonly rotates?: boolean;
   readonly gated?: boolean;
+  readonly selector?: (rope: Rope) => SelectorMaker;
 }
 
 /** Reads the settings once, and returns a maker of each layer's latent attention. */
 export function latentAttention(
   model: Builder,
-  { rotates = true, gated }: LatentAttentionOptions = {},
-): (layer: Weights) => LatentAttention {
+  { rotates = true, gated, selector }: LatentAttentionOptions = {},
+): (layer: Weights, index: number) => LatentAttention {
   const { settings, hidden } = model;
   const sizes = readSizes(settings);
   const { heads, latentSize, ownSize, sharedSize, valueSize } = sizes;
@@ -96,8 +98,9 @@ export function latentAttention(
   const queryRank = settings.count(QUERY_RANK);
   const queryWidth = heads * (ownSize + sharedSize);
   const turning = rotates ? rotation(model, sharedSize) : undefined;
+  const selectorFor = turning && selector?.(turning.rope);
 
-  return (layer: Weights): LatentAttention => {
+  return (layer: Weights, index: number): LatentAttention => {
     const weights = layer.within(["self_attn.", "attn_"]);
     const norm = (name: Name, size: number): Norm => new Norm(weights.vector(name, size), LATENT_EPSILON);
     const queryParts =
@@ -120,6 +123,7 @@ export function latentAttention(
       gate: gated ? weights.linear(["g_proj", "gate"], heads * valueSize, hidden) : undefined,
       output: weights.linear(["o_proj", "output"], hidden, heads * valueSize),
       cache: model.state.addCache({ heads: 1, keySize, valueAt: 0, valueSize: latentSize }),
+      selector: selectorFor?.(layer, index),
     });
   };
 }

@@ -1,0 +1,48 @@
+import { Network } from "../layers/network.js";
+import type { Rope } from "../layers/rope.js";
+import { LatestSelection } from "../layers/token-indexer.js";
+import type { Architecture, Builder } from "./builder.js";
+import type { SelectorMaker } from "./parts/attention.js";
+import { balancedExperts } from "./parts/balanced-experts.js";
+import { decoder } from "./parts/decoder.js";
+import { INDEXED_KEYS, tokenIndexer } from "./parts/indexer.js";
+import { latentAttention } from "./parts/latent-attention.js";
+
+/** Whether a layer chooses keys itself, and does not reuse an earlier layer's choice. */
+function hasIndexer({ settings, maxContext }: Builder, index: number): boolean {
+  const listed =
+    settings.list(["indexer_types", "attention.indexer.types"]) ?? settings.value(["index_topk_pattern", ""]);
+  if (Array.isArray(listed) || typeof listed === "string") return ["full", "F", true, 1].includes(listed[index]);
+  // Early GGUFs of GLM-5.2 have no list. llama.cpp tells them from GLM-5's by their context.
+  const [usualPeriod, usualLead] = settings.isGguf && maxContext >= 2 ** 20 ? [4, 3] : [1, 2];
+  const period = settings.count(["index_topk_freq", ""]) || usualPeriod;
+  const lead = settings.number(["index_skip_topk_offset", ""], usualLead);
+  return Math.max(index - lead + 1, 0) % period === 0;
+}
+
+/** GLM-5: DeepSeek-V3's layers, with attention to only the keys that an indexer chooses. */
+function build(model: Builder): Network {
+  const { settings } = model;
+  if (!hasIndexer(model, 0)) settings.refuse("its first layer has no indexer, and so no choice of keys to reuse");
+  if (settings.flag(["indexer_rope_interleave", ""], true) !== settings.flag(["rope_interleave", ""], true))
+    settings.refuse("its indexer pairs RoPE's columns unlike its attention, which is unsupported");
+  const latest = new LatestSelection();
+  const selector = (rope: Rope): SelectorMaker => {
+    const indexer = tokenIndexer(model, rope, latest);
+    return (layer, index) => (hasIndexer(model, index) ? indexer(layer) : latest);
+  };
+  const { parts } = decoder(model, {
+    mixer: latentAttention(model, { selector }),
+    feedForward: (layer) => balancedExperts(model, layer),
+  });
+  const chosenKeys = settings.size(INDEXED_KEYS);
+  return new Network({
+    ...parts,
+    enter: (embedded, ops) => {
+      latest.reserve(embedded.rows, chosenKeys, ops);
+      return embedded;
+    },
+  });
+}
+
+export const glmMoeDsa: Architecture = { name: ["glm_moe_dsa", "glm-dsa"], build };

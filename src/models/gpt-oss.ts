@@ -1,0 +1,98 @@
+import type { Gate } from "../backends/kernels.js";
+import type { Tensor } from "../backends/tensor.js";
+import { MixtureOfExperts } from "../layers/mixture-of-experts.js";
+import type { Network } from "../layers/network.js";
+import { RoutedExperts } from "../layers/routed-experts.js";
+import { MXFP4_PAIRS } from "../quant/scaled.js";
+import { storedColumns } from "../store/stored-columns.js";
+import type { Architecture, Builder } from "./builder.js";
+import { attention } from "./parts/attention.js";
+import { decoder } from "./parts/decoder.js";
+import {
+  DENSE_WIDTH,
+  type ExpertSources,
+  expertBank,
+  expertCount,
+  expertSources,
+  router,
+  USUAL_EXPERT_NAMES,
+} from "./parts/feed-forward.js";
+import type { Name } from "./settings.js";
+import type { Weights } from "./weights.js";
+
+const GATE_UP: Name = ["mlp.experts.gate_up_proj", ""];
+const DOWN: Name = ["mlp.experts.down_proj", ""];
+
+/** Safetensors alternate the outputs of gate and up. MXFP4 experts are [out, in], and plain ones [in, out]. */
+function interleavedExperts(layer: Weights, experts: number, width: number, hidden: number): ExpertSources {
+  const { encoding } = layer.require(GATE_UP);
+  if (encoding !== layer.require(DOWN).encoding || (encoding.blockValues > 1 && encoding !== MXFP4_PAIRS))
+    layer.settings.refuse("its experts must be all MXFP4, or all plain floating-point numbers");
+  if (encoding === MXFP4_PAIRS) {
+    const both = layer.source(GATE_UP, experts, 2 * width, hidden);
+    const down = layer.source(DOWN, experts, hidden, width);
+    return (e) => [...both.sliceRows(2 * e * width, 2 * width).deinterleave(), down.sliceRows(e * hidden, hidden)];
+  }
+  const both = layer.source(GATE_UP, experts, hidden, 2 * width);
+  const down = layer.source(DOWN, experts, width, hidden);
+  return (e) => {
+    const own = both.sliceRows(e * hidden, hidden);
+    return [storedColumns(own, 0, 2), storedColumns(own, 1, 2), storedColumns(down.sliceRows(e * width, width))];
+  };
+}
+
+/** Of gate, up and down. They are small, so all stay in the trunk. */
+function expertBiases(layer: Weights, experts: number, width: number, hidden: number): Tensor[] {
+  const whole = (name: Name, cols: number): Tensor =>
+    layer.trunk.addTensor(experts, cols, layer.values(name, experts, cols));
+  const down = whole(["mlp.experts.down_proj_bias", "ffn_down_exps.bias"], hidden);
+  if (layer.settings.isGguf)
+    return [whole(["", "ffn_gate_exps.bias"], width), whole(["", "ffn_up_exps.bias"], width), down];
+  const both = layer.values(["mlp.experts.gate_up_proj_bias", ""], experts, 2 * width);
+  const half = (parity: number): Tensor =>
+    layer.trunk.addTensor(experts, width, (): Float32Array => {
+      const values = both();
+      return values.subarray(0, experts * width).map((_: number, i: number): number => values[2 * i + parity]);
+    });
+  return [half(0), half(1), down];
+}
+
+function feedForward(model: Builder, layer: Weights): MixtureOfExperts {
+  const { settings, hidden } = model;
+  const width = settings.size(DENSE_WIDTH);
+  const activation: Gate = {
+    kind: "clamped",
+    limit: settings.positive(["swiglu_limit", ""], 7),
+    sharpness: settings.positive(["swiglu_alpha", ""], 1.702),
+  };
+  const bank = expertBank(model, layer, width, hidden, (experts) =>
+    settings.isGguf
+      ? expertSources(layer, USUAL_EXPERT_NAMES, experts, width, hidden)
+      : interleavedExperts(layer, experts, width, hidden),
+  );
+  return new MixtureOfExperts(
+    router(model, layer, { name: "mlp.router", renormalize: true }),
+    new RoutedExperts(bank, activation, expertBiases(layer, expertCount(model), width, hidden)),
+  );
+}
+
+/** Unless the settings list them, the even layers have the window. */
+function windowOf({ settings, maxContext }: Builder, index: number): number | undefined {
+  const types = settings.list(["layer_types", ""]);
+  if (types ? types[index] !== "sliding_attention" : index % 2 !== 0) return undefined;
+  const window = settings.size(["sliding_window", "attention.sliding_window"]);
+  return window < maxContext ? window : undefined;
+}
+
+const build = (model: Builder): Network =>
+  decoder(model, {
+    mixer: attention(model, {
+      sinks: true,
+      window: (index) => windowOf(model, index),
+      // The releases set `truncate: false`, which a GGUF has no key for.
+      rope: { roundsRamp: !model.settings.isGguf },
+    }),
+    feedForward: (layer) => feedForward(model, layer),
+  });
+
+export const gptOss: Architecture = { name: ["gpt_oss", "gpt-oss"], build };
