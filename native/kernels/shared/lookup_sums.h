@@ -1,7 +1,7 @@
 // Packing a vector-quantised matrix, and summing the table entries that its rows name.
 #pragma once
 
-enum { CELLS_PREFETCH_BYTES = 4096 };
+enum { CELLS_PREFETCH_BYTES = 12 << 10 };
 
 INLINE size_t row_at(size_t place) { return place % BYTES_PER_LANE * QUARTER + place / BYTES_PER_LANE; }
 INLINE size_t cells_in_run(const vq_matrix *m, size_t run) { return smaller(RUN_CELLS, m->cells - run * RUN_CELLS); }
@@ -46,25 +46,30 @@ INLINE vuint stage_indices(const uint8_t *cell, vq_codec c, size_t stage) {
   return stage == 3 ? low : (low & own_mask) | ((vuint)load(cell + stage * BLOCK_ROWS) << own_bits & ~own_mask);
 }
 
-INLINE size_t stage_index(const uint8_t *cell, vq_codec c, size_t stage) {
-  if (c.slots == 256) return cell[stage * BLOCK_ROWS];
-  return (size_t)(cell[0] | cell[BLOCK_ROWS] << 8 | cell[2 * BLOCK_ROWS] << 16) >> 6 * stage & 63;
+// Gives each of a block's indices a byte of its own.
+INLINE const uint8_t *widen_indices(const uint8_t *block, size_t cells, vq_codec c, uint8_t *room) {
+  if (c.slots == 256) return block;
+  for (size_t cell = 0; cell < cells; cell++) {
+    UNROLL for (size_t s = 0; s < c.stages; s++) {
+      for (size_t place = 0; place < BLOCK_ROWS; place += sizeof(vuint)) {
+        vuint indices = stage_indices(block + cell * BLOCK_ROWS * cell_bytes(c) + place, c, s) & 0x3f3f3f3f;
+        store(room + (cell * c.stages + s) * BLOCK_ROWS + place, (vfloat)indices);
+      }
+    }
+  }
+  return room;
 }
 
 // One load for each lookup, with enough rows at once to hide the additions' latency.
 INLINE void add_floats(const uint8_t *block, size_t cells, vq_codec c, const run_table *table, float *sums) {
   enum { ROWS = 8 };
+  uint8_t room[RUN_CELLS * MAX_STAGES * BLOCK_ROWS];
+  const uint8_t *indices = widen_indices(block, cells, c, room);
   for (size_t first = 0; first < BLOCK_ROWS; first += ROWS) {
     float totals[ROWS] = {0};
     const float *entries = (const float *)table->entries;
-    const uint8_t *cell = block + first;
-    for (size_t i = 0; i < cells; i++, cell += BLOCK_ROWS * cell_bytes(c), entries += entries_per_cell(c)) {
-      UNROLL for (size_t row = 0; row < ROWS; row++) {
-        float sum = entries[stage_index(cell + row, c, 0)];
-        _Pragma("GCC unroll 3") for (size_t s = 1; s < c.stages; s++) sum +=
-            entries[s * c.slots + stage_index(cell + row, c, s)];
-        totals[row] += sum;
-      }
+    for (size_t i = 0; i < cells * c.stages; i++, entries += c.slots) {
+      UNROLL for (size_t row = 0; row < ROWS; row++) { totals[row] += entries[indices[i * BLOCK_ROWS + first + row]]; }
     }
     UNROLL for (size_t row = 0; row < ROWS; row++) sums[row_at(first + row)] += totals[row] * table->scale;
   }
