@@ -105,6 +105,8 @@ export class LoadedModel implements Runtime {
     tiers.tables.open(this.blueprint.model.network.parts.embeddings.locate(0).file);
     if (this.blueprint.heldEmbeddings) tiers.tables.hold(this.blueprint.heldEmbeddings, this.cpu);
     this.arena.allocate(this.cpu);
+    // With memory to spare, the first prompt need not stall on page faults.
+    if (allFit) this.arena.views.bytes.fill(0);
   }
 
   createSequence(): Sequence {
