@@ -1,9 +1,9 @@
 import { afterAll, describe, expect, test } from "vitest";
 import { relativeError } from "../support/numbers.js";
 import {
+  ALL_MODELS,
   BACKEND_NAMES,
   logitsOf,
-  MODELS,
   recording,
   reportBackends,
   sameBits,
@@ -16,7 +16,7 @@ afterAll(reportBackends);
 const lengthFor = (backend) => (backend === "baseline" ? 5 : Infinity);
 
 describe.each(BACKEND_NAMES)("on the %s backend", (backend) => {
-  test.each(MODELS)("the logits of $name depend only on its tokens", async ({ path, vocab, tokens: allTokens }) => {
+  test.each(ALL_MODELS)("the logits of $name depend only on its tokens", async ({ path, vocab, tokens: allTokens }) => {
     const tokens = allTokens.slice(0, lengthFor(backend));
     const cut = Math.floor(tokens.length * 0.6);
     const [head, tail, others] = [tokens.slice(0, cut), tokens.slice(cut), tokens.toReversed().slice(0, cut)];
@@ -61,13 +61,13 @@ describe.each(BACKEND_NAMES)("on the %s backend", (backend) => {
   });
 });
 
-test.each(MODELS)("with exact, a chunked prompt of $name is as a token at a time", async ({ path, tokens }) => {
+test.each(ALL_MODELS)("with exact, a chunked prompt of $name is as a token at a time", async ({ path, tokens }) => {
   await withRuntime(path, { precision: "exact", sequences: 2 }, async (runtime) => {
     expect(relativeError(await logitsOf(runtime, tokens, 13), await logitsOf(runtime, tokens, 1))).toBeLessThan(1e-5);
   });
 });
 
-test.each(MODELS)("a cancelled pass of $name leaves no trace", async ({ path, tokens }) => {
+test.each(ALL_MODELS)("a cancelled pass of $name leaves no trace", async ({ path, tokens }) => {
   await withRuntime(path, { expertCacheBytes: 0, sequences: 2 }, async (runtime) => {
     const expected = await logitsOf(runtime, tokens);
     const state = runtime.createSequence();

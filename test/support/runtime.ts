@@ -13,17 +13,22 @@ export function reportBackends() {
   for (const { name, reason } of absent) console.log(`Backend that could not run: ${name} (${reason})`);
 }
 
+const modelsIn = (parent) =>
+  readdirSync(fixture(parent)).flatMap((folder) =>
+    ["", "model.gguf"]
+      .filter((file) => existsSync(fixture(parent, folder, file)))
+      .map((file) => ({
+        name: file ? `${folder} (GGUF)` : folder,
+        path: fixture(parent, folder, file),
+        ...JSON.parse(readFileSync(fixture(parent, folder, "expected.json"), "utf8")),
+        logits: () => readFloats(fixture(parent, folder, "logits.f32")),
+      })),
+  );
+
 /** Every fixture model, in each format that it has. A new folder joins all the model tests by being there. */
-export const MODELS = readdirSync(fixture("models")).flatMap((folder) =>
-  ["", "model.gguf"]
-    .filter((file) => existsSync(fixture("models", folder, file)))
-    .map((file) => ({
-      name: file ? `${folder} (GGUF)` : folder,
-      path: fixture("models", folder, file),
-      ...JSON.parse(readFileSync(fixture("models", folder, "expected.json"), "utf8")),
-      logits: () => readFloats(fixture("models", folder, "logits.f32")),
-    })),
-);
+export const MODELS = modelsIn("models");
+/** With those whose reference logits were computed with rounding, and so cannot be matched closely. */
+export const ALL_MODELS = [...MODELS, ...modelsIn("waste")];
 
 export async function withRuntime(path, options, use, observer = {}) {
   const runtime = await loadRuntime(openCheckpoint(path), { heat: "off", context: 128, ...options }, observer);
