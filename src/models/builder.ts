@@ -92,8 +92,8 @@ export class Builder {
     const { settings } = this;
     if (perToken > experts) settings.refuse(`it routes each token to ${perToken} of only ${experts} experts`);
     const bank = { index: this.banks.length, experts, shapes: sources(0), sources, ...extras };
-    // Every expert is checked now, and not when a token first asks for it.
-    for (let expert = 1; expert < experts; expert++) {
+    // Every expert is checked now, and not when a token first asks for it. Records all have one format.
+    for (let expert = 1; expert < experts && !bank.envelope; expert++) {
       if (
         sources(expert).every((source: MatrixSource, i: number): boolean => source.encoding === bank.shapes[i].encoding)
       )
