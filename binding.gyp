@@ -17,6 +17,7 @@
         "native/reader.c",
         "native/jobs/attention.c",
         "native/jobs/lookups.c",
+        "native/jobs/grids.c",
         "native/jobs/products.c",
         "native/jobs/recurrence.c",
         "native/jobs/rowwise.c",

@@ -1,9 +1,9 @@
 // Writes a GGUF with the shapes of Qwen3.6-35B-A3B in Q4_K_M and seeded noise for weights, for timing only.
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import { countFrom } from "../src/cli/flags.js";
 import { float, ints, string, strings, type TensorSource, uint, type Value, writeGguf } from "./gguf-writer.js";
 import { Noise } from "./noise.js";
-import { NoiseTensors, Q4_K, Q6_K, Q8_0 } from "./noise-tensors.js";
+import { blockTypeOf, NoiseTensors, OTHER_ENCODINGS, type OtherEncoding, Q4_K, Q6_K, Q8_0 } from "./noise-tensors.js";
 import { runScript } from "./script.js";
 
 const [HIDDEN, VOCABULARY, EXPERTS, EXPERTS_USED, WIDTH, ATTENTION_INTERVAL] = [2048, 248320, 256, 8, 512, 4];
@@ -81,7 +81,7 @@ function metadata(layers: number): Record<string, Value> {
   return {
     "general.architecture": string("qwen35moe"),
     "general.name": string(`qwen3.6-shaped-noise-${layers}`),
-    "general.file_type": uint(15),
+    ...(tensors.substitute ? {} : { "general.file_type": uint(15) }),
     "qwen35moe.block_count": uint(layers),
     "qwen35moe.context_length": uint(262144),
     "qwen35moe.embedding_length": uint(HIDDEN),
@@ -122,7 +122,8 @@ function bytesPerToken({ name, bytes }: TensorSource): number {
   return name.includes("_exps") ? (bytes * EXPERTS_USED) / EXPERTS : bytes;
 }
 
-function makeModel(out: string, layers: number): void {
+function makeModel(out: string, layers: number, { encoding }: { encoding?: OtherEncoding }): void {
+  tensors.substitute = encoding && blockTypeOf(encoding);
   addTensors(layers);
   writeGguf(out, metadata(layers), tensors.list);
   const perToken = tensors.list.reduce((sum: number, tensor: TensorSource): number => sum + bytesPerToken(tensor), 0);
@@ -130,5 +131,10 @@ function makeModel(out: string, layers: number): void {
 }
 
 await runScript((): void => {
-  new Command("make-model").argument("<out.gguf>").argument("[layers]", "", countFrom(1), 40).action(makeModel).parse();
+  new Command("make-model")
+    .argument("<out.gguf>")
+    .argument("[layers]", "", countFrom(1), 40)
+    .addOption(new Option("--encoding <name>", "use this in place of Q4_K and Q6_K").choices(OTHER_ENCODINGS))
+    .action(makeModel)
+    .parse();
 });

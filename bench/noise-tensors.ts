@@ -1,7 +1,9 @@
+import { decode, type Encoding } from "../src/quant/encoding.js";
+import { ENCODINGS, ggmlEncoding } from "../src/quant/encodings.js";
 import type { TensorSource } from "./gguf-writer.js";
-import type { Noise } from "./noise.js";
+import { Noise } from "./noise.js";
 
-interface BlockType {
+export interface BlockType {
   id: number;
   weights: number;
   bytes: number;
@@ -48,6 +50,48 @@ export const Q8_0: BlockType = {
   },
 };
 
+/** Where the one float16 scale lies, in encodings whose random codes average about zero. */
+const SCALE_OFFSETS = {
+  Q3_K: 108,
+  IQ4_XS: 0,
+  IQ4_NL: 0,
+  IQ3_S: 0,
+  IQ3_XXS: 0,
+  IQ2_S: 0,
+  IQ2_XS: 0,
+  IQ2_XXS: 0,
+  IQ1_S: 0,
+};
+export type OtherEncoding = keyof typeof SCALE_OFFSETS;
+export const OTHER_ENCODINGS = Object.keys(SCALE_OFFSETS);
+
+/** The deviation of random blocks whose scale is 1. */
+function unitDeviation(encoding: Encoding, scaleAt: number): number {
+  const [noise, blocks] = [new Noise(), 256];
+  const bytes = Buffer.alloc(blocks * encoding.blockBytes).map((): number => noise.uint32());
+  const data = new DataView(bytes.buffer, bytes.byteOffset);
+  for (let at = scaleAt; at < bytes.length; at += encoding.blockBytes) data.setUint16(at, half(1), true);
+  const values = new Float32Array(blocks * encoding.blockValues);
+  decode(encoding, data, 0, values);
+  return Math.sqrt(values.reduce((sum: number, value: number): number => sum + value ** 2, 0) / values.length);
+}
+
+export function blockTypeOf(name: OtherEncoding): BlockType {
+  const [encoding, scaleAt] = [ENCODINGS[name], SCALE_OFFSETS[name]];
+  const unit = unitDeviation(encoding, scaleAt);
+  let id = 0;
+  while (ggmlEncoding(id) !== encoding) id++;
+  return {
+    id,
+    weights: encoding.blockValues,
+    bytes: encoding.blockBytes,
+    scale(block: Buffer, deviation: number, noise: Noise): void {
+      // A random sign takes away what mean the levels have.
+      block.writeUInt16LE(half(deviation / unit) | (noise.uint32() & 0x8000), scaleAt);
+    },
+  };
+}
+
 const RUN_BYTES = 2 ** 20;
 const POOL_BYTES = 16 * RUN_BYTES;
 
@@ -58,9 +102,13 @@ export class NoiseTensors {
   readonly list: TensorSource[] = [];
   private readonly pools = new Map<string, Buffer>();
 
+  /** Takes the place of Q4_K and Q6_K. */
+  substitute?: BlockType;
+
   constructor(private readonly noise: Noise) {}
 
-  quantized(name: string, shape: number[], type: BlockType, deviation: number = shape[0] ** -0.5): void {
+  quantized(name: string, shape: number[], usual: BlockType, deviation: number = shape[0] ** -0.5): void {
+    const type = usual === Q8_0 ? usual : (this.substitute ?? usual);
     const blocks = count(shape) / type.weights;
     const data = (): Iterable<Buffer> => this.runs(type, deviation, blocks);
     this.list.push({ name, shape, typeId: type.id, bytes: blocks * type.bytes, data });

@@ -48,6 +48,18 @@ static inline size_t activation_group_bytes(int planes) { return sizeof(activati
 // The range of an encoding's integer codes, which decides how processors without a byte dot product sum them.
 typedef enum { FLOAT_VALUES, CODES_4_BIT, CODES_7_BIT, CODES_SIGNED } code_range;
 
+typedef enum { IQ1_GRID, IQ2_XXS_GRID, IQ2_XS_GRID, IQ2_S_GRID, IQ3_XXS_GRID, IQ3_S_GRID, GRID_KINDS } grid_kind;
+enum { MAX_GRID_POINTS = 2048 };
+
+// Byte i of a point's word has the rank of value i among the grid's levels. A point of eight has the rank of value
+// 4 + i two bits above it. `bytes` has the same four nibbles as two bytes, for processors that look bytes up.
+typedef struct {
+  _Alignas(64) uint8_t bytes[2][MAX_GRID_POINTS];
+  uint32_t words[MAX_GRID_POINTS];
+} point_grid;
+
+extern point_grid point_grids[GRID_KINDS];
+
 typedef struct product product;
 
 // A stored block is whole 32-bit words plus `blockBytes % 4` odd bytes, which hold its scale.

@@ -11,7 +11,7 @@ import type { ModelFacts, Runtime, RuntimeOptions } from "./runtime-types.js";
 import { type Arithmetic, measureNeeds } from "./sizing.js";
 import { firstTrunkThatFits } from "./trunk-choice.js";
 
-const ARITHMETIC: Record<Runtime["precision"], Arithmetic> = {
+export const ARITHMETIC: Record<Runtime["precision"], Arithmetic> = {
   exact: { planes: 0, valueBytes: 4 },
   high: { planes: 2, valueBytes: 2 },
   fast: { planes: 1, valueBytes: 2 },

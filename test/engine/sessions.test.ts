@@ -29,6 +29,18 @@ async function logitsAfter({ cache }, tokens, boundaries = []) {
   return { cached, bits };
 }
 
+test("state that was saved with another trunk is not used", async () => {
+  const path = join(scratchFolder(), "saved");
+  const original = await load("llama", { trunk: "q8" });
+  await logitsAfter(original, TOKENS);
+  saveSession(original, path, { messages: [], tokens: TOKENS });
+  expect(loadSession(await load("llama", { trunk: "q8" }), path).stale).toBeUndefined();
+  expect(loadSession(await load("llama", {}), path)).toMatchObject({
+    tokens: TOKENS,
+    stale: "was saved with trunk q8",
+  });
+});
+
 test.each([
   ["qwen3_5_moe", "exact"],
   ["qwen3_5_moe", "high"],

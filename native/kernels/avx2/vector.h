@@ -46,6 +46,10 @@ INLINE vuint look_up_nibbles(const int8_t table[16], vuint indices) {
                                     (__m256i)indices);
 }
 
+INLINE vuint look_up_words(const uint32_t *table, vint indices) {
+  return (vuint)_mm256_i32gather_epi32((const int *)table, (__m256i)indices, 4);
+}
+
 #if HAS_VNNI
 #include "../shared/direct_dot.h"
 

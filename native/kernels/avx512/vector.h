@@ -40,10 +40,21 @@ INLINE vuint look_up_nibbles(const int8_t table[16], vuint indices) {
   return (vuint)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)), (__m512i)indices);
 }
 
+INLINE vuint look_up_words(const uint32_t *table, vint indices) {
+  return (vuint)_mm512_i32gather_epi32((__m512i)indices, table, 4);
+}
+
 #if HAS_VBMI
 // Each byte's low seven bits pick an entry.
 INLINE vuint look_up_128(const uint8_t table[128], vuint indices) {
   return (vuint)_mm512_permutex2var_epi8((__m512i)load(table), (__m512i)indices, (__m512i)load(table + 64));
+}
+
+// Joins each byte of `low` with its like in `high`: the even bytes as 16-bit numbers, and then the odd ones.
+INLINE void zip_bytes(vuint low, vuint high, vuint out[2]) {
+  __m512i swap = _mm512_set4_epi32(0x0e0f0c0d, 0x0a0b0809, 0x06070405, 0x02030001);
+  out[0] = (vuint)_mm512_mask_shuffle_epi8((__m512i)low, 0xaaaaaaaaaaaaaaaa, (__m512i)high, swap);
+  out[1] = (vuint)_mm512_mask_shuffle_epi8((__m512i)high, 0x5555555555555555, (__m512i)low, swap);
 }
 #endif
 

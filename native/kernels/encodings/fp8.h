@@ -20,11 +20,11 @@
 
 INLINE void split_fp8(vuint w, vfloat out[4]) {
   static const uint8_t lows[128] = TABLE_128(FP8_LOW), highs[128] = TABLE_128(FP8_HIGH);
-  __m512i low = (__m512i)look_up_128(lows, w), high = (__m512i)(look_up_128(highs, w) | (w & 0x80808080u));
-  __m512i swap = _mm512_set4_epi32(0x0e0f0c0d, 0x0a0b0809, 0x06070405, 0x02030001);
+  vuint pairs[2];
+  zip_bytes(look_up_128(lows, w), look_up_128(highs, w) | (w & 0x80808080u), pairs);
   vfloat even[2], odd[2];
-  bf16_word((vuint)_mm512_mask_shuffle_epi8(low, 0xaaaaaaaaaaaaaaaa, high, swap), even);
-  bf16_word((vuint)_mm512_mask_shuffle_epi8(high, 0x5555555555555555, low, swap), odd);
+  bf16_word(pairs[0], even);
+  bf16_word(pairs[1], odd);
   UNROLL for (int i = 0; i < 4; i++) out[i] = i % 2 ? odd[i / 2] : even[i / 2];
 }
 #else

@@ -1,14 +1,9 @@
 // Integer codes in the order of their columns, whose files keep the scales apart. src/quant/scaled.ts has each layout.
 #pragma once
 
-INLINE vuint swap_bits(vuint w, uint32_t lower, int distance) {
-  vuint differences = (w ^ w >> distance) & lower;
-  return w ^ differences ^ differences << distance;
-}
-
 // Leaves a word's first four nibbles in its bytes' low halves, and the other four in the high ones.
 INLINE void arrange_nibbles(vuint *words, int count) {
-  UNROLL for (int i = 0; i < count; i++) words[i] = swap_bits(swap_bits(words[i], 0x0000ff00u, 8), 0x00f000f0u, 4);
+  UNROLL for (int i = 0; i < count; i++) words[i] = swap_index_bits(swap_index_bits(words[i], 3, 4), 2, 3);
 }
 
 INLINE void arranged_nibbles(block b, int group, weight_group *w) {

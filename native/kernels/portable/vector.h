@@ -68,6 +68,10 @@ INLINE vuint look_up_nibbles(const int8_t table[16], vuint indices) {
   return out;
 }
 
+INLINE vuint look_up_words(const uint32_t *table, vint indices) {
+  return (vuint){table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
 // Activations stop at ±127, so two products fit in 16 bits.
 INLINE vint dot_step(vint sums, vuint codes, vint x, code_range range) {
   (void)range;

@@ -32,6 +32,14 @@ INLINE vuint byte_fields(vuint w, int from, int width, int to) {
   return (from > to ? w >> (from - to) : w << (to - from)) & ((1u << width) - 1) * 0x01010101u << to;
 }
 
+// Moves every bit to the place whose number is that of its own with bits `low` and `high` exchanged.
+INLINE vuint swap_index_bits(vuint w, int low, int high) {
+  const uint32_t places_with[] = {0xaaaaaaaa, 0xcccccccc, 0xf0f0f0f0, 0xff00ff00, 0xffff0000};
+  int distance = (1 << high) - (1 << low);
+  vuint differences = (w ^ w >> distance) & (places_with[low] & ~places_with[high]);
+  return w ^ differences ^ differences << distance;
+}
+
 // 32 columns of LANES rows: weight = scale * code + offset. Each word of `codes` has four columns, a byte each.
 // Encodings with a span of 32 fill only the first scale and offset.
 typedef struct {

@@ -19,11 +19,13 @@
 #include "../encodings/k_quants.h"
 #include "../encodings/nibble_tables.h"
 #include "../encodings/scaled.h"
+#include "../encodings/grids.h"
 #include "../encodings/fp8.h"
 
-static const encoding *const encodings[] = {&f32,         &f16,  &bf16, &q8_0, &q4_0,    &q4_1,   &q5_0,   &q5_1,
-                                            &q2_k,        &q3_k, &q4_k, &q5_k, &q6_k,    &iq4_nl, &iq4_xs, &mxfp4,
-                                            &mxfp4_pairs, &q8g,  &q4g,  &q3g,  &fp8_128, &fp8_32, &fp8_4};
+static const encoding *const encodings[] = {&f32,         &f16,     &bf16,   &q8_0,  &q4_0,    &q4_1,   &q5_0,   &q5_1,
+                                            &q2_k,        &q3_k,    &q4_k,   &q5_k,  &q6_k,    &iq4_nl, &iq4_xs, &mxfp4,
+                                            &mxfp4_pairs, &q8g,     &q4g,    &q3g,   &fp8_128, &fp8_32, &fp8_4,  &iq1_s,
+                                            &iq1_m,       &iq2_xxs, &iq2_xs, &iq2_s, &iq3_xxs, &iq3_s};
 
 #define KERNEL_TABLE(label)                                                                                            \
   {                                                                                                                    \

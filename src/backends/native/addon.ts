@@ -28,6 +28,7 @@ export interface Addon {
   readonly close_file: Export;
   readonly submit_read: Export;
   readonly collect_reads: Export<number>;
+  readonly set_grid: Export;
   readonly pack: Export;
   readonly pack_columns: Export;
   readonly encode: Export;

@@ -16,6 +16,7 @@ import { type Matrix, type ScaleGrid, takesPlanes } from "../matrix.js";
 import type { Span } from "../memory.js";
 import type { Tensor } from "../tensor.js";
 import { type Addon, Call, type InstructionSet } from "./addon.js";
+import { sendGrids } from "./grids.js";
 import { lookupKernels } from "./lookups.js";
 
 /** As many as the argument list has room for. */
@@ -35,6 +36,7 @@ function inCalls(products: readonly Product[], run: (some: readonly Product[]) =
 /** The baseline's table with the addon's jobs laid over it. The order of arguments is that of native/jobs. */
 export function nativeKernels(addon: Addon, set: InstructionSet, processor: number): Kernels {
   const call = new Call(addon);
+  sendGrids(addon, call, processor);
   const encodings = new Map(set.encodings.map((name: string, index: number) => [name, index]));
   const job = (): Call => call.with(processor);
   const { lookUp, ...lookups } = lookupKernels(addon, call, job);
