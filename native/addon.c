@@ -51,9 +51,10 @@ static void settle_reads(instance *self) {
 
 static napi_value allocate(call *c) {
   size_t bytes = (size_t)next_whole(&c->a, ((uint64_t)1 << OFFSET_BITS) - 1), handle = 1;
+  bool huge_pages = next_whole(&c->a, 1);
   while (handle < MAX_REGIONS && c->self->regions[handle].data) handle++;
   if (!require(&c->a, bytes && handle < MAX_REGIONS, "no region is free")) return NULL;
-  c->self->regions[handle] = (region){platform_allocate(bytes), bytes};
+  c->self->regions[handle] = (region){platform_allocate(bytes, huge_pages), bytes};
   return number(c, c->self->regions[handle].data ? (double)handle : 0);
 }
 

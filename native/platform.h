@@ -7,8 +7,8 @@
 // Reads that bypass the page cache need their address, offset and length to be multiples of this.
 enum { IO_ALIGNMENT = 4096 };
 
-// Zeroed, page-aligned memory that takes up RAM only once it is touched, in huge pages where the system has them.
-void *platform_allocate(size_t bytes);
+// Zeroed, page-aligned memory that takes up RAM only once it is touched. Huge pages are a wish, not a demand.
+void *platform_allocate(size_t bytes, bool huge_pages);
 void platform_free(void *memory, size_t bytes);
 
 typedef intptr_t platform_file;

@@ -18,7 +18,7 @@ static size_t whole_pages(size_t bytes) {
   return (bytes + page - 1) / page * page;
 }
 
-void *platform_allocate(size_t bytes) {
+void *platform_allocate(size_t bytes, bool huge_pages) {
   // Map too much and trim it, because a huge page must start at a multiple of its size.
   size_t size = whole_pages(bytes);
   uint8_t *mapped = mmap(NULL, size + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -27,7 +27,9 @@ void *platform_allocate(size_t bytes) {
   if (before) munmap(mapped, before);
   munmap(mapped + before + size, HUGE_PAGE_BYTES - before);
 #ifdef MADV_HUGEPAGE
-  madvise(mapped + before, size, MADV_HUGEPAGE);
+  madvise(mapped + before, size, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+#else
+  (void)huge_pages;
 #endif
 #ifdef MADV_DONTFORK
   // A fork would make the pages copy-on-write under reads that are in flight, and break up the huge ones.

@@ -97,7 +97,7 @@ pool *pool_create(size_t threads, size_t fast_threads) {
   if (!self) return NULL;
   self->threads = threads;
   self->monitor = platform_monitor_create();
-  self->scratch = platform_allocate(scratch_bytes(self));
+  self->scratch = platform_allocate(scratch_bytes(self), true);
   bool ready = self->monitor && self->scratch;
   for (size_t i = 1; ready && i < threads; i++) {
     worker *w = &self->workers[i];

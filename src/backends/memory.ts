@@ -8,7 +8,8 @@ export interface Allocation {
 }
 
 export interface Allocator {
-  allocate(bytes: number): Allocation;
+  /** `sparse` memory is touched in many small places, each of which would cost a whole huge page. */
+  allocate(bytes: number, sparse?: boolean): Allocation;
 }
 
 interface Views {
@@ -50,8 +51,8 @@ export class Region {
     return { region: this, offset };
   }
 
-  allocate(allocator: Allocator): this {
-    this.allocation = allocator.allocate(roundUp(Math.max(this.bytes, 1), CACHE_LINE_BYTES));
+  allocate(allocator: Allocator, sparse = false): this {
+    this.allocation = allocator.allocate(roundUp(Math.max(this.bytes, 1), CACHE_LINE_BYTES), sparse);
     this.base = this.allocation.base;
     return this;
   }

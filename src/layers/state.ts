@@ -37,6 +37,9 @@ export class StateLayout {
   }
 }
 
+/** Up to this many KV heads in all, huge pages waste at most 64 MiB on a short context. */
+const HUGE_PAGE_HEADS = 32;
+
 /** One sequence's state, laid out. It takes memory only once it is allocated. */
 export class SequenceState {
   /** The part that cannot be rolled back by forgetting positions, and so is what a snapshot copies. */
@@ -70,7 +73,9 @@ export class SequenceState {
   }
 
   allocate(allocator: Allocator): void {
-    for (const region of this.regions) region.allocate(allocator);
+    // Each head's rows start at a place of their own, which even the first token touches.
+    const heads = this.caches.reduce((sum: number, cache: KvCache): number => sum + cache.heads, 0);
+    for (const region of this.regions) region.allocate(allocator, region !== this.fixed && heads > HUGE_PAGE_HEADS);
   }
 
   fixedBytes(): Uint8Array {

@@ -16,8 +16,9 @@ _Static_assert(sizeof(attention_scratch) <= SCRATCH_BYTES / 2, "the caller keeps
 INLINE vfloat load_cached(const uint8_t *row, size_t at, size_t count, size_t value_bytes) {
   if (value_bytes == sizeof(float)) return load_some((const float *)row + at, count);
   if (count >= LANES) return load_halves(row + at * 2);
-  vfloat padded = load_bytes(row + at * 2, count * 2);
-  return load_halves(&padded);
+  uint16_t padded[LANES] = {0};
+  memcpy(padded, row + at * 2, count * 2);
+  return load_halves(padded);
 }
 
 INLINE void transpose_keys(const uint8_t *const *keys, size_t at, size_t count, size_t value_bytes, tile_row *tile) {
@@ -37,16 +38,17 @@ INLINE lookahead prefetch_scattered(const kv_cache *c, const uint8_t *const *key
 }
 
 static void score_keys(const kv_cache *c, const query_rows *rows, size_t first, size_t end, attention_scratch *s) {
-  size_t steps = ceiling(c->key_size, GROUP) * ceiling(rows->count, TILE_TOKENS);
+  size_t steps = ceiling(c->key_size, GROUP) * ceiling(rows->count, TILE_TOKENS) + ceiling(c->key_size, LANES);
   for (size_t key = first / TILE_ROWS * TILE_ROWS; key < end; key += TILE_ROWS) {
+    lookahead ahead = look_ahead(s->keys[key + TILE_ROWS], TILE_ROWS * c->row_values * c->value_bytes, steps);
+    if (rows->selection.groups) ahead = prefetch_scattered(c, s->keys + key + TILE_ROWS);
     for (size_t at = 0; at < c->key_size; at += LANES) {
+      prefetch_step(&ahead);
       if (c->value_bytes == 2 && at + LANES <= c->key_size)
         transpose_keys(s->keys + key, at, LANES, 2, s->tile);
       else
         transpose_keys(s->keys + key, at, c->key_size - at, c->value_bytes, s->tile);
     }
-    lookahead ahead = look_ahead(s->keys[key + TILE_ROWS], TILE_ROWS * c->row_values * c->value_bytes, steps);
-    if (rows->selection.groups) ahead = prefetch_scattered(c, s->keys + key + TILE_ROWS);
     memset(s->sums, 0, rows->count * sizeof *s->sums);
     float_tiles(s->tile, c->key_size, rows->queries, 0, rows->count, s->sums, &ahead);
     for (size_t r = 0; r < rows->count; r++) memcpy(s->scores[r] + key, s->sums[r], sizeof *s->sums);
@@ -78,7 +80,11 @@ INLINE void gather_values(const kv_cache *c, size_t first, size_t end, size_t at
         load_cached(s->keys[key], c->value_at + at + v * LANES, count - smaller(count, v * LANES), value_bytes);
 }
 
-static void sum_values(const kv_cache *c, size_t first, size_t end, tensor sums, attention_scratch *s) {
+static void sum_values(const kv_cache *c, size_t first, size_t end, tensor sums, size_t bytes_ahead,
+                       attention_scratch *s) {
+  // This run's rows are all in the cache by now, so the memory is free to bring the next one's.
+  size_t steps = ceiling(c->value_size, TILE_ROWS) * ceiling(end - first, GROUP) * ceiling(sums.rows, TILE_TOKENS);
+  lookahead ahead = look_ahead(s->keys[end], bytes_ahead, steps);
   for (size_t at = 0; at < c->value_size; at += TILE_ROWS) {
     size_t count = smaller(TILE_ROWS, c->value_size - at);
     if (c->value_bytes == 2 && count == TILE_ROWS)
@@ -86,7 +92,7 @@ static void sum_values(const kv_cache *c, size_t first, size_t end, tensor sums,
     else
       gather_values(c, first, end, at, count, c->value_bytes, s);
     memset(s->sums, 0, sums.rows * sizeof *s->sums);
-    float_tiles(s->tile, end - first, s->weights, first, sums.rows, s->sums, &(lookahead){s->keys[0], s->keys[0], 0});
+    float_tiles(s->tile, end - first, s->weights, first, sums.rows, s->sums, &ahead);
     for (size_t r = 0; r < sums.rows; r++)
       for (size_t v = 0; v * LANES < count; v++)
         store_some(row_of(sums, r) + at + v * LANES, s->sums[r][v], count - v * LANES);
@@ -144,5 +150,6 @@ static void attend_run(const kv_cache *c, const query_rows *rows, float scale, s
     s->weights[r] = s->scores[r];
     parts[r] = from < to ? weigh_scores(s->scores[r], from, to, scale) : (softmax_part){-INFINITY, 0};
   }
-  sum_values(c, first, end, sums, s);
+  size_t keys_ahead = rows->selection.groups ? 0 : within_run(rows->end_key[rows->count - 1], start + KEY_RUN) / 2;
+  sum_values(c, first, end, sums, keys_ahead * c->row_values * c->value_bytes, s);
 }

@@ -28,9 +28,9 @@ export class NativeBackend implements Backend {
     this.kernels = nativeKernels(addon, set, this.processor);
   }
 
-  allocate(bytes: number): Allocation {
+  allocate(bytes: number, sparse = false): Allocation {
     const { addon, call } = this;
-    const handle = call.with(bytes).run(addon.allocate);
+    const handle = call.with(bytes).number(Number(!sparse)).run(addon.allocate);
     if (handle === 0) {
       throw new TierwiseError(
         `The system refused ${formatBytes(bytes)} of memory. Close other programs or lower --ram.`,
