@@ -1,5 +1,6 @@
 // Installs and builds whatever is missing or stale. This is JavaScript because it runs before anything is installed.
 // With --strict, a failed addon is an error; without, the TypeScript kernels stand in for it.
+// With --werror, so is a compiler's warning.
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -39,9 +40,8 @@ const ready =
   ) && step("Compiling TypeScript", "dist/.stamp", ["src", "tsconfig.json"], "npx tsc");
 if (!ready) process.exit(1);
 
-if (
-  !step("Compiling the native kernels", "build/.stamp", ["native", "binding.gyp"], `${node} scripts/build-addon.mjs`)
-) {
+const buildAddon = `${node} scripts/build-addon.mjs${process.argv.includes("--werror") ? " --werror" : ""}`;
+if (!step("Compiling the native kernels", "build/.stamp", ["native", "binding.gyp"], buildAddon)) {
   console.error("The native kernels did not build. They need a C compiler, make and Python 3.");
   if (process.argv.includes("--strict")) process.exit(1);
 }
