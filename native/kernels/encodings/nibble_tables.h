@@ -8,10 +8,20 @@ INLINE void look_up_levels(const int8_t levels[16], weight_group *w) {
 // A constant of ggml's format.
 static const int8_t iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 
+// Where codes must be unsigned, the table has their top bits flipped. Flipping them back here cancels against the same
+// in `decode_group`, so neither is compiled.
+INLINE void look_up_iq4(weight_group *w) {
+  uint32_t flip = UNSIGNED_CODES ? 0x80808080u : 0;
+  int8_t levels[16];
+  UNROLL for (int i = 0; i < 16; i++) levels[i] = (int8_t)(iq4_levels[i] ^ (int8_t)flip);
+  look_up_levels(levels, w);
+  UNROLL for (int k = 0; k < 8; k++) w->codes[k] ^= flip;
+}
+
 INLINE void iq4_nl_group(block b, int group, weight_group *w) {
   (void)group;
   split_nibbles(b, 0, w);
-  look_up_levels(iq4_levels, w);
+  look_up_iq4(w);
   set_scale(w, 0, odd_half(b, 4), 0);
 }
 INTEGER_ENCODING(iq4_nl, .name = "IQ4_NL", .block_values = 32, .block_bytes = 18, .odd_bytes_first = true,
@@ -21,7 +31,7 @@ INLINE void iq4_xs_group(block b, int group, weight_group *w) {
   vfloat d[2];
   split_halves(word(b, 0), d);
   split_nibbles(b, 2 + 4 * group, w);
-  look_up_levels(iq4_levels, w);
+  look_up_iq4(w);
   vint factor = field(word(b, 1), 4 * group, 4) | field(word(b, 0), 16 + 2 * group, 2) << 4;
   set_scale(w, 0, d[0] * to_float(factor - 32), 0);
 }
