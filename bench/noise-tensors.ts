@@ -3,12 +3,16 @@ import { ENCODINGS, ggmlEncoding } from "../src/quant/encodings.js";
 import type { TensorSource } from "./gguf-writer.js";
 import { Noise } from "./noise.js";
 
-export interface BlockType {
-  id: number;
+export interface NoiseBlocks {
   weights: number;
   bytes: number;
   /** Turns a block of random bytes into zero-mean weights with the given deviation. */
   scale(block: Buffer, deviation: number, noise: Noise): void;
+}
+
+/** An encoding that a GGUF can hold, with its number there. */
+export interface BlockType extends NoiseBlocks {
+  id: number;
 }
 
 /** The float16 bits of a positive number. */
@@ -95,7 +99,7 @@ export function blockTypeOf(name: OtherEncoding): BlockType {
 const RUN_BYTES = 2 ** 20;
 const POOL_BYTES = 16 * RUN_BYTES;
 
-const count = (shape: number[]): number => shape.reduce((a: number, b: number): number => a * b);
+export const count = (shape: number[]): number => shape.reduce((a: number, b: number): number => a * b);
 
 /** A list of tensors whose values are drawn as they are written. */
 export class NoiseTensors {
@@ -123,7 +127,7 @@ export class NoiseTensors {
   }
 
   /** Random stretches of one pool of blocks, since drawing every byte would take far longer than writing it. */
-  private *runs(type: BlockType, deviation: number, blocks: number): Generator<Buffer> {
+  *runs(type: NoiseBlocks, deviation: number, blocks: number): Generator<Buffer> {
     const pool = this.pool(type, deviation);
     const runBlocks = Math.floor(RUN_BYTES / type.bytes);
     for (let left = blocks; left > 0; left -= runBlocks) {
@@ -132,8 +136,8 @@ export class NoiseTensors {
     }
   }
 
-  private pool(type: BlockType, deviation: number): Buffer {
-    const key = `${type.id}/${deviation}`;
+  private pool(type: NoiseBlocks, deviation: number): Buffer {
+    const key = `${type.weights}/${type.bytes}/${deviation}`;
     const known = this.pools.get(key);
     if (known) return known;
     const words = new Uint32Array(Math.floor(POOL_BYTES / type.bytes / 4) * type.bytes);
