@@ -172,14 +172,15 @@ export class LoadedModel implements Runtime {
 
   async profile(work: () => Promise<void>): Promise<Profile> {
     const profiler = new Profiler();
-    const [began, waitedMs] = [performance.now(), this.tiers.counts.waitingMs];
+    const waitingMs = (): number => this.tiers.counts.waitingMs + this.tiers.tables.waitingMs;
+    const [began, waitedMs] = [performance.now(), waitingMs()];
     this.profiler = profiler;
     try {
       await work();
     } finally {
       this.profiler = undefined;
     }
-    return profiler.finish(performance.now() - began, this.tiers.counts.waitingMs - waitedMs);
+    return profiler.finish(performance.now() - began, waitingMs() - waitedMs);
   }
 
   saveHeat(): void {

@@ -8,6 +8,7 @@ type Phase = keyof Profile;
 const PHASE_OF_KERNEL: Partial<Record<keyof Kernels, Phase>> = {
   rotate: "attention",
   storeKeys: "attention",
+  selectKeys: "attention",
   attend: "attention",
   convolve: "recurrence",
   decay: "recurrence",

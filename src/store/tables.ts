@@ -52,6 +52,7 @@ const ROWS_AT_ONCE = 256;
 
 /** Reads rows of tables through the page cache, which keeps the common ones close. */
 export class TableReader {
+  waitingMs = 0;
   private readonly files = new Map<string, number>();
   private held?: Extent & { readonly region: Region };
 
@@ -79,10 +80,12 @@ export class TableReader {
     const values = new Float32Array(table.cols);
     for (let first = 0; first < rows.length; first += ROWS_AT_ONCE) {
       const count = Math.min(ROWS_AT_ONCE, rows.length - first);
+      const began = performance.now();
       const reads = Array.from({ length: count }, (_: unknown, i: number): Promise<void> => {
         return this.readRow(table, rows[first + i], buffer.subarray(i * rowBytes, (i + 1) * rowBytes), count > 1);
       });
       await Promise.all(reads);
+      this.waitingMs += performance.now() - began;
       for (let i = 0; i < count; i++) {
         decode(table.encoding, data, i * rowBytes, values);
         kernels.write(values, out.sliceRows(first + i, 1));
