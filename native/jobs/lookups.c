@@ -4,14 +4,11 @@
 
 enum {
   MAX_SIDE = 1 << 24,
-  // A thread's scratch holds the sums of this many tokens and blocks, and then one run's tables.
-  TOKENS_AT_ONCE = 8,
-  MAX_PART_BLOCKS = 256,
-  SUMS_BYTES = TOKENS_AT_ONCE * MAX_PART_BLOCKS * BLOCK_ROWS * sizeof(float),
+  // A thread's scratch holds a part's sums, and then tables.
+  SUMS_BYTES = MAX_LOOKUP_TOKENS * MAX_LOOKUP_BLOCKS * BLOCK_ROWS * sizeof(float),
   UNITS_PER_THREAD = 2,
 };
-_Static_assert(SUMS_BYTES + sizeof(run_table) + RUN_CELLS * MAX_STAGES * 256 * 4 <= SCRATCH_BYTES,
-               "scratch is too small");
+_Static_assert(3 * SUMS_BYTES + MAX_LOOKUP_TOKENS * MAX_STAGES * 256 * sizeof(float) <= SCRATCH_BYTES, "no room");
 
 static vq_codec next_codec(arguments *a) {
   vq_codec c = {.stages = (size_t)next_whole(a, MAX_STAGES)};
@@ -118,18 +115,25 @@ typedef struct {
   size_t count;
 } lookup_products;
 
+static size_t input_of(const lookup_product *p, size_t token) {
+  return p->selection ? (size_t)p->selection[token] : token;
+}
+
 static void look_up_part(const lookup_product *p, size_t part, size_t first_token, size_t tokens, uint8_t *scratch) {
   const vq_matrix *m = &p->weights;
   const lookup_input *in = &p->input;
   size_t first = part * p->part_blocks, blocks = smaller(p->part_blocks, m->blocks - first),
          first_row = first * BLOCK_ROWS;
   tensor sums = {(float *)scratch, tokens, blocks * BLOCK_ROWS, blocks * BLOCK_ROWS};
-  memset(sums.data, 0, tokens * sums.stride * sizeof(float));
+  void *room = scratch + SUMS_BYTES;
+  token_lookups together = {m, &in->books, {0}, tokens, first, blocks, in->planes, sums.data};
+  for (size_t t = 0; t < tokens; t++) together.x[t] = row_of(in->x, input_of(p, first_token + t));
+  size_t done = in->tables.rows ? 0 : in->kernels->sum_together(&together, room);
+  memset(row_of(sums, done), 0, (tokens - done) * sums.stride * sizeof(float));
   for (size_t run = 0; run < in->runs; run++) {
-    for (size_t t = 0; t < tokens; t++) {
-      size_t row = p->selection ? (size_t)p->selection[first_token + t] : first_token + t;
-      const run_table *table =
-          in->tables.rows ? kept_table(in, row, run) : make_table(in, row, run, (run_table *)(scratch + SUMS_BYTES));
+    for (size_t t = done; t < tokens; t++) {
+      size_t row = input_of(p, first_token + t);
+      const run_table *table = in->tables.rows ? kept_table(in, row, run) : make_table(in, row, run, room);
       in->kernels->add_run(m, run, first, blocks, table, in->planes, row_of(sums, t));
     }
   }
@@ -144,7 +148,7 @@ static void look_up_range(const void *job, size_t begin, size_t end, void *scrat
   while (begin < end) {
     while (p->end <= begin) p++;
     size_t token = (begin - p->start) % p->out.rows;
-    size_t tokens = smaller(smaller(end - begin, p->out.rows - token), TOKENS_AT_ONCE);
+    size_t tokens = smaller(smaller(end - begin, p->out.rows - token), MAX_LOOKUP_TOKENS);
     look_up_part(p, (begin - p->start) / p->out.rows, token, tokens, scratch);
     begin += tokens;
   }
@@ -174,7 +178,7 @@ void look_up_job(const processor *cpu, arguments *a) {
   // Each part fetches or makes all the tables, so rows are cut only as far as it takes to occupy the threads.
   size_t parts = ceiling(UNITS_PER_THREAD * pool_threads(cpu->pool), tokens);
   for (lookup_product *p = all.products; p < all.products + all.count; p++) {
-    p->part_blocks = smaller(ceiling(p->weights.blocks, parts), MAX_PART_BLOCKS);
+    p->part_blocks = smaller(ceiling(p->weights.blocks, parts), MAX_LOOKUP_BLOCKS);
     p->start = units;
     p->end = units += ceiling(p->weights.blocks, p->part_blocks) * p->out.rows;
   }

@@ -9,6 +9,9 @@ enum {
   CELL_COLS = 8,
   BLOCK_ROWS = 64,
   MAX_STAGES = 8,
+  // The most that one call takes.
+  MAX_LOOKUP_TOKENS = 16,
+  MAX_LOOKUP_BLOCKS = 64,
   // Cells whose tables share a scale, and stay in the first-level cache while every row passes.
   RUN_CELLS = 8,
   // src/backends/codebooks.ts lays out entries in groups of this many: 8 rows of floats, then 4 of pairs of integers.
@@ -53,6 +56,16 @@ typedef struct {
 
 static inline size_t run_table_bytes(vq_codec c) { return sizeof(run_table) + RUN_CELLS * c.stages * c.slots * 4; }
 
+// Some blocks of a matrix, times several tokens. `sums` is [tokens, blocks x BLOCK_ROWS].
+typedef struct {
+  const vq_matrix *weights;
+  const codebooks *books;
+  const float *x[MAX_LOOKUP_TOKENS];
+  size_t tokens, first_block, blocks;
+  int planes;
+  float *sums;
+} token_lookups;
+
 // `planes` is the bytes of a table entry, or 0 for floats.
 typedef struct {
   // Packs one block from a matrix's stored cells.
@@ -61,5 +74,8 @@ typedef struct {
   // Adds one run's share to `sums`, which has a number for each row of these blocks.
   void (*add_run)(const vq_matrix *m, size_t run, size_t first_block, size_t blocks, const run_table *table, int planes,
                   float *sums);
+  // Finds the whole sums of as many of the first tokens as it is quicker for, and returns how many those are. Uses
+  // three quarters of a thread's scratch.
+  size_t (*sum_together)(const token_lookups *job, void *scratch);
   void (*scale_rows)(const float *sums, const uint8_t *halves, size_t rows, float *out);
 } lookup_kernels;

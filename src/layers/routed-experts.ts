@@ -88,32 +88,36 @@ export class RoutedExperts implements Experts {
     const width = shapes[0].rows;
     const gates = ops.tensor(out.rows, width);
     const values = ops.tensor(out.rows, width);
-    const eachExpert = (make: (expert: ReadyExpert, first: number, count: number) => Product[]): Product[] => {
+    const eachExpert = (make: (expert: ReadyExpert, first: number, count: number) => Product): Product[] => {
       const products: Product[] = [];
       let first = 0;
       for (const ready of batch) {
-        products.push(...make(ready, first, rows[ready.expert]));
+        products.push(make(ready, first, rows[ready.expert]));
         first += rows[ready.expert];
       }
       return products;
     };
+    // All gates come before all ups, so that a thread stays with one set of tables.
     ops.kernels.multiply(
-      eachExpert(({ matrices: [gate, up] }, first, count) => {
-        const own = selection.sliceColumns(first, count);
-        return [
-          { matrix: gate, input: inputs[0], selection: own, out: gates.sliceRows(first, count) },
-          { matrix: up, input: inputs[1], selection: own, out: values.sliceRows(first, count) },
-        ];
-      }),
+      [gates, values].flatMap((results: Tensor, part: number): Product[] =>
+        eachExpert(({ matrices }, first, count) => ({
+          matrix: matrices[part],
+          input: inputs[part],
+          selection: selection.sliceColumns(first, count),
+          out: results.sliceRows(first, count),
+        })),
+      ),
     );
     this.addBiases(0, batch, rows, gates, ops);
     this.addBiases(1, batch, rows, values, ops);
     const gated = ops.gate(this.activation, gates, values);
     const hidden = codebooks ? ops.lookupOperand(gated, codebooks[2]) : ops.operand(gated, shapes.slice(2));
     ops.kernels.multiply(
-      eachExpert(({ matrices: [, , down] }, first, count) => [
-        { matrix: down, input: operandRows(hidden, first, count), out: out.sliceRows(first, count) },
-      ]),
+      eachExpert(({ matrices: [, , down] }, first, count) => ({
+        matrix: down,
+        input: operandRows(hidden, first, count),
+        out: out.sliceRows(first, count),
+      })),
     );
     this.addBiases(2, batch, rows, out, ops);
   }

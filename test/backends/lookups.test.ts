@@ -71,16 +71,16 @@ describe.each(CODECS)("$name", (codec) => {
 describe.each([0, 1, 2])("with table entries of %i bytes", (planes) => {
   test("tokens alone with shared tables give the bits of tokens together without", () => {
     const bothWays = (bench) => {
-      const { matrix, codebooks } = weights(bench, bench.pick(VQ3R, VQ4P), 200, 152);
-      const input = { values: bench.input(10, 152), planes, codebooks };
-      const [together, alone] = [bench.output(10, 200), bench.output(10, 200)];
+      const { matrix, codebooks } = weights(bench, bench.pick(...CODECS), 200, 152);
+      const input = { values: bench.input(45, 152), planes, codebooks };
+      const [together, alone] = [bench.output(45, 200), bench.output(45, 200)];
       bench.kernels.multiply([{ matrix, input, out: together }]);
-      for (let t = 0; t < 10; t++) {
+      for (let t = 0; t < 45; t++) {
         const one = tabulated(bench, { ...input, values: input.values.sliceRows(t, 1) });
         bench.kernels.multiply([{ matrix, input: one, out: alone.sliceRows(t, 1) }]);
       }
     };
-    expectSameBitsBothWays(bothWays, { seeds: 3 });
+    expectSameBitsBothWays(bothWays, { seeds: 6 });
   });
 
   test.each([-3, 0, 3])("the largest sums do not overflow, for an input of %i throughout", (value) => {
@@ -107,9 +107,9 @@ describe.each([0, 1, 2])("with table entries of %i bytes", (planes) => {
 
 test("a matrix taller than a thread's scratch is cut into parts", () => {
   const tall = (bench) => {
-    const { matrix, codebooks } = weights(bench, VQ4P, 16500, 8);
-    const input = { values: bench.input(9, 8), planes: 2, codebooks };
-    bench.kernels.multiply([{ matrix, input, out: bench.output(9, 16500) }]);
+    const { matrix, codebooks } = weights(bench, VQ4P, 4200, 8);
+    const input = { values: bench.input(17, 8), planes: 2, codebooks };
+    bench.kernels.multiply([{ matrix, input, out: bench.output(17, 4200) }]);
   };
   expectLikeBaseline(tall, { seeds: 1, bound: BOUNDS[2] });
 });

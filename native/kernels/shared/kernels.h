@@ -10,6 +10,7 @@
 #include "encode.h"
 #include "lookup_tables.h"
 #include "lookup_sums.h"
+#include "lookup_tokens.h"
 #include "rowwise.h"
 #include "recurrence.h"
 #include "attention.h"
@@ -37,7 +38,7 @@ static const encoding *const encodings[] = {&f32,         &f16,     &bf16,   &q8
       .encode = encode_panel,                                                                                          \
       .quantize = quantize_row,                                                                                        \
       .multiply_tiles = multiply_tiles,                                                                                \
-      .lookups = {pack_block, tabulate_run, add_run, scale_rows},                                                      \
+      .lookups = {pack_block, tabulate_run, add_run, sum_together, scale_rows},                                        \
       .rms_norm = rms_norm,                                                                                            \
       .mix = mix,                                                                                                      \
       .gate = apply_gate,                                                                                              \

@@ -1,7 +1,7 @@
 // Packing a vector-quantised matrix, and summing the table entries that its rows name.
 #pragma once
 
-enum { CELLS_PREFETCH_BYTES = 12 << 10 };
+enum { CELLS_PREFETCH_BYTES = 6 << 10 };
 
 INLINE size_t row_at(size_t place) { return place % BYTES_PER_LANE * QUARTER + place / BYTES_PER_LANE; }
 INLINE size_t cells_in_run(const vq_matrix *m, size_t run) { return smaller(RUN_CELLS, m->cells - run * RUN_CELLS); }
@@ -104,12 +104,13 @@ INLINE void add_integers(const uint8_t *first_block, int blocks, size_t cells, v
   ROLLED for (size_t place = 0; place < BLOCK_ROWS; place += sizeof(vuint)) {
     byte_sums found[BLOCKS_AT_ONCE][2] = {0};
     const uint8_t *cell = first_block + place, *cell_table = table->entries;
+    // In the order of addresses, which suits the processor's own prefetching better than the order of use does.
+    const uint8_t *ahead = cell + CELLS_PREFETCH_BYTES;
     for (size_t i = 0; i < cells; i++, cell += step, cell_table += planes * entries) {
       _Pragma("GCC unroll 4") for (size_t s = 0; s < c.stages; s++) {
         UNROLL for (int b = 0; b < blocks; b++) {
-          const uint8_t *own = cell + b * block_bytes;
-          if (s < cell_bytes(c)) __builtin_prefetch(own + s * BLOCK_ROWS + CELLS_PREFETCH_BYTES);
-          vuint indices = stage_indices(own, c, s);
+          if (s < cell_bytes(c)) __builtin_prefetch(ahead += BLOCK_ROWS);
+          vuint indices = stage_indices(cell + b * block_bytes, c, s);
           UNROLL for (int plane = 0; plane < planes; plane++) {
             vwords bytes = (vwords)look_up_bytes(cell_table + plane * entries + s * c.slots, c.slots, indices);
             found[b][plane].both += bytes;
@@ -140,26 +141,31 @@ INLINE void add_blocks(const uint8_t *data, size_t blocks, size_t cells, vq_code
   for (; b < blocks; b++) add_floats(data + b * block_bytes, cells, c, table, sums + b * BLOCK_ROWS);
 }
 
-INLINE void add_by_codec(const uint8_t *data, size_t blocks, size_t cells, vq_codec c, const run_table *table,
-                         int planes, float *sums) {
-  if (c.slots == 64)
-    add_blocks(data, blocks, cells, (vq_codec){4, 64}, table, planes, sums);
-  else if (c.stages == 3)
-    add_blocks(data, blocks, cells, (vq_codec){3, 256}, table, planes, sums);
-  else
-    add_blocks(data, blocks, cells, (vq_codec){c.stages, 256}, table, planes, sums);
-}
+// Compiles `statement` once for each usual codec, with `name` a constant, and once for the rest.
+#define WITH_CODEC(codec, name, statement)                                                                             \
+  do {                                                                                                                 \
+    if ((codec).slots == 64) {                                                                                         \
+      const vq_codec name = {4, 64};                                                                                   \
+      statement;                                                                                                       \
+    } else if ((codec).stages == 3) {                                                                                  \
+      const vq_codec name = {3, 256};                                                                                  \
+      statement;                                                                                                       \
+    } else {                                                                                                           \
+      const vq_codec name = {(codec).stages, 256};                                                                     \
+      statement;                                                                                                       \
+    }                                                                                                                  \
+  } while (0)
 
 static void add_run(const vq_matrix *m, size_t run, size_t first_block, size_t blocks, const run_table *table,
                     int planes, float *sums) {
   const uint8_t *data = run_of_block(m, run, first_block);
   size_t cells = cells_in_run(m, run);
   if (planes == 2)
-    add_by_codec(data, blocks, cells, m->codec, table, 2, sums);
+    WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 2, sums));
   else if (planes == 1)
-    add_by_codec(data, blocks, cells, m->codec, table, 1, sums);
+    WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 1, sums));
   else
-    add_by_codec(data, blocks, cells, m->codec, table, 0, sums);
+    WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 0, sums));
 }
 
 static void scale_rows(const float *sums, const uint8_t *halves, size_t rows, float *out) {

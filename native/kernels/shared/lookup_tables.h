@@ -29,9 +29,10 @@ static void tabulate_floats(const codebooks *books, const float *x, size_t cells
   }
 }
 
-// Scales the input so that its longest cell has INTEGER_LENGTH, and returns what 1 then stands for. Lengths bound
-// every entry, so a table needs no second pass to find its scale.
-INLINE float round_input(const float *x, size_t cells, int16_t out[RUN_CELLS * CELL_COLS]) {
+// Scales the input so that its longest cell has INTEGER_LENGTH, and returns the table's scale. Lengths bound
+// every entry, so a table needs no second pass to find it.
+INLINE float round_input(const codebooks *books, const float *x, size_t cells, int planes,
+                         int16_t out[RUN_CELLS * CELL_COLS]) {
   float longest = 0, all = 0;
   for (const float *cell = x; cell < x + cells * CELL_COLS; cell += CELL_COLS) {
     float squares = 0;
@@ -47,7 +48,7 @@ INLINE float round_input(const float *x, size_t cells, int16_t out[RUN_CELLS * C
     vnarrow narrow = __builtin_convertvector(whole, vnarrow);
     memcpy(out + i, &narrow, sizeof narrow);
   }
-  return length / INTEGER_LENGTH;
+  return length / INTEGER_LENGTH * books->step * (float)(1 << dropped_bits(planes));
 }
 
 // Lane i of `products[k]` belongs to entry 4i + k from `entry`, among a cell's `entries`.
@@ -81,7 +82,7 @@ INLINE void store_entries(const vint products[BYTES_PER_LANE], run_table *table,
 
 INLINE void tabulate_integers(const codebooks *books, const float *x, size_t cells, int planes, run_table *out) {
   int16_t input[RUN_CELLS * CELL_COLS];
-  out->scale = round_input(x, cells, input) * books->step * (float)(1 << dropped_bits(planes));
+  out->scale = round_input(books, x, cells, planes, input);
   const size_t entries = entries_per_cell(books->codec);
   const int bias_and_half = (2 * entry_bias(planes) + 1) << (dropped_bits(planes) - 1);
   for (size_t entry = 0; entry < entries; entry += BYTES_PER_LANE * LANES) {
