@@ -3,6 +3,7 @@ import type { Network } from "../layers/network.js";
 import { Norm } from "../layers/norm.js";
 import { StateLayout } from "../layers/state.js";
 import type { TrunkForm } from "../quant/encoders.js";
+import { roomToRead } from "../store/disk.js";
 import type { ExpertBank } from "../store/expert-bank.js";
 import type { MatrixSource } from "../store/source.js";
 import { Trunk } from "../store/trunk.js";
@@ -21,6 +22,10 @@ type BankExtras = Pick<ExpertBank, "envelope" | "codebooks">;
 const BODY_PREFIXES = ["model.", "model.language_model.", "language_model.model.", ""];
 export const EMBEDDINGS: Name = ["embed_tokens", "token_embd"];
 const MAX_LAYERS = 1024;
+
+/** Slots are sized for a layer's first expert, so the others' scales may not take more room than its own. */
+const isStoredAlike = (source: MatrixSource, first: MatrixSource): boolean =>
+  source.encoding === first.encoding && roomToRead(source.extents) <= roomToRead(first.extents);
 
 /** A model under construction: its files, the sizes that every architecture has, and what its layers have asked for. */
 export class Builder {
@@ -94,10 +99,7 @@ export class Builder {
     const bank = { index: this.banks.length, experts, shapes: sources(0), sources, ...extras };
     // Every expert is checked now, and not when a token first asks for it. Records all have one format.
     for (let expert = 1; expert < experts && !bank.envelope; expert++) {
-      if (
-        sources(expert).every((source: MatrixSource, i: number): boolean => source.encoding === bank.shapes[i].encoding)
-      )
-        continue;
+      if (sources(expert).every((source, i): boolean => isStoredAlike(source, bank.shapes[i]))) continue;
       settings.refuse(`expert ${expert} is encoded unlike the others of its layer, which is unsupported`);
     }
     this.expertsPerToken = perToken;
