@@ -18,6 +18,7 @@
         "native/jobs/attention.c",
         "native/jobs/lookups.c",
         "native/jobs/grids.c",
+        "native/jobs/beam_search.c",
         "native/jobs/products.c",
         "native/jobs/recurrence.c",
         "native/jobs/rowwise.c",

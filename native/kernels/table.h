@@ -173,6 +173,16 @@ typedef struct {
   size_t key_size, value_size;
 } delta_rule;
 
+enum { SEARCH_WIDTH = 8, SEARCH_BUCKETS = 32, MAX_BEAM = 16, MAX_SEARCH_STAGES = 4, MAX_SEARCH_ENTRIES = 256 };
+
+typedef struct {
+  size_t stages, index_bits, entries, beam;
+  // [stages, SEARCH_WIDTH + 1, entries]: twice the codebooks, transposed, and then each entry's squared length.
+  float *columns;
+  // [pairs of stages, entries, entries]: twice the product of an earlier stage's entry with a later one's.
+  float *crosses;
+} codebook_search;
+
 typedef struct {
   const char *name;
   const encoding *const *encodings;
@@ -204,4 +214,7 @@ typedef struct {
   void (*index_run)(const kv_cache *cache, const query_rows *rows, tensor weights, size_t run, float (*scores)[KEY_RUN],
                     void *scratch);
   uint32_t (*scan)(const uint8_t *bytes, size_t count);
+
+  void (*prepare_search)(const codebook_search *s, tensor books);
+  void (*search_codebooks)(const codebook_search *s, const float *vectors, size_t count, int32_t *cells);
 } kernel_table;

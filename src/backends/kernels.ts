@@ -125,6 +125,17 @@ export interface DeltaRule {
   readonly state: Tensor;
 }
 
+/** The search for the sum of one entry from each stage's codebook that lies nearest to a vector. */
+export interface CodebookSearch {
+  /** [stages x 2^indexBits, 8] */
+  readonly books: Tensor;
+  /** At most 4 stages of 5 to 8 bits, and 24 bits in all. */
+  readonly stages: number;
+  readonly indexBits: number;
+  /** The partial sums that go on from each stage to the next: at most 16. */
+  readonly beam: number;
+}
+
 /**
  * Everything that a backend computes. The baseline defines each entry, and others replace what they can do better.
  * A row's result never depends on the other rows of a call, nor on the number of threads. An `out` may be the same
@@ -149,6 +160,11 @@ export interface Kernels {
   multiply(products: readonly Product[]): void;
   /** zlib's CRC-32. */
   checksum(span: Span, bytes: number): number;
+  /**
+   * Encodes finite `vectors`, [n, 8], as the indices `cells`: stage s is `indexBits` bits from bit s x indexBits.
+   * Every backend gives the same cells.
+   */
+  searchCodebooks(vectors: Tensor, search: CodebookSearch, cells: Tensor): void;
 
   /** Normalises each run of `width` columns. `weight` repeats along the row. */
   norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void;

@@ -12,12 +12,12 @@ import type { OutputFlags } from "./flags.js";
 import { formatCount, printJson, printRows, type Row } from "./output.js";
 import { showProgress } from "./progress.js";
 
-type ModelInfo = ModelFacts & Pick<Checkpoint, "name" | "path" | "format" | "fingerprint">;
+type ModelInfo = ModelFacts & Pick<Checkpoint, "name" | "path" | "fingerprint"> & { format: string };
 
 async function describe(model: string): Promise<ModelInfo> {
   const checkpoint = await locateModel(model, { onProgress: showProgress });
-  const { name, path, format, fingerprint } = checkpoint;
-  return { name, path, format, fingerprint, ...describeModel(checkpoint) };
+  const { name, path, format, fingerprint, checksums } = checkpoint;
+  return { name, path, format: checksums ? "packed" : format, fingerprint, ...describeModel(checkpoint) };
 }
 
 function modelRows(model: ModelInfo): Row[] {

@@ -1,5 +1,7 @@
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
+import { EXPERT_CHOICES, TRUNK_CHOICES } from "../convert/choices.js";
+import { BACKENDS } from "../engine/runtime-types.js";
 import { addModelFlags, countFrom, numeric, tokenIds } from "./flags.js";
 
 const DEFAULT_MODEL = "hf:ibm-granite/granite-3.1-1b-a400m-instruct";
@@ -80,6 +82,21 @@ export function createProgram(): Command {
   command("pull", "Download a model, resuming where an earlier try stopped")
     .argument("<model>", "hf:owner/repo[:QUANT]")
     .action(async (model, flags) => (await import("./pull.js")).pull(model, flags));
+
+  command("convert", "Write a packed model, resuming where an earlier try stopped")
+    .argument("<model>", MODEL_HELP)
+    .argument("<out>", "a new folder")
+    .addOption(new Option("--experts <codec>", "lossless, or 3 bits a weight").choices(EXPERT_CHOICES).default("keep"))
+    .addOption(new Option("--trunk <codec>", "lossless, or 8 or 4 bits").choices(TRUNK_CHOICES).default("keep"))
+    .option("--ram <size>", "the most memory to use: auto, or a size such as 1G")
+    .option("--threads <count>", "compute threads", numeric)
+    .option("--backend <name>", BACKENDS.join(", "))
+    .action(async (model, out, flags) => (await import("./convert.js")).convert(model, out, flags));
+
+  command("verify", "Check every checksum, and the experts' error against their source")
+    .argument("<model>", "a packed model or a .waste folder")
+    .option("--source <model>", "the model that it was converted from")
+    .action(async (model, flags) => (await import("./verify.js")).verify(model, flags));
 
   return program;
 }

@@ -8,6 +8,10 @@ const PHASES = {
   prompt: { label: "Reading the prompt", format: String },
   evaluate: { label: "Evaluating", format: String },
   benchmark: { label: "Timing", format: String },
+  trunk: { label: "Writing the trunk", format: formatBytes, timeLeft: true },
+  experts: { label: "Writing the experts", format: formatBytes, timeLeft: true },
+  check: { label: "Checking", format: formatBytes, timeLeft: true },
+  compare: { label: "Comparing experts", format: String, timeLeft: true },
 };
 
 interface Step {
@@ -26,7 +30,9 @@ function startBar({ phase, done, total }: Step): SingleBar {
   const { label, format } = PHASES[phase];
   const bar = new SingleBar(
     {
-      format: `${label} {bar} {percentage}% {value} of {total}`,
+      format: `${label} {bar} {percentage}% {value} of {total}${"timeLeft" in PHASES[phase] ? ", {eta_formatted} left" : ""}`,
+      // Steps to average over: more than a layer's experts, so that the pauses for training are counted in.
+      etaBuffer: 2048,
       formatValue: (value, _, type) => (type === "value" || type === "total" ? format(value) : String(value)),
       barsize: 24,
       clearOnComplete: true,

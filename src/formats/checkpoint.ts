@@ -1,5 +1,6 @@
 import type { Encoding } from "../quant/encoding.js";
 import type { ScaleRow } from "../quant/scaled.js";
+import type { Checksummed } from "./checksums.js";
 import type { ExpertRecords } from "./expert-records.js";
 
 /**
@@ -28,6 +29,7 @@ export interface TensorLocation {
 
 /** A model on disk: its settings and the place of each tensor. It holds no weights and no open file. */
 export interface Checkpoint {
+  /** Decides the names of settings and tensors. A packed model has the format that it was converted from. */
   readonly format: "gguf" | "safetensors" | "waste";
   /** The first part of a GGUF, or the folder. */
   readonly path: string;
@@ -44,6 +46,8 @@ export interface Checkpoint {
   readonly tensors: ReadonlyMap<string, TensorLocation>;
   /** By layer: routed experts that are stored as records, and so are not among the tensors. */
   readonly expertRecords?: ReadonlyMap<number, ExpertRecords>;
+  /** Only a packed model has these: the checksums of everything but its records. */
+  readonly checksums?: readonly Checksummed[];
   /** Tells models apart, fine-tunes of one shape included, wherever their files are moved. Hexadecimal. */
   readonly fingerprint: string;
   /** The length of a `tokenizer.*` list of a GGUF, without reading it; 0 when there is none. */

@@ -1,5 +1,6 @@
 import { TierwiseError } from "../errors.js";
 import { refusePlaceholder } from "../platform/file-errors.js";
+import { readChunks } from "../platform/files.js";
 import { ggmlEncoding } from "../quant/encodings.js";
 import type { TensorLocation } from "./checkpoint.js";
 import { FileCursor } from "./file-cursor.js";
@@ -8,6 +9,8 @@ import { damaged, quoted, unsupportedType } from "./refusals.js";
 import { checkPlacement, isCount, MAX_DIMENSIONS, MAX_TENSORS, tensorBytes } from "./tensor-table.js";
 
 const MAGIC = "GGUF";
+const TENSOR_COUNT_AT = 8;
+const METADATA_AT = 16;
 const DEFAULT_ALIGNMENT = 32;
 
 /** One file: a whole model, or a part of a split one. */
@@ -65,4 +68,21 @@ export function readGgufFile(path: string): GgufFile {
     checkPlacement(path, tensors, cursor.fileBytes);
     return { ...metadata, tensors };
   });
+}
+
+/** The start of a GGUF as a GGUF of its own, with all the metadata and no tensors. */
+export function metadataOnly(path: string): { bytes: number; contents(): Iterable<Uint8Array> } {
+  const bytes = FileCursor.over(path, (cursor: FileCursor): number => {
+    cursor.skip(METADATA_AT);
+    readMetadata(cursor);
+    return cursor.position;
+  });
+  return {
+    bytes,
+    *contents(): Iterable<Uint8Array> {
+      yield* readChunks(path, 0, TENSOR_COUNT_AT);
+      yield new Uint8Array(METADATA_AT - TENSOR_COUNT_AT);
+      yield* readChunks(path, METADATA_AT, bytes - METADATA_AT);
+    },
+  };
 }

@@ -61,6 +61,23 @@ function configOf({ values }: GgufFile, architecture: string): Record<string, un
   return Object.fromEntries(config);
 }
 
+type Settings = Pick<Checkpoint, "architecture" | "config" | "listLength" | "readList">;
+
+/** The part of a checkpoint that comes from the metadata of the file at `path`. */
+export function ggufSettings(path: string, file: GgufFile): Settings {
+  const architecture = file.values.get("general.architecture");
+  if (typeof architecture !== "string") throw damaged(path, "it has no general.architecture");
+  return {
+    architecture,
+    config: configOf(file, architecture),
+    listLength: (key: string): number => file.lists.get(key)?.length ?? 0,
+    readList(key: string): string[] | number[] | undefined {
+      const list = file.lists.get(key);
+      return list && readList(path, list);
+    },
+  };
+}
+
 /** Opens a GGUF, given any of its parts. */
 export function openGguf(anyPart: string): Checkpoint {
   const given = readGgufFile(anyPart);
@@ -72,23 +89,15 @@ export function openGguf(anyPart: string): Checkpoint {
 
   const accessory = accessoryKind(first);
   if (accessory) throw new TierwiseError(`${path} is ${accessory}, not a language model. Give the model's own GGUF.`);
-  const architecture = first.values.get("general.architecture");
-  if (typeof architecture !== "string") throw damaged(path, "it has no general.architecture");
-  const config = configOf(first, architecture);
+  const settings = ggufSettings(path, first);
 
   return {
     format: "gguf",
     path,
     name: ggufStem(basename(path)),
-    architecture,
-    config,
+    ...settings,
     tensors,
-    fingerprint: fingerprintOf(config, tensors),
-    listLength: (key: string): number => first.lists.get(key)?.length ?? 0,
-    readList(key: string): string[] | number[] | undefined {
-      const list = first.lists.get(key);
-      return list && readList(path, list);
-    },
+    fingerprint: fingerprintOf(settings.config, tensors),
     // A GGUF is whole in itself, and the files beside it may belong to any model.
     companion: (): undefined => undefined,
   };

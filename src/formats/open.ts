@@ -6,6 +6,7 @@ import { ggufModelNames, SAFETENSORS_INDEX, safetensorsNames } from "../platform
 import type { Checkpoint } from "./checkpoint.js";
 import { accessoryKind, openGguf } from "./gguf.js";
 import { readGgufFile } from "./gguf-file.js";
+import { isPack, openPack } from "./pack.js";
 import { missingPart } from "./refusals.js";
 import { openSafetensors } from "./safetensors.js";
 import { openWaste, WASTE_MANIFEST, WASTE_TRUNK } from "./waste.js";
@@ -32,6 +33,7 @@ function onlyGguf(folder: string, names: readonly string[]): string {
 
 function openFolder(folder: string): Checkpoint {
   const names = readdirSync(folder);
+  if (isPack(names)) return openPack(folder);
   const hasSafetensors = names.includes(SAFETENSORS_INDEX) || safetensorsNames(names).length > 0;
   if (hasSafetensors) return openSafetensors(folder, names);
   // Either file is enough, so that the lack of the other is named. Other programs leave manifests beside GGUFs.

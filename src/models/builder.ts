@@ -44,6 +44,7 @@ export class Builder {
   expertsPerToken = 0;
   /** Added to each norm's weights, for releases that store their distance from 1. */
   normOffset = 0;
+  private layerInHand = 0;
 
   constructor(
     private readonly checkpoint: Checkpoint,
@@ -75,9 +76,10 @@ export class Builder {
   }
 
   eachLayer<T>(make: (weights: Weights, index: number) => T[]): T[] {
-    return Array.from({ length: this.layers }, (_: unknown, index: number): T[] =>
-      make(this.layer(index), index),
-    ).flat();
+    return Array.from({ length: this.layers }, (_: unknown, index: number): T[] => {
+      this.layerInHand = index;
+      return make(this.layer(index), index);
+    }).flat();
   }
 
   norm(weights: Weights, name: Name, size: number = this.hidden, gain = 1, width: number = size): Norm {
@@ -96,7 +98,7 @@ export class Builder {
   ): ExpertBank {
     const { settings } = this;
     if (perToken > experts) settings.refuse(`it routes each token to ${perToken} of only ${experts} experts`);
-    const bank = { index: this.banks.length, experts, shapes: sources(0), sources, ...extras };
+    const bank = { index: this.banks.length, layer: this.layerInHand, experts, shapes: sources(0), sources, ...extras };
     // Every expert is checked now, and not when a token first asks for it. Records all have one format.
     for (let expert = 1; expert < experts && !bank.envelope; expert++) {
       if (sources(expert).every((source, i): boolean => isStoredAlike(source, bank.shapes[i]))) continue;

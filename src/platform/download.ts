@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
-import { createReadStream, mkdirSync, renameSync, rmSync, statfsSync, statSync } from "node:fs";
+import { createReadStream, mkdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { formatBytes, TierwiseError } from "../errors.js";
+import { freeDiskBytes } from "./files.js";
 import type { HubClient, RemoteFile } from "./hub-client.js";
 
 /** The hub's servers refuse a single answer of tens of gigabytes. */
@@ -72,11 +73,10 @@ function checkSpace(repo: string, files: readonly RemoteFile[], folder: string):
     const target = join(folder, path);
     if (sizeOnDisk(target) !== bytes) neededBytes += Math.max(bytes - (sizeOnDisk(partialOf(target)) ?? 0), 0);
   }
-  const { blocks, bavail, bsize } = statfsSync(folder);
-  // Some network file systems report no size at all.
-  if (blocks === 0 || neededBytes <= bavail * bsize) return;
+  const freeBytes = freeDiskBytes(folder);
+  if (neededBytes <= freeBytes) return;
   throw new TierwiseError(
-    `hf:${repo} needs ${formatBytes(neededBytes)} more disk space, but ${folder} has ${formatBytes(bavail * bsize)} ` +
+    `hf:${repo} needs ${formatBytes(neededBytes)} more disk space, but ${folder} has ${formatBytes(freeBytes)} ` +
       "free. Free some space, or set TIERWISE_HOME to a folder on a larger disk.",
   );
 }

@@ -8,6 +8,7 @@ import {
   realpathSync,
   renameSync,
   rmSync,
+  statfsSync,
   statSync,
   writeFileSync,
 } from "node:fs";
@@ -18,7 +19,7 @@ import { parseJsonObject } from "./json.js";
 
 /** Several times the largest real `tokenizer.json`, and below the longest string that V8 can hold. */
 const MAX_TEXT_BYTES = 256 * 2 ** 20;
-const TEXT_CHUNK_BYTES = 2 ** 20;
+const CHUNK_BYTES = 2 ** 20;
 /** Node refuses a single read of 2 GiB or more. */
 const MAX_READ_BYTES = 2 ** 30;
 
@@ -38,7 +39,7 @@ export function withFile<T>(path: string, use: (fd: number) => T): T {
 /** Reads in chunks, because a pipe does not tell its size. */
 function readToEnd(fd: number, path: string): Buffer {
   const chunks: Buffer[] = [];
-  const chunk = Buffer.allocUnsafe(TEXT_CHUNK_BYTES);
+  const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
   for (let total = 0; total <= MAX_TEXT_BYTES; ) {
     const count = readSync(fd, chunk);
     if (count === 0) return Buffer.concat(chunks);
@@ -111,4 +112,20 @@ export function readExactly(fd: number, into: Uint8Array, offset: number, path: 
   } catch (error) {
     throw explainFileError(error, "read", path);
   }
+}
+
+/** A part of a file, of any size. Each chunk is valid until the next is asked for. */
+export function* readChunks(path: string, offset: number, bytes: number): Iterable<Uint8Array> {
+  const buffer = Buffer.allocUnsafe(Math.min(bytes, CHUNK_BYTES));
+  for (let done = 0; done < bytes; done += buffer.length) {
+    const chunk = buffer.subarray(0, bytes - done);
+    withFile(path, (fd: number): void => readExactly(fd, chunk, offset + done, path));
+    yield chunk;
+  }
+}
+
+/** The room on a folder's disk. Some network file systems report no size at all, and are taken to have enough. */
+export function freeDiskBytes(folder: string): number {
+  const { blocks, bavail, bsize } = statfsSync(folder);
+  return blocks === 0 ? Number.POSITIVE_INFINITY : bavail * bsize;
 }

@@ -15,6 +15,8 @@ export interface Envelope {
 export interface ExpertBank {
   /** Counts only the layers that have experts. */
   readonly index: number;
+  /** Counts all layers. */
+  readonly layer: number;
   readonly experts: number;
   readonly shapes: readonly MatrixShape[];
   /** One set for each shape, where they are vector-quantised. */

@@ -43,6 +43,10 @@ function deltaRule(changes) {
   bench.kernels.deltaRule({ ...inputs, ...changes }, x());
 }
 
+function searchCodebooks(changes, vectors = Tensor.at(bench.reserve(64), 2, 8), cells = x(1, 2)) {
+  bench.kernels.searchCodebooks(vectors, { books: x(128, 8), stages: 2, indexBits: 6, beam: 4, ...changes }, cells);
+}
+
 const nearTheEnd = () => bench.region.bytes - 64;
 
 /** By the reason that the addon must give. */
@@ -88,6 +92,11 @@ const REFUSED = {
   },
   "empty or overlap": { "a stride shorter than a row": () => copy(changed(x(), { stride: 31 })) },
   "whole blocks": { "a matrix that ends within a block": () => multiply({}, { cols: 20 }) },
+  "no such search": {
+    "a beam of nothing": () => searchCodebooks({ beam: 0 }),
+    "cells of more than 24 bits": () => searchCodebooks({ books: x(1024, 8), stages: 4, indexBits: 8 }),
+    "fewer entries than buckets": () => searchCodebooks({ books: x(32, 8), indexBits: 4 }),
+  },
   "not a cache": { "a cache with no rows": () => attend({ cache: cache({ capacity: 0 }) }) },
   "selection is wrong": {
     "a group that is not yet whole": () => attendTo(indices(0, 3)),
@@ -106,6 +115,9 @@ const REFUSED = {
     "a product's narrow input": () => multiply({ input: bench.operand(x(2, 16), 0) }),
     "a product of no tokens": () => multiply({ input: bench.operand(x(0, 32), 0), out: x(0, 5) }),
     "too little room to quantise": () => bench.kernels.quantize(x(), 2, x(2, 12)),
+    "too few codebook entries": () => searchCodebooks({ books: x(127, 8) }),
+    "vectors of the wrong width to encode": () => searchCodebooks({}, x(2, 4)),
+    "too little room for cells": () => searchCodebooks({}, undefined, x(1, 1)),
     "a norm of no width": () => bench.kernels.norm(x(), x(1, 32), 0, 1, x()),
     "a norm's short weight": () => bench.kernels.norm(x(), x(1, 8), 16, 1, x()),
     "a mix with nothing": () => bench.kernels.mix(x(), 1, x(0, 32), 1, x()),

@@ -14,6 +14,7 @@
 #include "rowwise.h"
 #include "recurrence.h"
 #include "attention.h"
+#include "beam_search.h"
 
 #include "../encodings/floats.h"
 #include "../encodings/legacy.h"
@@ -50,5 +51,7 @@ static const encoding *const encodings[] = {&f32,         &f16,     &bf16,   &q8
       .delta_rule = advance_strip,                                                                                     \
       .attend_run = attend_run,                                                                                        \
       .index_run = index_run,                                                                                          \
+      .prepare_search = prepare_search,                                                                                \
+      .search_codebooks = search_codebooks,                                                                            \
       .scan = scan,                                                                                                    \
   }

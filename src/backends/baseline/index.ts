@@ -2,6 +2,7 @@ import type { Backend } from "../backend.js";
 import type { Kernels } from "../kernels.js";
 import type { Allocation } from "../memory.js";
 import { attend, selectKeys, storeKeys } from "./attention.js";
+import { searchCodebooks } from "./beam-search.js";
 import { NodeFileReader } from "./files.js";
 import { checksum, encode, multiply, pack, packCells, packColumns, quantize, tabulate } from "./products.js";
 import { convolve, deltaRule } from "./recurrence.js";
@@ -19,6 +20,7 @@ export const baselineKernels: Kernels = {
   tabulate,
   multiply,
   checksum,
+  searchCodebooks,
   norm,
   mix,
   gate,

@@ -46,7 +46,8 @@ export function packCells(cells: Span, scales: Span, out: Matrix): void {
   bytesAt(advance(out, bytes), 2 * out.rows).set(bytesAt(scales, 2 * out.rows));
 }
 
-function decodeRow(matrix: Matrix, row: number, out: Float32Array): void {
+/** One row of a matrix that the baseline packed. */
+export function decodeRow(matrix: Matrix, row: number, out: Float32Array): void {
   const { encoding, region, offset } = matrix;
   if (!isVq(matrix)) decode(encoding, region.views.data, offset + row * packedRowBytes(matrix), out);
   else decodeVqRow(matrix, region.views.data, { at: offset, scalesAt: offset + indexBytes(matrix) }, row, out);

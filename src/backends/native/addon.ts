@@ -39,6 +39,7 @@ export interface Addon {
   readonly look_up: Export;
   readonly checksum: Export<number>;
   readonly scan: Export;
+  readonly search_codebooks: Export;
   readonly norm: Export;
   readonly mix: Export;
   readonly gate: Export;

@@ -3,6 +3,7 @@ import { isVq } from "../../quant/vq.js";
 import { baselineKernels } from "../baseline/index.js";
 import type {
   Attending,
+  CodebookSearch,
   DeltaRule,
   Gate,
   Indexing,
@@ -117,6 +118,10 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
         lookUp,
       );
       baselineKernels.multiply(products.filter(({ matrix }) => !isNative(matrix) && !isVq(matrix)));
+    },
+    searchCodebooks(vectors: Tensor, { books, stages, indexBits, beam }: CodebookSearch, cells: Tensor): void {
+      job().tensor(vectors).tensor(books).tensor(cells).number(stages).number(indexBits).number(beam);
+      call.run(addon.search_codebooks);
     },
     norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void {
       rowJob(x, out).tensor(weight).number(width).number(epsilon).run(addon.norm);

@@ -1,0 +1,39 @@
+import { statSync } from "node:fs";
+import type { Checkpoint } from "../formats/checkpoint.js";
+import { metadataOnly } from "../formats/gguf-file.js";
+import { METADATA_FILE } from "../formats/pack-manifest.js";
+import { readChunks } from "../platform/files.js";
+import type { OutputFile } from "./output.js";
+
+/** All that a tokenizer, a chat template and generation settings are read from, and the model's licence. */
+const COMPANIONS = [
+  "LICENSE",
+  "added_tokens.json",
+  "chat.json",
+  "chat_template.jinja",
+  "chat_template.json",
+  "config.json",
+  "generation_config.json",
+  "special_tokens_map.json",
+  "specials.json",
+  "tiktoken.model",
+  "tokenizer.json",
+  "tokenizer.model",
+  "tokenizer_config.json",
+];
+
+function copyOf(name: string, path: string): OutputFile {
+  const bytes = statSync(path).size;
+  return { name, bytes, contents: (): Iterable<Uint8Array> => readChunks(path, 0, bytes) };
+}
+
+/** What makes a packed model whole, beside its weights. */
+export function companionFiles(source: Checkpoint): OutputFile[] {
+  if (source.format === "gguf") {
+    return [{ name: METADATA_FILE, ...metadataOnly(source.companion(METADATA_FILE) ?? source.path) }];
+  }
+  return COMPANIONS.flatMap((name: string): OutputFile[] => {
+    const path = source.companion(name);
+    return path ? [copyOf(name, path)] : [];
+  });
+}
