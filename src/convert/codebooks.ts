@@ -81,7 +81,7 @@ function refit(books: Float32Array, codec: VqCodec, vectors: Float32Array, cells
   }
 }
 
-/** [stages, entries, 8], rounded to float16. `sample` is vectors from rows whose root mean square is 1. */
+/** [stages, entries, 8], rounded to float16. `sample` is vectors from normalised rows. */
 export function trainCodebooks(encoder: VqEncoder, sample: Float32Array): Float32Array {
   const { codec, input } = encoder;
   const books = new Float32Array(codec.stages * codec.entries * CELL_COLS);

@@ -6,6 +6,8 @@ import { VECTORS_AT_ONCE, type VqEncoder } from "./vq-encoder.js";
 /** The longest row that the encoder has room for. */
 export const MAX_VQ_COLS = VECTORS_AT_ONCE * CELL_COLS;
 const LARGEST_SCALE = 65504;
+/** About as far as a sum of entries reaches. Clipping a row's largest weight costs a model more than a coarser row. */
+const REACH = 4.5;
 
 /** Fills `out` with one row of a matrix. */
 export type RowReader = (row: number, out: Float32Array) => void;
@@ -13,11 +15,15 @@ export type RowReader = (row: number, out: Float32Array) => void;
 /** A row that no scale fits: it holds NaN or infinity, or is beyond the range of float16. */
 export class UnscalableRow extends Error {}
 
-/** Divides a row by its root mean square, rounded to float16, and returns the bits of that. */
+/** Divides a row by its root mean square, or more if an outlier needs that, and returns the scale as a float16. */
 export function normalizeRow(row: Float32Array): number {
   let squares = 0;
-  for (let i = 0; i < row.length; i++) squares += row[i] * row[i];
-  const size = Math.sqrt(squares / row.length);
+  let peak = 0;
+  for (let i = 0; i < row.length; i++) {
+    squares += row[i] * row[i];
+    peak = Math.max(peak, Math.abs(row[i]));
+  }
+  const size = Math.max(Math.sqrt(squares / row.length), peak / REACH);
   if (!(size <= LARGEST_SCALE)) throw new UnscalableRow();
   const bits = floatToHalf(size);
   const inverse = bits === 0 ? 0 : 1 / halfToFloat(bits);
