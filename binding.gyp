@@ -8,6 +8,8 @@
     {
       "target_name": "tierwise",
       "sources": [
+        # The slowest to compile goes first.
+        "native/kernels/portable/portable.c",
         "native/addon.c",
         "native/arguments.c",
         "native/cpu.c",
@@ -27,7 +29,6 @@
         "native/kernels/avx2/avx2_vnni.c",
         "native/kernels/avx512/avx512.c",
         "native/kernels/avx512/avx512_vbmi.c",
-        "native/kernels/portable/portable.c",
       ],
       "defines": ["NAPI_VERSION=8"],
       "cflags": ["<@(flags)"],

@@ -17,10 +17,8 @@ struct reader {
 
 static void push(queue *q, read_request *request) {
   request->next = NULL;
-  if (q->first)
-    q->last->next = request;
-  else
-    q->first = request;
+  if (q->first) q->last->next = request;
+  else q->first = request;
   q->last = request;
 }
 

@@ -32,10 +32,8 @@ static void store_tokens(const void *job, size_t begin, size_t end, void *scratc
     for (size_t head = 0; head < s->cache.heads; head++) {
       uint8_t *to = cache_row(&s->cache, head, s->position + t) + s->at * s->cache.value_bytes;
       const float *from = row_of(s->x, t) + head * size;
-      if (s->cache.value_bytes == 2)
-        s->kernels->to_halves(from, size, (uint16_t *)to);
-      else
-        memcpy(to, from, size * sizeof *from);
+      if (s->cache.value_bytes == 2) s->kernels->to_halves(from, size, (uint16_t *)to);
+      else memcpy(to, from, size * sizeof *from);
     }
   }
 }
@@ -198,8 +196,7 @@ static void attend_tokens(const processor *cpu, attention j, size_t first, size_
   size_t room = SCRATCH_BYTES / (blocks * j.block_rows * (j.cache.value_size * sizeof(float) + sizeof(softmax_part)));
   if (threads > 1 && blocks < 4 * threads && end_run - j.first_run > 1 && room > 2)
     attend_by_run(cpu->pool, &j, blocks, end_run, room - 1, run_bytes);
-  else
-    pool_run(cpu->pool, attend_blocks, &j, blocks, run_bytes * (end_run - j.first_run));
+  else pool_run(cpu->pool, attend_blocks, &j, blocks, run_bytes * (end_run - j.first_run));
 }
 
 static bool groups_are_whole(const attention *j, size_t first_token) {

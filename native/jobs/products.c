@@ -180,10 +180,8 @@ static void multiply_pieces(const kernel_table *kernels, const planned_product *
     size_t within = piece % plan->pieces_per_block, count = smaller(end - piece, plan->pieces_per_block - within);
     size_t token = piece / plan->pieces_per_block * plan->block_tokens, first = within * plan->piece_panels;
     size_t last = smaller(first + count * plan->piece_panels, ceiling(p->weights.rows, PANEL_ROWS));
-    if (is_fused(p))
-      p->weights.encoding->one_token[p->planes](p, first, last);
-    else
-      kernels->multiply_tiles(p, token, smaller(plan->block_tokens, p->out.rows - token), first, last, scratch);
+    if (is_fused(p)) p->weights.encoding->one_token[p->planes](p, first, last);
+    else kernels->multiply_tiles(p, token, smaller(plan->block_tokens, p->out.rows - token), first, last, scratch);
     piece += count;
   }
 }

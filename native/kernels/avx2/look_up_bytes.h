@@ -11,7 +11,7 @@ INLINE vuint look_up_bytes(const uint8_t *table, size_t slots, vuint indices) {
   const size_t reach = slots == 64 ? 64 : 128;
   __m256i left = (__m256i)indices & _mm256_set1_epi8((char)(reach - 1));
   vuint lower = {0}, upper = {0};
-  UNROLL for (size_t at = 0; at < reach; at += 16) {
+  UNROLLED_FOR (size_t at = 0; at < reach; at += 16) {
     // Only 0 to 15 keep their top bit clear, and a shuffle gives zero for the others.
     vuint near = (vuint)_mm256_adds_epu8(left, _mm256_set1_epi8(0x70));
     lower |= look_up_nibbles((const int8_t *)table + at, near);

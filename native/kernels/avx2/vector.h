@@ -81,16 +81,16 @@ INLINE vint dot_step(vint sums, vuint codes, vint x, code_range range) {
 
 INLINE void transpose(vfloat v[LANES]) {
   vfloat pairs[LANES], fours[LANES];
-  UNROLL for (int i = 0; i < LANES; i += 2) {
+  UNROLLED_FOR (int i = 0; i < LANES; i += 2) {
     pairs[i] = _mm256_unpacklo_ps(v[i], v[i + 1]);
     pairs[i + 1] = _mm256_unpackhi_ps(v[i], v[i + 1]);
   }
-  UNROLL for (int i = 0; i < LANES; i += 2) {
+  UNROLLED_FOR (int i = 0; i < LANES; i += 2) {
     int from = i / 4 * 4 + i / 2 % 2;
     fours[i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
     fours[i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
   }
-  UNROLL for (int i = 0; i < 4; i++) {
+  UNROLLED_FOR (int i = 0; i < 4; i++) {
     v[i] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x20);
     v[i + 4] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
   }

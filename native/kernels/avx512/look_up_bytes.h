@@ -24,8 +24,7 @@ INLINE vuint look_up_bytes(const uint8_t *table, size_t slots, vuint indices) {
 // The 16-bit word that holds the entry which each word's low byte names, shifted so that the entry is its low byte.
 INLINE __m512i look_up_in_words(const uint8_t *table, size_t slots, __m512i indices) {
   __m512i word = _mm512_srli_epi16(indices, 1), found;
-  if (slots == 64)
-    found = _mm512_permutexvar_epi16(word, table_part(table, 0));
+  if (slots == 64) found = _mm512_permutexvar_epi16(word, table_part(table, 0));
   else
     found = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(indices, _mm512_set1_epi16(128)),
                                     _mm512_permutex2var_epi16(table_part(table, 0), word, table_part(table, 1)),

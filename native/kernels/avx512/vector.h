@@ -12,10 +12,8 @@ INLINE vfloat load_bytes(const void *from, size_t bytes) {
 }
 
 INLINE void store_bytes(void *to, vfloat v, size_t bytes) {
-  if (bytes >= sizeof(vfloat))
-    store(to, v);
-  else
-    _mm512_mask_storeu_epi8(to, (1ull << bytes) - 1, (__m512i)v);
+  if (bytes >= sizeof(vfloat)) store(to, v);
+  else _mm512_mask_storeu_epi8(to, (1ull << bytes) - 1, (__m512i)v);
 }
 
 INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
@@ -76,13 +74,13 @@ INLINE vint dot_step_once(vint sums, vuint codes, const int8_t *x, code_range ra
 // Four perfect shuffles of the 256 numbers swap their row and column bits.
 INLINE void transpose(vfloat v[LANES]) {
   const vint low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
-  UNROLL for (int round = 0; round < 4; round++) {
+  UNROLLED_FOR (int round = 0; round < 4; round++) {
     vfloat next[LANES];
-    UNROLL for (int i = 0; i < 8; i++) {
+    UNROLLED_FOR (int i = 0; i < 8; i++) {
       next[2 * i] = _mm512_permutex2var_ps(v[i], (__m512i)low, v[i + 8]);
       next[2 * i + 1] = _mm512_permutex2var_ps(v[i], (__m512i)(low + 8), v[i + 8]);
     }
-    UNROLL for (int i = 0; i < LANES; i++) v[i] = next[i];
+    UNROLLED_FOR (int i = 0; i < LANES; i++) v[i] = next[i];
   }
 }
 

@@ -25,7 +25,7 @@ INLINE void split_fp8(vuint w, vfloat out[4]) {
   vfloat even[2], odd[2];
   bf16_word(pairs[0], even);
   bf16_word(pairs[1], odd);
-  UNROLL for (int i = 0; i < 4; i++) out[i] = i % 2 ? odd[i / 2] : even[i / 2];
+  UNROLLED_FOR (int i = 0; i < 4; i++) out[i] = i % 2 ? odd[i / 2] : even[i / 2];
 }
 #else
 // By way of float16, whose subnormals are converted even while float32's are flushed.
@@ -35,7 +35,7 @@ INLINE void split_fp8(vuint w, vfloat out[4]) {
   vfloat even[2], odd[2];
   split_halves(odd_bytes_as_halves(w << 8), even);
   split_halves(odd_bytes_as_halves(w), odd);
-  UNROLL for (int i = 0; i < 4; i++) out[i] = i % 2 ? odd[i / 2] : even[i / 2];
+  UNROLLED_FOR (int i = 0; i < 4; i++) out[i] = i % 2 ? odd[i / 2] : even[i / 2];
 }
 #endif
 
@@ -44,22 +44,22 @@ INLINE vfloat fp8_scale(block b) { return (vfloat)word(b, 0) * FP8_UNIT; }
 INLINE void unpack_fp8(int block_words, block b, size_t columns, vfloat *tile) {
   for (size_t done = 0; done < columns; b.data += (block_words + 1) * LINE_BYTES) {
     vfloat scale = fp8_scale(b), values[4];
-    ROLLED for (int index = 1; index <= block_words; index++, done += 4) {
+    ROLLED_FOR (int index = 1; index <= block_words; index++, done += 4) {
       split_fp8(word(b, index), values);
-      UNROLL for (int i = 0; i < 4; i++, tile += TILE_VECTORS) *tile = values[i] * scale;
+      UNROLLED_FOR (int i = 0; i < 4; i++, tile += TILE_VECTORS) *tile = values[i] * scale;
     }
   }
 }
 
 INLINE void add_fp8_words(const uint8_t *const blocks[FLOAT_STREAMS], int index, int count, const float *x,
                           vfloat scales[FLOAT_STREAMS][PANEL_VECTORS], vfloat sums[FLOAT_STREAMS][PANEL_VECTORS]) {
-  UNROLL for (int s = 0; s < FLOAT_STREAMS; s++) {
+  UNROLLED_FOR (int s = 0; s < FLOAT_STREAMS; s++) {
     __builtin_prefetch(blocks[s] + index * LINE_BYTES + PREFETCH_BYTES / 2);
-    UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
+    UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) {
       vfloat w[4];
       split_fp8(word((block){blocks[s], v * LANES}, index), w);
-      UNROLL for (int i = 0; i < 4; i++) if (i < count) sums[s][v] =
-          multiply_add(w[i] * scales[s][v], splat(x[i]), sums[s][v]);
+      UNROLLED_FOR (int i = 0; i < 4; i++)
+        if (i < count) sums[s][v] = multiply_add(w[i] * scales[s][v], splat(x[i]), sums[s][v]);
     }
   }
 }
@@ -71,23 +71,23 @@ static void fp8_one_token(const product *p, size_t first, size_t end) {
   for (size_t start = first; start < first + share; start++) {
     const uint8_t *blocks[FLOAT_STREAMS];
     vfloat scales[FLOAT_STREAMS][PANEL_VECTORS], sums[FLOAT_STREAMS][PANEL_VECTORS] = {0};
-    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++) blocks[s] =
-        m->panels + (start + s * share < end ? start + s * share : start) * m->panel_bytes;
+    UNROLLED_FOR (size_t s = 0; s < FLOAT_STREAMS; s++)
+      blocks[s] = m->panels + (start + s * share < end ? start + s * share : start) * m->panel_bytes;
     for (size_t column = 0; column < m->cols;) {
-      UNROLL for (int s = 0; s < FLOAT_STREAMS; s++) {
+      UNROLLED_FOR (int s = 0; s < FLOAT_STREAMS; s++) {
         __builtin_prefetch(blocks[s] + PREFETCH_BYTES / 2);
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) scales[s][v] = fp8_scale((block){blocks[s], v * LANES});
+        UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) scales[s][v] = fp8_scale((block){blocks[s], v * LANES});
       }
       size_t stop = smaller(column + block_values, m->cols);
       int index = 1;
-      ROLLED for (; column + 4 <= stop; column += 4) add_fp8_words(blocks, index++, 4, x + column, scales, sums);
+      ROLLED_FOR (; column + 4 <= stop; column += 4) add_fp8_words(blocks, index++, 4, x + column, scales, sums);
       if (column < stop) add_fp8_words(blocks, index, (int)(stop - column), x + column, scales, sums);
       column = stop;
-      UNROLL for (int s = 0; s < FLOAT_STREAMS; s++) blocks[s] += PANEL_ROWS * m->encoding->block_bytes;
+      UNROLLED_FOR (int s = 0; s < FLOAT_STREAMS; s++) blocks[s] += PANEL_ROWS * m->encoding->block_bytes;
     }
-    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++)
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) if (start + s * share < end)
-            store_rows(p, 0, (start + s * share) * PANEL_ROWS + v * LANES, sums[s][v]);
+    UNROLLED_FOR (size_t s = 0; s < FLOAT_STREAMS; s++)
+      UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++)
+        if (start + s * share < end) store_rows(p, 0, (start + s * share) * PANEL_ROWS + v * LANES, sums[s][v]);
   }
 }
 

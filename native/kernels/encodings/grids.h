@@ -8,11 +8,11 @@
 #if HAS_VBMI
 INLINE __m512i look_up_plane(const uint8_t *table, int index_bits, vuint low, vuint high) {
   __m512i parts[MAX_GRID_POINTS / 256];
-  UNROLL for (int i = 0; i < 1 << (index_bits - 8); i++) parts[i] = (__m512i)look_up_bytes(table + 256 * i, 256, low);
-  UNROLL for (int bit = 8; bit < index_bits; bit++) {
+  UNROLLED_FOR (int i = 0; i < 1 << (index_bits - 8); i++) parts[i] = (__m512i)look_up_bytes(table + 256 * i, 256, low);
+  UNROLLED_FOR (int bit = 8; bit < index_bits; bit++) {
     __mmask64 upper = _mm512_test_epi8_mask((__m512i)high, _mm512_set1_epi8((char)(1 << (bit - 8))));
-    UNROLL for (int i = 0; i < MAX_GRID_POINTS / 512; i++) if (i < 1 << (index_bits - bit - 1)) parts[i] =
-        _mm512_mask_blend_epi8(upper, parts[2 * i], parts[2 * i + 1]);
+    UNROLLED_FOR (int i = 0; i < MAX_GRID_POINTS / 512; i++)
+      if (i < 1 << (index_bits - bit - 1)) parts[i] = _mm512_mask_blend_epi8(upper, parts[2 * i], parts[2 * i + 1]);
   }
   return parts[0];
 }
@@ -22,7 +22,7 @@ INLINE void look_up_points(const point_grid *grid, int index_bits, vuint low, vu
   vuint first = (vuint)look_up_plane(grid->bytes[0], index_bits, low, high);
   vuint second = (vuint)look_up_plane(grid->bytes[1], index_bits, low, high), pairs[2];
   zip_bytes(first, second, pairs);
-  UNROLL for (int i = 0; i < 4; i++) {
+  UNROLLED_FOR (int i = 0; i < 4; i++) {
     __m512i from_bits = _mm512_set1_epi64(0x2c2824200c080400 + 0x1010101010101010 * (i / 2));
     points[i] = (vuint)_mm512_multishift_epi64_epi8(from_bits, (__m512i)pairs[i % 2]);
   }
@@ -34,8 +34,8 @@ INLINE vuint pick_level(const int8_t levels[16], vuint ranks, vuint signs) {
 }
 #else
 INLINE void look_up_points(const point_grid *grid, int index_bits, vuint low, vuint high, vuint points[4]) {
-  UNROLL for (int i = 0; i < 4; i++) points[i] =
-      look_up_words(grid->words, field(low, 8 * i, 8) | field(high, 8 * i, index_bits - 8) << 8);
+  UNROLLED_FOR (int i = 0; i < 4; i++)
+    points[i] = look_up_words(grid->words, field(low, 8 * i, 8) | field(high, 8 * i, index_bits - 8) << 8);
 }
 
 INLINE vuint pick_level(const int8_t levels[16], vuint ranks, vuint signs) {
@@ -52,7 +52,7 @@ INLINE void points_of_eight(grid_kind grid, int index_bits, const int8_t levels[
                             weight_group *w) {
   vuint points[4];
   look_up_points(&point_grids[grid], index_bits, low, high, points);
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] = signed_codes(levels, points[k / 2] >> k % 2 * 2, signs, k);
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = signed_codes(levels, points[k / 2] >> k % 2 * 2, signs, k);
 }
 
 // Fills the first or the second half of a group.
@@ -60,7 +60,7 @@ INLINE void points_of_four(grid_kind grid, int index_bits, const int8_t levels[1
                            int half, weight_group *w) {
   vuint points[4];
   look_up_points(&point_grids[grid], index_bits, low, high, points);
-  UNROLL for (int k = 4 * half; k < 4 * half + 4; k++) w->codes[k] = signed_codes(levels, points[k % 4], signs, k);
+  UNROLLED_FOR (int k = 4 * half; k < 4 * half + 4; k++) w->codes[k] = signed_codes(levels, points[k % 4], signs, k);
 }
 
 // Moves bit 4k + i to bit k of byte i.
@@ -72,7 +72,7 @@ INLINE vuint arrange_bits(vuint w) {
 // the places of the eighth signs.
 INLINE vuint arrange_sevens(vuint w) {
   vuint signs = {0};
-  UNROLL for (int i = 0; i < 4; i++) signs |= (vuint)field(w, 7 * i, 7) << 8 * i;
+  UNROLLED_FOR (int i = 0; i < 4; i++) signs |= (vuint)field(w, 7 * i, 7) << 8 * i;
   signs = arrange_bits(signs);
   return (signs & 0x05ffffffu) | (signs >> 3 & 0x0a000000u) | (w & 0xf0000000u);
 }
@@ -106,7 +106,7 @@ INTEGER_ENCODING(iq1_s, .name = "IQ1_S", .block_values = 256, .block_bytes = 50,
 INLINE void iq1_m_words(vuint *words) {
   arrange_nibbles(words + 8, 4);
   vuint scale = {0}, twelves[4];
-  UNROLL for (int i = 0; i < 4; i++) {
+  UNROLLED_FOR (int i = 0; i < 4; i++) {
     scale |= (vuint)field(words[12 + i / 2], i % 2 * 16 + 12, 4) << 4 * i;
     twelves[i] = (vuint)field(words[12 + i / 2], i % 2 * 16, 12);
   }
@@ -122,8 +122,8 @@ INLINE void iq1_m_group(block b, int group, weight_group *w) {
   vfloat d[2];
   split_halves(word(b, 13), d);
   vuint factors = group < 4 ? word(b, 12) : word(b, 12) >> 24 | word(b, 13) >> 16 << 8;
-  UNROLL for (int s = 0; s < 2; s++)
-      set_scale(w, s, d[0] * 0.125f * odd_factor(field(factors, group % 4 * 6 + 3 * s, 3)), IQ1_ZERO);
+  UNROLLED_FOR (int s = 0; s < 2; s++)
+    set_scale(w, s, d[0] * 0.125f * odd_factor(field(factors, group % 4 * 6 + 3 * s, 3)), IQ1_ZERO);
 }
 ARRANGED_ENCODING(iq1_m, .name = "IQ1_M", .block_values = 256, .block_bytes = 56, .codes = CODES_7_BIT, .span = 16);
 
@@ -143,7 +143,7 @@ ARRANGED_ENCODING(iq2_xxs, .name = "IQ2_XXS", .block_values = 256, .block_bytes 
 INLINE void iq2_xs_words(vuint *words) {
   for (vuint *pair = words; pair < words + 16; pair += 2) {
     vuint low = {0}, bits = {0};
-    UNROLL for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
       vuint point = pair[i / 2] >> i % 2 * 16;
       low |= (point & 255) << 8 * i;
       bits |= (point >> 9 & 127) << 7 * i | (point >> 8 & 1) << (28 + i);
@@ -155,8 +155,8 @@ INLINE void iq2_xs_words(vuint *words) {
 
 INLINE void set_iq2_scales(block b, int first_word, int group, weight_group *w) {
   vfloat d = odd_half(b, first_word + 2) * 0.125f;
-  UNROLL for (int s = 0; s < 2; s++)
-      set_scale(w, s, d * odd_factor(field(word(b, first_word + group / 4), group % 4 * 8 + 4 * s, 4)), IQ2_ZERO);
+  UNROLLED_FOR (int s = 0; s < 2; s++)
+    set_scale(w, s, d * odd_factor(field(word(b, first_word + group / 4), group % 4 * 8 + 4 * s, 4)), IQ2_ZERO);
 }
 
 INLINE void iq2_xs_group(block b, int group, weight_group *w) {
@@ -187,8 +187,8 @@ INLINE void iq3_xxs_words(vuint *words) {
 
 INLINE void iq3_xxs_group(block b, int group, weight_group *w) {
   vuint bits = word(b, 16 + group), signs = signs_of_sevens(bits);
-  UNROLL for (int half = 0; half < 2; half++)
-      points_of_four(IQ3_XXS_GRID, 8, iq3_xxs_levels, word(b, 2 * group + half), (vuint){0}, signs, half, w);
+  UNROLLED_FOR (int half = 0; half < 2; half++)
+    points_of_four(IQ3_XXS_GRID, 8, iq3_xxs_levels, word(b, 2 * group + half), (vuint){0}, signs, half, w);
   set_scale(w, 0, odd_half(b, 24) * 0.25f * odd_factor(field(bits, 28, 4)), IQ3_XXS_ZERO);
 }
 ARRANGED_ENCODING(iq3_xxs, .name = "IQ3_XXS", .block_values = 256, .block_bytes = 98, .odd_bytes_first = true,
@@ -199,7 +199,7 @@ INLINE void iq3_s_words(vuint *words) {
 }
 
 INLINE void iq3_s_group(block b, int group, weight_group *w) {
-  UNROLL for (int half = 0; half < 2; half++) {
+  UNROLLED_FOR (int half = 0; half < 2; half++) {
     vuint high = word(b, 16 + group / 4) >> (group % 4 * 2 + half);
     points_of_four(IQ3_S_GRID, 9, iq3_s_levels, word(b, 2 * group + half), high, word(b, 18 + group), half, w);
   }

@@ -8,8 +8,8 @@ INLINE vuint two_bit_codes(block b, int first_word, int group, int k, int to) {
 INLINE void q2_k_group(block b, int group, weight_group *w) {
   vfloat d[2];
   split_halves(word(b, 20), d);
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] = two_bit_codes(b, 4, group, k, 0);
-  UNROLL for (int s = 0; s < 2; s++) {
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = two_bit_codes(b, 4, group, k, 0);
+  UNROLLED_FOR (int s = 0; s < 2; s++) {
     int bit = group % 2 * 16 + s * 8;
     w->scale[s] = d[0] * to_float(field(word(b, group / 2), bit, 4));
     w->offset[s] = -d[1] * to_float(field(word(b, group / 2), bit + 4, 4));
@@ -18,13 +18,13 @@ INLINE void q2_k_group(block b, int group, weight_group *w) {
 INTEGER_ENCODING(q2_k, .name = "Q2_K", .block_values = 256, .block_bytes = 84, .codes = CODES_4_BIT, .span = 16);
 
 INLINE void q3_k_group(block b, int group, weight_group *w) {
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] =
-      two_bit_codes(b, 8, group, k, 0) | byte_fields(word(b, k), group, 1, 2);
+  UNROLLED_FOR (int k = 0; k < 8; k++)
+    w->codes[k] = two_bit_codes(b, 8, group, k, 0) | byte_fields(word(b, k), group, 1, 2);
   int quarter = group / 2;
   vuint scales =
       byte_fields(word(b, 24 + quarter % 2), quarter / 2 * 4, 4, 0) | byte_fields(word(b, 26), quarter * 2, 2, 4);
   vfloat d = odd_half(b, 27);
-  UNROLL for (int s = 0; s < 2; s++) set_scale(w, s, d * to_float(field(scales, group % 2 * 16 + s * 8, 8) - 32), 4);
+  UNROLLED_FOR (int s = 0; s < 2; s++) set_scale(w, s, d * to_float(field(scales, group % 2 * 16 + s * 8, 8) - 32), 4);
 }
 INTEGER_ENCODING(q3_k, .name = "Q3_K", .block_values = 256, .block_bytes = 110, .codes = CODES_4_BIT, .span = 16);
 
@@ -40,8 +40,8 @@ INLINE void paired_nibbles(block b, int first_word, int group, weight_group *w) 
   split_halves(word(b, 0), d);
   w->scale[0] = d[0] * six_bit_factor(b, group, 0);
   w->offset[0] = -d[1] * six_bit_factor(b, group, 1);
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] =
-      byte_fields(word(b, first_word + group / 2 * 8 + k), group % 2 * 4, 4, 0);
+  UNROLLED_FOR (int k = 0; k < 8; k++)
+    w->codes[k] = byte_fields(word(b, first_word + group / 2 * 8 + k), group % 2 * 4, 4, 0);
 }
 
 INLINE void q4_k_group(block b, int group, weight_group *w) { paired_nibbles(b, 4, group, w); }
@@ -49,17 +49,17 @@ INTEGER_ENCODING(q4_k, .name = "Q4_K", .block_values = 256, .block_bytes = 144, 
 
 INLINE void q5_k_group(block b, int group, weight_group *w) {
   paired_nibbles(b, 12, group, w);
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] |= byte_fields(word(b, 4 + k), group, 1, 4);
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] |= byte_fields(word(b, 4 + k), group, 1, 4);
 }
 INTEGER_ENCODING(q5_k, .name = "Q5_K", .block_values = 256, .block_bytes = 176, .codes = CODES_7_BIT, .span = 32);
 
 INLINE void q6_k_group(block b, int group, weight_group *w) {
-  UNROLL for (int k = 0; k < 8; k++) {
+  UNROLLED_FOR (int k = 0; k < 8; k++) {
     vuint low = byte_fields(word(b, group / 4 * 16 + group % 2 * 8 + k), group % 4 / 2 * 4, 4, 0);
     w->codes[k] = low | two_bit_codes(b, 32, group, k, 4);
   }
   vfloat d = odd_half(b, 52);
-  UNROLL for (int s = 0; s < 2; s++)
-      set_scale(w, s, d * to_float(signed_byte(word(b, 48 + group / 2), group % 2 * 2 + s)), 32);
+  UNROLLED_FOR (int s = 0; s < 2; s++)
+    set_scale(w, s, d * to_float(signed_byte(word(b, 48 + group / 2), group % 2 * 2 + s)), 32);
 }
 INTEGER_ENCODING(q6_k, .name = "Q6_K", .block_values = 256, .block_bytes = 210, .codes = CODES_7_BIT, .span = 16);

@@ -3,12 +3,12 @@
 
 // 16 bytes whose low nibbles are the first 16 columns and whose high nibbles are the rest.
 INLINE void split_nibbles(block b, int first_word, weight_group *w) {
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] = byte_fields(word(b, first_word + k % 4), k / 4 * 4, 4, 0);
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = byte_fields(word(b, first_word + k % 4), k / 4 * 4, 4, 0);
 }
 
 // Bit i of `bits` is the fifth bit of column i.
 INLINE void add_fifth_bits(vuint bits, weight_group *w) {
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] |= (vuint)field(bits, 4 * k, 4) * 0x02040810u & 0x10101010u;
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] |= (vuint)field(bits, 4 * k, 4) * 0x02040810u & 0x10101010u;
 }
 
 INLINE void set_scale_and_minimum(vuint halves, weight_group *w) {
@@ -20,7 +20,7 @@ INLINE void set_scale_and_minimum(vuint halves, weight_group *w) {
 
 INLINE void q8_0_group(block b, int group, weight_group *w) {
   (void)group;
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] = word(b, k);
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = word(b, k);
   set_scale(w, 0, odd_half(b, 8), 0);
 }
 INTEGER_ENCODING(q8_0, .name = "Q8_0", .block_values = 32, .block_bytes = 34, .odd_bytes_first = true,

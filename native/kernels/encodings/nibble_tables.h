@@ -2,7 +2,7 @@
 #pragma once
 
 INLINE void look_up_levels(const int8_t levels[16], weight_group *w) {
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] = look_up_nibbles(levels, w->codes[k]);
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = look_up_nibbles(levels, w->codes[k]);
 }
 
 // A constant of ggml's format.
@@ -13,9 +13,9 @@ static const int8_t iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 
 INLINE void look_up_iq4(weight_group *w) {
   uint32_t flip = UNSIGNED_CODES ? 0x80808080u : 0;
   int8_t levels[16];
-  UNROLL for (int i = 0; i < 16; i++) levels[i] = (int8_t)(iq4_levels[i] ^ (int8_t)flip);
+  UNROLLED_FOR (int i = 0; i < 16; i++) levels[i] = (int8_t)(iq4_levels[i] ^ (int8_t)flip);
   look_up_levels(levels, w);
-  UNROLL for (int k = 0; k < 8; k++) w->codes[k] ^= flip;
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] ^= flip;
 }
 
 INLINE void iq4_nl_group(block b, int group, weight_group *w) {

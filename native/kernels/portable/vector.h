@@ -82,5 +82,5 @@ INLINE vint dot_step(vint sums, vuint codes, vint x, code_range range) {
 
 INLINE void transpose(vfloat v[LANES]) {
   vfloat a = v[0], b = v[1], c = v[2], d = v[3];
-  UNROLL for (int i = 0; i < LANES; i++) v[i] = (vfloat){a[i], b[i], c[i], d[i]};
+  UNROLLED_FOR (int i = 0; i < LANES; i++) v[i] = (vfloat){a[i], b[i], c[i], d[i]};
 }

@@ -24,9 +24,9 @@ INLINE vfloat load_cached(const uint8_t *row, size_t at, size_t count, size_t va
 INLINE void transpose_keys(const uint8_t *const *keys, size_t at, size_t count, size_t value_bytes, tile_row *tile) {
   for (size_t v = 0; v < TILE_VECTORS; v++) {
     vfloat square[LANES];
-    UNROLL for (size_t i = 0; i < LANES; i++) square[i] = load_cached(keys[v * LANES + i], at, count, value_bytes);
+    UNROLLED_FOR (size_t i = 0; i < LANES; i++) square[i] = load_cached(keys[v * LANES + i], at, count, value_bytes);
     transpose(square);
-    UNROLL for (size_t i = 0; i < LANES; i++) tile[at + i][v] = square[i];
+    UNROLLED_FOR (size_t i = 0; i < LANES; i++) tile[at + i][v] = square[i];
   }
 }
 
@@ -44,10 +44,8 @@ static void score_keys(const kv_cache *c, const query_rows *rows, size_t first, 
     if (rows->selection.groups) ahead = prefetch_scattered(c, s->keys + key + TILE_ROWS);
     for (size_t at = 0; at < c->key_size; at += LANES) {
       prefetch_step(&ahead);
-      if (c->value_bytes == 2 && at + LANES <= c->key_size)
-        transpose_keys(s->keys + key, at, LANES, 2, s->tile);
-      else
-        transpose_keys(s->keys + key, at, c->key_size - at, c->value_bytes, s->tile);
+      if (c->value_bytes == 2 && at + LANES <= c->key_size) transpose_keys(s->keys + key, at, LANES, 2, s->tile);
+      else transpose_keys(s->keys + key, at, c->key_size - at, c->value_bytes, s->tile);
     }
     memset(s->sums, 0, rows->count * sizeof *s->sums);
     float_tiles(s->tile, c->key_size, rows->queries, 0, rows->count, s->sums, &ahead);
@@ -76,8 +74,9 @@ static softmax_part weigh_scores(float *scores, size_t first, size_t end, float 
 INLINE void gather_values(const kv_cache *c, size_t first, size_t end, size_t at, size_t count, size_t value_bytes,
                           attention_scratch *s) {
   for (size_t key = first; key < end; key++)
-    UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) s->tile[key - first][v] =
-        load_cached(s->keys[key], c->value_at + at + v * LANES, count - smaller(count, v * LANES), value_bytes);
+    UNROLLED_FOR (size_t v = 0; v < TILE_VECTORS; v++)
+      s->tile[key - first][v] =
+          load_cached(s->keys[key], c->value_at + at + v * LANES, count - smaller(count, v * LANES), value_bytes);
 }
 
 static void sum_values(const kv_cache *c, size_t first, size_t end, tensor sums, size_t bytes_ahead,
@@ -87,10 +86,8 @@ static void sum_values(const kv_cache *c, size_t first, size_t end, tensor sums,
   lookahead ahead = look_ahead(s->keys[end], bytes_ahead, steps);
   for (size_t at = 0; at < c->value_size; at += TILE_ROWS) {
     size_t count = smaller(TILE_ROWS, c->value_size - at);
-    if (c->value_bytes == 2 && count == TILE_ROWS)
-      gather_values(c, first, end, at, TILE_ROWS, 2, s);
-    else
-      gather_values(c, first, end, at, count, c->value_bytes, s);
+    if (c->value_bytes == 2 && count == TILE_ROWS) gather_values(c, first, end, at, TILE_ROWS, 2, s);
+    else gather_values(c, first, end, at, count, c->value_bytes, s);
     memset(s->sums, 0, sums.rows * sizeof *s->sums);
     float_tiles(s->tile, end - first, s->weights, first, sums.rows, s->sums, &ahead);
     for (size_t r = 0; r < sums.rows; r++)

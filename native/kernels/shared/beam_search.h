@@ -20,7 +20,7 @@ INLINE void entry_costs(const codebook_search *s, size_t stage, const float *x, 
   const float *columns = stage_columns(s, stage);
   for (size_t e = 0; e < s->entries; e += LANES) {
     vfloat sum = {0};
-    UNROLL for (size_t d = 0; d < SEARCH_WIDTH; d++) sum += load(columns + d * s->entries + e) * x[d];
+    UNROLLED_FOR (size_t d = 0; d < SEARCH_WIDTH; d++) sum += load(columns + d * s->entries + e) * x[d];
     store(out + e, own ? load(columns + SEARCH_WIDTH * s->entries + e) - sum : sum);
   }
 }
@@ -47,21 +47,21 @@ INLINE void extend_paths(const codebook_search *s, size_t stage, const float *ow
                          int32_t best[SEARCH_BUCKETS]) {
   enum { VECTORS = SEARCH_BUCKETS / LANES };
   vfloat cheapest[VECTORS];
-  UNROLL for (size_t v = 0; v < VECTORS; v++) cheapest[v] = splat(INFINITY);
+  UNROLLED_FOR (size_t v = 0; v < VECTORS; v++) cheapest[v] = splat(INFINITY);
   for (size_t p = 0; p < count; p++) {
     const float *crosses[MAX_SEARCH_STAGES];
-    UNROLL for (size_t t = 0; t < stage; t++) crosses[t] =
-        cross_costs(s, stage, t, paths[p].cell >> t * s->index_bits & (s->entries - 1));
+    UNROLLED_FOR (size_t t = 0; t < stage; t++)
+      crosses[t] = cross_costs(s, stage, t, paths[p].cell >> t * s->index_bits & (s->entries - 1));
     vint tag = (int32_t)(p << 4) - (vint){0};
     for (size_t row = 0; row < s->entries; row += SEARCH_BUCKETS, tag += 1) {
-      UNROLL for (size_t v = 0; v < VECTORS; v++) {
+      UNROLLED_FOR (size_t v = 0; v < VECTORS; v++) {
         vfloat cost = load(own + row + v * LANES) + paths[p].cost;
-        UNROLL for (size_t t = 0; t < stage; t++) cost += load(crosses[t] + row + v * LANES);
+        UNROLLED_FOR (size_t t = 0; t < stage; t++) cost += load(crosses[t] + row + v * LANES);
         cheapest[v] = smaller_of((vfloat)(((vint)cost & ~255) | tag), cheapest[v]);
       }
     }
   }
-  UNROLL for (size_t v = 0; v < VECTORS; v++) store(best + v * LANES, cheapest[v]);
+  UNROLLED_FOR (size_t v = 0; v < VECTORS; v++) store(best + v * LANES, cheapest[v]);
 }
 
 // With the bucket in its low byte no two keys are equal, so they have one order.
@@ -82,10 +82,10 @@ INLINE void rank_paths(const codebook_search *s, size_t stage, const int32_t bes
   __asm__("" : "+m"(keys));
   for (size_t b = 0; b < SEARCH_BUCKETS; b += LANES) {
     vint own = (vint)load(keys + b), rank = {0};
-    UNROLL for (size_t other = 0; other < SEARCH_BUCKETS; other++) rank -= (keys[other] - own) >> 31;
+    UNROLLED_FOR (size_t other = 0; other < SEARCH_BUCKETS; other++) rank -= (keys[other] - own) >> 31;
     store(ranks + b, (vfloat)rank);
   }
-  UNROLL for (uint8_t b = 0; b < SEARCH_BUCKETS; b++) order[ranks[b]] = b;
+  UNROLLED_FOR (uint8_t b = 0; b < SEARCH_BUCKETS; b++) order[ranks[b]] = b;
   for (size_t p = 0; p < s->beam; p++) {
     memcpy(&paths[p].cost, best + order[p], sizeof(float));
     paths[p].cell = winning_cell(s, stage, old, best[order[p]], order[p]);
@@ -98,8 +98,8 @@ INLINE uint32_t nearest_cell(const codebook_search *s, const float *x) {
   beam_path paths[MAX_SEARCH_STAGES][MAX_BEAM];
   // The 1 keeps costs far from zero, where the low byte would be flushed away.
   paths[0][0] = (beam_path){1, 0};
-  UNROLL for (size_t d = 0; d < SEARCH_WIDTH; d++) paths[0][0].cost += x[d] * x[d];
-  UNROLL for (size_t stage = 0; stage < MAX_SEARCH_STAGES; stage++) {
+  UNROLLED_FOR (size_t d = 0; d < SEARCH_WIDTH; d++) paths[0][0].cost += x[d] * x[d];
+  UNROLLED_FOR (size_t stage = 0; stage < MAX_SEARCH_STAGES; stage++) {
     entry_costs(s, stage, x, true, own);
     extend_paths(s, stage, own, paths[stage], stage ? s->beam : 1, best);
     if (stage + 1 == s->stages || stage + 1 == MAX_SEARCH_STAGES) break;

@@ -59,17 +59,17 @@ INLINE void set_scale(weight_group *w, int span, vfloat scale, float zero_code) 
 INLINE void decode_group(group_decoder *decoder, const encoding *e, block b, int group, weight_group *out) {
   decoder(b, group, out);
   if (e->codes != CODES_SIGNED || !UNSIGNED_CODES) return;
-  UNROLL for (int k = 0; k < GROUP / 4; k++) out->codes[k] ^= 0x80808080u;
-  UNROLL for (int s = 0; s < GROUP / e->span; s++) set_scale(out, s, out->scale[s], 128);
+  UNROLLED_FOR (int k = 0; k < GROUP / 4; k++) out->codes[k] ^= 0x80808080u;
+  UNROLLED_FOR (int s = 0; s < GROUP / e->span; s++) set_scale(out, s, out->scale[s], 128);
 }
 
 INLINE void unpack_codes(group_decoder *decoder, const encoding *e, block b, size_t columns, weight_group *tile) {
-  ROLLED for (size_t done = 0; done < columns; done += e->block_values, b.data += PANEL_ROWS * e->block_bytes) {
-    UNROLL for (int g = 0; g < (int)e->block_values / GROUP; g++, tile += TILE_VECTORS) {
+  ROLLED_FOR (size_t done = 0; done < columns; done += e->block_values, b.data += PANEL_ROWS * e->block_bytes) {
+    UNROLLED_FOR (int g = 0; g < (int)e->block_values / GROUP; g++, tile += TILE_VECTORS) {
       weight_group w;
       decode_group(decoder, e, b, g, &w);
-      UNROLL for (int k = 0; k < GROUP / 4; k++) tile->codes[k] = w.codes[k];
-      UNROLL for (int s = 0; s < GROUP / e->span; s++) tile->scale[s] = w.scale[s], tile->offset[s] = w.offset[s];
+      UNROLLED_FOR (int k = 0; k < GROUP / 4; k++) tile->codes[k] = w.codes[k];
+      UNROLLED_FOR (int s = 0; s < GROUP / e->span; s++) tile->scale[s] = w.scale[s], tile->offset[s] = w.offset[s];
     }
   }
 }
@@ -78,7 +78,7 @@ INLINE void unpack_floats(word_decoder *decoder, int per_word, block b, size_t c
   for (int index = 0; (size_t)(index * per_word) < columns; index++) {
     vfloat values[2];
     decoder(word(b, index), values);
-    UNROLL for (int i = 0; i < per_word; i++, tile += TILE_VECTORS) *tile = values[i];
+    UNROLLED_FOR (int i = 0; i < per_word; i++, tile += TILE_VECTORS) *tile = values[i];
   }
 }
 
@@ -101,11 +101,11 @@ enum { MAX_ARRANGED_WORDS = 32 };
 INLINE void arrange_blocks(void arrange(vuint *words), const encoding *e, uint8_t *panel, size_t bytes) {
   int count = (int)e->block_bytes / 4;
   for (uint8_t *data = panel; data < panel + bytes; data += PANEL_ROWS * e->block_bytes) {
-    ROLLED for (size_t lane = 0; lane < PANEL_ROWS; lane += LANES) {
+    ROLLED_FOR (size_t lane = 0; lane < PANEL_ROWS; lane += LANES) {
       vuint words[MAX_ARRANGED_WORDS];
-      UNROLL for (int i = 0; i < count; i++) words[i] = word((block){data, lane}, i);
+      UNROLLED_FOR (int i = 0; i < count; i++) words[i] = word((block){data, lane}, i);
       arrange(words);
-      UNROLL for (int i = 0; i < count; i++) store(data + i * LINE_BYTES + lane * 4, (vfloat)words[i]);
+      UNROLLED_FOR (int i = 0; i < count; i++) store(data + i * LINE_BYTES + lane * 4, (vfloat)words[i]);
     }
   }
 }

@@ -17,7 +17,7 @@ INLINE vfloat exponential(vfloat x) {
   vfloat r = multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), x));
   static const float taylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
   vfloat series = splat(1.0f / 5040);
-  UNROLL for (int i = 0; i < 7; i++) series = multiply_add(series, r, splat(taylor[i]));
+  UNROLLED_FOR (int i = 0; i < 7; i++) series = multiply_add(series, r, splat(taylor[i]));
   return series * (vfloat)(((vuint)shifted + 127) << 23);
 }
 
@@ -28,7 +28,7 @@ INLINE vfloat silu(vfloat x) { return x / (1.0f + exponential(-x)); }
 INLINE vfloat soft_bound(vfloat x, float bound) {
   // Lambert's continued fraction, to 14 terms. Unlike a difference of exponentials, it stays accurate near zero.
   vfloat z = clamp(x * (1 / bound), -9.0f, 9.0f), above = splat(27), below = splat(1);
-  UNROLL for (int odd = 25; odd > 0; odd -= 2) {
+  UNROLLED_FOR (int odd = 25; odd > 0; odd -= 2) {
     vfloat next = multiply_add(above, splat((float)odd), z * z * below);
     below = above;
     above = next;
@@ -39,6 +39,6 @@ INLINE vfloat soft_bound(vfloat x, float bound) {
 INLINE vfloat softplus(vfloat x) {
   // max(x, 0) + ln(1 + u) with u = e^-|x|, and ln(1 + u) = 2 atanh(s) with s = u / (2 + u) <= 1/3.
   vfloat u = exponential(-magnitude_of(x)), s = u / (2.0f + u), series = splat(2.0f / 15);
-  UNROLL for (int power = 13; power > 0; power -= 2) series = multiply_add(series, s * s, splat(2.0f / (float)power));
+  UNROLLED_FOR (int power = 13; power > 0; power -= 2) series = multiply_add(series, s * s, splat(2.0f / (float)power));
   return multiply_add(series, s, larger_of(splat(0), x));
 }

@@ -14,7 +14,8 @@ INLINE uint8_t *run_of_block(const vq_matrix *m, size_t run, size_t block) {
 INLINE void split_cells(const uint8_t *from, size_t bytes, size_t readable, const uint8_t *starts, uint8_t *to) {
 #ifdef HAS_BYTE_LOOKUPS
   if (bytes * BLOCK_ROWS <= 256 && readable >= 256) {
-    for (size_t byte = 0; byte < bytes; byte++) UNROLL for (size_t at = 0; at < BLOCK_ROWS; at += sizeof(vuint)) {
+    for (size_t byte = 0; byte < bytes; byte++)
+      UNROLLED_FOR (size_t at = 0; at < BLOCK_ROWS; at += sizeof(vuint)) {
         vuint places = (vuint)load(starts + at) + (uint32_t)byte * 0x01010101;
         store(to + byte * BLOCK_ROWS + at, (vfloat)look_up_bytes(from, 256, places));
       }
@@ -23,7 +24,7 @@ INLINE void split_cells(const uint8_t *from, size_t bytes, size_t readable, cons
 #endif
   (void)readable, (void)starts;
   for (size_t byte = 0; byte < bytes; byte++)
-    UNROLL for (size_t at = 0; at < BLOCK_ROWS; at++) to[byte * BLOCK_ROWS + at] = from[row_at(at) * bytes + byte];
+    UNROLLED_FOR (size_t at = 0; at < BLOCK_ROWS; at++) to[byte * BLOCK_ROWS + at] = from[row_at(at) * bytes + byte];
 }
 
 static void pack_block(const vq_matrix *m, const uint8_t *cells, size_t block) {
@@ -50,7 +51,7 @@ INLINE vuint stage_indices(const uint8_t *cell, vq_codec c, size_t stage) {
 INLINE const uint8_t *widen_indices(const uint8_t *block, size_t cells, vq_codec c, uint8_t *room) {
   if (c.slots == 256) return block;
   for (size_t cell = 0; cell < cells; cell++) {
-    UNROLL for (size_t s = 0; s < c.stages; s++) {
+    UNROLLED_FOR (size_t s = 0; s < c.stages; s++) {
       for (size_t place = 0; place < BLOCK_ROWS; place += sizeof(vuint)) {
         vuint indices = stage_indices(block + cell * BLOCK_ROWS * cell_bytes(c) + place, c, s) & 0x3f3f3f3f;
         store(room + (cell * c.stages + s) * BLOCK_ROWS + place, (vfloat)indices);
@@ -69,9 +70,11 @@ INLINE void add_floats(const uint8_t *block, size_t cells, vq_codec c, const run
     float totals[ROWS] = {0};
     const float *entries = (const float *)table->entries;
     for (size_t i = 0; i < cells * c.stages; i++, entries += c.slots) {
-      UNROLL for (size_t row = 0; row < ROWS; row++) { totals[row] += entries[indices[i * BLOCK_ROWS + first + row]]; }
+      UNROLLED_FOR (size_t row = 0; row < ROWS; row++) {
+        totals[row] += entries[indices[i * BLOCK_ROWS + first + row]];
+      }
     }
-    UNROLL for (size_t row = 0; row < ROWS; row++) sums[row_at(first + row)] += totals[row] * table->scale;
+    UNROLLED_FOR (size_t row = 0; row < ROWS; row++) sums[row_at(first + row)] += totals[row] * table->scale;
   }
 }
 
@@ -87,9 +90,9 @@ typedef struct {
 } byte_sums;
 
 INLINE void add_totals(const byte_sums planes_sums[2], int planes, int bias, float scale, float *sums) {
-  UNROLL for (int k = 0; k < BYTES_PER_LANE; k++) {
+  UNROLLED_FOR (int k = 0; k < BYTES_PER_LANE; k++) {
     vuint total = {0};
-    UNROLL for (int plane = 0; plane < planes; plane++) {
+    UNROLLED_FOR (int plane = 0; plane < planes; plane++) {
       byte_sums s = planes_sums[plane];
       vuint words = (vuint)(k % 2 ? s.odd : s.both - (s.odd << 8));
       total = (total << 8) + (k / 2 ? words >> 16 : words & 0xffff);
@@ -101,17 +104,17 @@ INLINE void add_totals(const byte_sums planes_sums[2], int planes, int bias, flo
 INLINE void add_integers(const uint8_t *first_block, int blocks, size_t cells, vq_codec c, const run_table *table,
                          int planes, float *sums) {
   const size_t step = BLOCK_ROWS * cell_bytes(c), block_bytes = cells * step, entries = entries_per_cell(c);
-  ROLLED for (size_t place = 0; place < BLOCK_ROWS; place += sizeof(vuint)) {
+  ROLLED_FOR (size_t place = 0; place < BLOCK_ROWS; place += sizeof(vuint)) {
     byte_sums found[BLOCKS_AT_ONCE][2] = {0};
     const uint8_t *cell = first_block + place, *cell_table = table->entries;
     // In the order of addresses, which suits the processor's own prefetching better than the order of use does.
     const uint8_t *ahead = cell + CELLS_PREFETCH_BYTES;
     for (size_t i = 0; i < cells; i++, cell += step, cell_table += planes * entries) {
       _Pragma("GCC unroll 4") for (size_t s = 0; s < c.stages; s++) {
-        UNROLL for (int b = 0; b < blocks; b++) {
+        UNROLLED_FOR (int b = 0; b < blocks; b++) {
           if (s < cell_bytes(c)) __builtin_prefetch(ahead += BLOCK_ROWS);
           vuint indices = stage_indices(cell + b * block_bytes, c, s);
-          UNROLL for (int plane = 0; plane < planes; plane++) {
+          UNROLLED_FOR (int plane = 0; plane < planes; plane++) {
             vwords bytes = (vwords)look_up_bytes(cell_table + plane * entries + s * c.slots, c.slots, indices);
             found[b][plane].both += bytes;
             found[b][plane].odd += bytes >> 8;
@@ -119,7 +122,7 @@ INLINE void add_integers(const uint8_t *first_block, int blocks, size_t cells, v
         }
       }
     }
-    UNROLL for (int b = 0; b < blocks; b++) {
+    UNROLLED_FOR (int b = 0; b < blocks; b++) {
       add_totals(found[b], planes, (int)(cells * c.stages) * entry_bias(planes), table->scale,
                  sums + b * BLOCK_ROWS + place / BYTES_PER_LANE);
     }
@@ -160,12 +163,9 @@ static void add_run(const vq_matrix *m, size_t run, size_t first_block, size_t b
                     int planes, float *sums) {
   const uint8_t *data = run_of_block(m, run, first_block);
   size_t cells = cells_in_run(m, run);
-  if (planes == 2)
-    WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 2, sums));
-  else if (planes == 1)
-    WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 1, sums));
-  else
-    WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 0, sums));
+  if (planes == 2) WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 2, sums));
+  else if (planes == 1) WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 1, sums));
+  else WITH_CODEC(m->codec, c, add_blocks(data, blocks, cells, c, table, 0, sums));
 }
 
 static void scale_rows(const float *sums, const uint8_t *halves, size_t rows, float *out) {

@@ -20,10 +20,10 @@ static void tabulate_floats(const codebooks *books, const float *x, size_t cells
   for (size_t entry = 0; entry < entries; entry += LANES) {
     vfloat book[CELL_COLS];
     size_t within = entry % BOOK_GROUP;
-    UNROLL for (size_t d = 0; d < CELL_COLS; d++) book[d] = load(book_row(books, entry - within, d) + within);
+    UNROLLED_FOR (size_t d = 0; d < CELL_COLS; d++) book[d] = load(book_row(books, entry - within, d) + within);
     for (size_t cell = 0; cell < cells; cell++) {
       vfloat sum = book[0] * x[cell * CELL_COLS];
-      UNROLL for (size_t d = 1; d < CELL_COLS; d++) sum += book[d] * x[cell * CELL_COLS + d];
+      UNROLLED_FOR (size_t d = 1; d < CELL_COLS; d++) sum += book[d] * x[cell * CELL_COLS + d];
       store((float *)out->entries + cell * entries + entry, sum);
     }
   }
@@ -36,7 +36,7 @@ INLINE float round_input(const codebooks *books, const float *x, size_t cells, i
   float longest = 0, all = 0;
   for (const float *cell = x; cell < x + cells * CELL_COLS; cell += CELL_COLS) {
     float squares = 0;
-    UNROLL for (int d = 0; d < CELL_COLS; d++) squares += cell[d] * cell[d];
+    UNROLLED_FOR (int d = 0; d < CELL_COLS; d++) squares += cell[d] * cell[d];
     longest = squares > longest ? squares : longest;
     all += squares;
   }
@@ -74,9 +74,9 @@ INLINE void store_entries(const vint products[BYTES_PER_LANE], run_table *table,
                           size_t entry, int planes) {
   _Static_assert((int)LANES == BYTES_PER_LANE, "a transposition puts the entries in order");
   vfloat v[LANES];
-  UNROLL for (int k = 0; k < LANES; k++) v[k] = to_float((products[k] >> dropped_bits(planes)) - entry_bias(planes));
+  UNROLLED_FOR (int k = 0; k < LANES; k++) v[k] = to_float((products[k] >> dropped_bits(planes)) - entry_bias(planes));
   transpose(v);
-  UNROLL for (int i = 0; i < LANES; i++) store((float *)table->entries + cell * entries + entry + i * LANES, v[i]);
+  UNROLLED_FOR (int i = 0; i < LANES; i++) store((float *)table->entries + cell * entries + entry + i * LANES, v[i]);
 }
 #endif
 
@@ -88,17 +88,17 @@ INLINE void tabulate_integers(const codebooks *books, const float *x, size_t cel
   for (size_t entry = 0; entry < entries; entry += BYTES_PER_LANE * LANES) {
     size_t within = entry % BOOK_GROUP;
     vint book[CELL_PAIRS][BYTES_PER_LANE];
-    UNROLL for (size_t p = 0; p < CELL_PAIRS; p++) {
+    UNROLLED_FOR (size_t p = 0; p < CELL_PAIRS; p++) {
       const float *row = book_row(books, entry - within, CELL_COLS + p) + within / BYTES_PER_LANE;
-      UNROLL for (size_t k = 0; k < BYTES_PER_LANE; k++) book[p][k] = (vint)load(row + k * QUARTER);
+      UNROLLED_FOR (size_t k = 0; k < BYTES_PER_LANE; k++) book[p][k] = (vint)load(row + k * QUARTER);
     }
     for (size_t cell = 0; cell < cells; cell++) {
       vint products[BYTES_PER_LANE];
-      UNROLL for (size_t k = 0; k < BYTES_PER_LANE; k++) products[k] = bias_and_half - (vint){0};
-      UNROLL for (size_t p = 0; p < CELL_PAIRS; p++) {
+      UNROLLED_FOR (size_t k = 0; k < BYTES_PER_LANE; k++) products[k] = bias_and_half - (vint){0};
+      UNROLLED_FOR (size_t p = 0; p < CELL_PAIRS; p++) {
         vint pair = splat_bytes((const int8_t *)(input + cell * CELL_COLS + 2 * p));
-        UNROLL for (size_t k = 0; k < BYTES_PER_LANE; k++) products[k] =
-            add_pair_products(products[k], book[p][k], pair);
+        UNROLLED_FOR (size_t k = 0; k < BYTES_PER_LANE; k++)
+          products[k] = add_pair_products(products[k], book[p][k], pair);
       }
       store_entries(products, out, cell, entries, entry, planes);
     }
@@ -106,10 +106,7 @@ INLINE void tabulate_integers(const codebooks *books, const float *x, size_t cel
 }
 
 static void tabulate_run(const codebooks *books, const float *x, size_t cells, int planes, run_table *out) {
-  if (planes == 2)
-    tabulate_integers(books, x, cells, 2, out);
-  else if (planes == 1)
-    tabulate_integers(books, x, cells, 1, out);
-  else
-    tabulate_floats(books, x, cells, out);
+  if (planes == 2) tabulate_integers(books, x, cells, 2, out);
+  else if (planes == 1) tabulate_integers(books, x, cells, 1, out);
+  else tabulate_floats(books, x, cells, out);
 }

@@ -24,13 +24,13 @@ INLINE void gather_tokens(const codebooks *books, const float *const *x, size_t 
 
 INLINE vfloat float_entry(const codebooks *books, size_t group, size_t within, const vfloat x[CELL_COLS]) {
   vfloat sum = x[0] * book_row(books, group, 0)[within];
-  UNROLL for (size_t d = 1; d < CELL_COLS; d++) sum += x[d] * book_row(books, group, d)[within];
+  UNROLLED_FOR (size_t d = 1; d < CELL_COLS; d++) sum += x[d] * book_row(books, group, d)[within];
   return sum;
 }
 
 INLINE vfloat integer_entry(const codebooks *books, size_t group, size_t place, const vint x[CELL_PAIRS], int planes) {
   vint sum = (1 << (dropped_bits(planes) - 1)) - (vint){0};
-  UNROLL for (size_t p = 0; p < CELL_PAIRS; p++) {
+  UNROLLED_FOR (size_t p = 0; p < CELL_PAIRS; p++) {
     vint pair = splat_bytes((const int8_t *)(book_row(books, group, CELL_COLS + p) + place));
     sum = add_pair_products(sum, pair, x[p]);
   }
@@ -42,7 +42,7 @@ INLINE void tabulate_lanes(codebooks books, const token_lanes *in, size_t cell, 
     for (size_t i = 0; !planes && i < BOOK_GROUP; i++)
       table[group + i] = float_entry(&books, group, i, in->values + cell * CELL_COLS);
     for (size_t i = 0; planes && i < QUARTER; i++) {
-      UNROLL for (size_t k = 0; k < BYTES_PER_LANE; k++) {
+      UNROLLED_FOR (size_t k = 0; k < BYTES_PER_LANE; k++) {
         table[group + BYTES_PER_LANE * i + k] =
             integer_entry(&books, group, k * QUARTER + i, in->pairs + cell * CELL_PAIRS, planes);
       }

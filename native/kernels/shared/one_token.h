@@ -41,12 +41,12 @@ INLINE vfloat add_span(vfloat sum, vint dot, span_factors w, span_factors x) {
 INLINE vint shift_plane(vint dot) { return (vint)((vuint)dot << 8); }
 
 INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_group *x, const encoding *e, int planes) {
-  UNROLL for (int s = 0; s < GROUP / e->span; s++) {
+  UNROLLED_FOR (int s = 0; s < GROUP / e->span; s++) {
     vint dots[2];
-    UNROLL for (int plane = 0; plane < planes; plane++) {
+    UNROLLED_FOR (int plane = 0; plane < planes; plane++) {
       vint part = {0};
-      UNROLL for (int k = s * e->span; k < (s + 1) * e->span; k += 4) part =
-          dot_step_once(part, w->codes[k / 4], x->planes[plane] + k, e->codes);
+      UNROLLED_FOR (int k = s * e->span; k < (s + 1) * e->span; k += 4)
+        part = dot_step_once(part, w->codes[k / 4], x->planes[plane] + k, e->codes);
       dots[plane] = dot_end((vint){0}, part, e->codes);
     }
     sum = add_span(sum, planes == 2 ? shift_plane(dots[0]) + dots[1] : dots[0], weight_factors(w, s),
@@ -56,12 +56,10 @@ INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_grou
 }
 
 INLINE void prefetch_lines(const uint8_t *const streams[STREAMS], size_t at, int first, int end, bool read_once) {
-  UNROLL for (int line = first; line < end; line++) {
+  UNROLLED_FOR (int line = first; line < end; line++) {
     const uint8_t *address = streams[line % STREAMS] + at + line / STREAMS * LINE_BYTES;
-    if (read_once)
-      __builtin_prefetch(address, 0, 0);
-    else
-      __builtin_prefetch(address);
+    if (read_once) __builtin_prefetch(address, 0, 0);
+    else __builtin_prefetch(address);
   }
 }
 
@@ -71,16 +69,14 @@ INLINE void add_block(group_decoder *decoder, const encoding *e, int planes, con
   int groups = (int)e->block_values / GROUP;
   size_t slice_bytes = PANEL_ROWS * e->block_bytes / (STREAMS * PANEL_VECTORS);
   int lines = (int)ceiling(slice_bytes, LINE_BYTES) * STREAMS;
-  ROLLED for (size_t v = 0; v < PANEL_VECTORS; v++) {
+  ROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) {
     vfloat sum = sums[v];
     size_t slice = (stream * PANEL_VECTORS + v) * slice_bytes;
-    UNROLL for (int g = 0; g < groups; g++) {
+    UNROLLED_FOR (int g = 0; g < groups; g++) {
       // Left alone, the compiler copies all the activations to the stack, and issues all the prefetches in one burst.
       __asm__ volatile("" : "+r"(x), "+" VECTOR_REGISTER(sum));
-      if (read_once)
-        prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, true);
-      else
-        prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, false);
+      if (read_once) prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, true);
+      else prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, false);
       weight_group w;
       decode_group(decoder, e, (block){data, v * LANES}, g, &w);
       sum = add_group(sum, &w, group_at(x, planes, (size_t)g), e, planes);
@@ -100,9 +96,10 @@ INLINE void integer_one_token(group_decoder *decoder, const encoding *e, int pla
     for (size_t b = 0; b < m->cols / e->block_values; b++) {
       const void *groups = group_at(x, planes, b * (e->block_values / GROUP));
       const uint8_t *blocks = m->panels + b * step_bytes, *ahead[STREAMS];
-      UNROLL for (size_t s = 0; s < STREAMS; s++) ahead[s] = blocks + (start + s * share) * m->panel_bytes + lead_bytes;
-      ROLLED for (size_t s = 0, panel = start; panel < end; s++, panel += share)
-          add_block(decoder, e, planes, blocks + panel * m->panel_bytes, groups, ahead, s, p->read_once, sums[s]);
+      UNROLLED_FOR (size_t s = 0; s < STREAMS; s++)
+        ahead[s] = blocks + (start + s * share) * m->panel_bytes + lead_bytes;
+      ROLLED_FOR (size_t s = 0, panel = start; panel < end; s++, panel += share)
+        add_block(decoder, e, planes, blocks + panel * m->panel_bytes, groups, ahead, s, p->read_once, sums[s]);
     }
     for (size_t s = 0, panel = start; panel < end; s++, panel += share)
       for (size_t v = 0; v < PANEL_VECTORS; v++) store_rows(p, 0, panel * PANEL_ROWS + v * LANES, sums[s][v]);
@@ -111,12 +108,12 @@ INLINE void integer_one_token(group_decoder *decoder, const encoding *e, int pla
 
 INLINE void add_words(word_decoder *decoder, int values, const uint8_t *const panels[FLOAT_STREAMS], int index,
                       const float *x, vfloat sums[FLOAT_STREAMS][PANEL_VECTORS]) {
-  UNROLL for (int s = 0; s < FLOAT_STREAMS; s++) {
+  UNROLLED_FOR (int s = 0; s < FLOAT_STREAMS; s++) {
     __builtin_prefetch(panels[s] + index * LINE_BYTES + PREFETCH_BYTES / 2);
-    UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) {
+    UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) {
       vfloat w[2];
       decoder(word((block){panels[s], v * LANES}, index), w);
-      UNROLL for (int i = 0; i < values; i++) sums[s][v] = multiply_add(w[i], splat(x[i]), sums[s][v]);
+      UNROLLED_FOR (int i = 0; i < values; i++) sums[s][v] = multiply_add(w[i], splat(x[i]), sums[s][v]);
     }
   }
 }
@@ -130,13 +127,13 @@ INLINE void float_one_token(word_decoder *decoder, int per_word, const product *
     const uint8_t *panels[FLOAT_STREAMS];
     vfloat sums[FLOAT_STREAMS][PANEL_VECTORS] = {0};
     // A stream without a panel repeats the first, which costs no memory traffic.
-    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++) panels[s] =
-        m->panels + (start + s * share < end ? start + s * share : start) * m->panel_bytes;
+    UNROLLED_FOR (size_t s = 0; s < FLOAT_STREAMS; s++)
+      panels[s] = m->panels + (start + s * share < end ? start + s * share : start) * m->panel_bytes;
     for (int index = 0; index < words; index++) add_words(decoder, per_word, panels, index, x + index * per_word, sums);
     if ((int)m->cols % per_word) add_words(decoder, 1, panels, words, x + words * per_word, sums);
-    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++)
-        UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) if (start + s * share < end)
-            store_rows(p, 0, (start + s * share) * PANEL_ROWS + v * LANES, sums[s][v]);
+    UNROLLED_FOR (size_t s = 0; s < FLOAT_STREAMS; s++)
+      UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++)
+        if (start + s * share < end) store_rows(p, 0, (start + s * share) * PANEL_ROWS + v * LANES, sums[s][v]);
   }
 }
 
@@ -145,7 +142,7 @@ static uint32_t scan(const uint8_t *bytes, size_t count) {
   size_t share = count / FLOAT_STREAMS / sizeof(vuint) * sizeof(vuint);
   vuint sum = {0};
   for (size_t at = 0; at < share; at += sizeof(vuint)) {
-    UNROLL for (size_t s = 0; s < FLOAT_STREAMS; s++) {
+    UNROLLED_FOR (size_t s = 0; s < FLOAT_STREAMS; s++) {
       __builtin_prefetch(bytes + s * share + at + PREFETCH_BYTES / 2);
       sum += (vuint)load(bytes + s * share + at);
     }

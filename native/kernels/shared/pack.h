@@ -17,10 +17,10 @@ INLINE void interleave_words(const uint8_t *const rows[PANEL_ROWS], size_t at, s
     line_writer start = to;
     for (size_t lane = 0; lane < PANEL_ROWS; lane += LANES) {
       vfloat v[LANES];
-      UNROLL for (size_t i = 0; i < LANES; i++) v[i] = load_bytes(rows[lane + i] + at + done, left);
+      UNROLLED_FOR (size_t i = 0; i < LANES; i++) v[i] = load_bytes(rows[lane + i] + at + done, left);
       transpose(v);
       to = start;
-      UNROLL for (size_t i = 0; i < LANES; i++) {
+      UNROLLED_FOR (size_t i = 0; i < LANES; i++) {
         if (i < words) store(to.next + lane * 4, v[i]);
         to.next += LINE_BYTES;
         if (to.gap_bytes && ++to.done == to.run) to.next += to.gap_bytes, to.done = 0;
@@ -33,19 +33,15 @@ INLINE void interleave_words(const uint8_t *const rows[PANEL_ROWS], size_t at, s
 INLINE void interleave_fields(const uint8_t *const rows[PANEL_ROWS], size_t at, size_t bytes, size_t width,
                               uint8_t *to) {
   if (bytes < width) memset(to, 0, PANEL_ROWS * width);
-  UNROLL for (size_t i = 0; i < PANEL_ROWS; i++) memcpy(to + (i + 1) * width - bytes, rows[i] + at, bytes);
+  UNROLLED_FOR (size_t i = 0; i < PANEL_ROWS; i++) memcpy(to + (i + 1) * width - bytes, rows[i] + at, bytes);
 }
 
 INLINE void interleave_scales(const uint8_t *const rows[PANEL_ROWS], size_t at, size_t bytes, size_t width,
                               uint8_t *to) {
-  if (width == 1)
-    interleave_fields(rows, at, 1, 1, to);
-  else if (width == 2)
-    interleave_fields(rows, at, 2, 2, to);
-  else if (bytes == 2)
-    interleave_fields(rows, at, 2, 4, to);
-  else
-    interleave_fields(rows, at, 4, 4, to);
+  if (width == 1) interleave_fields(rows, at, 1, 1, to);
+  else if (width == 2) interleave_fields(rows, at, 2, 2, to);
+  else if (bytes == 2) interleave_fields(rows, at, 2, 4, to);
+  else interleave_fields(rows, at, 4, 4, to);
 }
 
 INLINE void pack_blocks(const matrix *m, const uint8_t *const rows[PANEL_ROWS], uint8_t *to) {
@@ -88,9 +84,7 @@ static void pack_panel(const matrix *m, const uint8_t *source, size_t row_stride
     scales[i] = grid ? grid->data + scales_before(grid, row) * grid->row_bytes : NULL;
   }
   uint8_t *to = m->panels + panel * m->panel_bytes;
-  if (grid)
-    gather_blocks(m, rows, scales, grid, to);
-  else
-    pack_blocks(m, rows, to);
+  if (grid) gather_blocks(m, rows, scales, grid, to);
+  else pack_blocks(m, rows, to);
   if (m->encoding->arrange) m->encoding->arrange(to, m->panel_bytes);
 }

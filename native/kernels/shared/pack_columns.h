@@ -38,6 +38,5 @@ static void pack_columns(const matrix *m, const uint8_t *source, size_t column_s
                          size_t first_panel, size_t end_panel) {
   if (m->encoding->block_bytes == 2)
     pack_column_words(*m, source, column_stride, row_stride, 2, first_panel, end_panel);
-  else
-    pack_column_words(*m, source, column_stride, row_stride, 4, first_panel, end_panel);
+  else pack_column_words(*m, source, column_stride, row_stride, 4, first_panel, end_panel);
 }

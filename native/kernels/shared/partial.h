@@ -9,8 +9,6 @@ INLINE vfloat load_bytes(const void *from, size_t bytes) {
 }
 
 INLINE void store_bytes(void *to, vfloat v, size_t bytes) {
-  if (bytes >= sizeof(vfloat))
-    store(to, v);
-  else
-    memcpy(to, &v, bytes);
+  if (bytes >= sizeof(vfloat)) store(to, v);
+  else memcpy(to, &v, bytes);
 }

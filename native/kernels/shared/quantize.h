@@ -3,9 +3,9 @@
 
 INLINE void quantize_group(const float *x, int planes, activation_group *out) {
   vfloat peaks = {0}, sums[2] = {{0}, {0}};
-  UNROLL for (int i = 0; i < GROUP; i += LANES) peaks = larger_of(peaks, magnitude_of(load(x + i)));
+  UNROLLED_FOR (int i = 0; i < GROUP; i += LANES) peaks = larger_of(peaks, magnitude_of(load(x + i)));
   float peak = largest_lane(peaks), steps = planes == 2 ? 127 * 256 : 127, inverse = peak > 1e-30f ? steps / peak : 0;
-  UNROLL for (int i = 0; i < GROUP; i += LANES) {
+  UNROLLED_FOR (int i = 0; i < GROUP; i += LANES) {
     vfloat scaled = load(x + i) * inverse, whole = nearest(planes == 2 ? scaled * (1.0f / 256) : scaled);
     store_low_bytes(out->planes[0] + i, __builtin_convertvector(whole, vint));
     if (planes == 2) {
@@ -33,9 +33,7 @@ static void quantize_row(const float *x, size_t cols, int planes, void *groups) 
     const float *from = x + smaller(g * GROUP, cols);
     if ((g + 1) * GROUP > cols) from = memcpy(memset(padded, 0, sizeof padded), from, (size_t)(x + cols - from) * 4);
     activation_group *out = (activation_group *)group_at(groups, planes, g);
-    if (planes == 2)
-      quantize_group(from, 2, out);
-    else
-      quantize_group(from, 1, out);
+    if (planes == 2) quantize_group(from, 2, out);
+    else quantize_group(from, 1, out);
   }
 }

@@ -27,24 +27,24 @@ INLINE void advance_columns(tensor state, size_t count, const float *q, const fl
                             const float *decays, bool one_decay, vfloat beta, float *out) {
   vfloat recalled[STATE_VECTORS] = {0}, change[STATE_VECTORS], read[STATE_VECTORS] = {0};
   size_t left[STATE_VECTORS];
-  UNROLL for (size_t j = 0; j < STATE_VECTORS; j++) left[j] = count - smaller(count, j * LANES);
+  UNROLLED_FOR (size_t j = 0; j < STATE_VECTORS; j++) left[j] = count - smaller(count, j * LANES);
   for (size_t i = 0; i < state.rows; i++) {
     vfloat key = splat(one_decay ? k[i] : k[i] * decays[i]);
-    UNROLL for (size_t j = 0; j < STATE_VECTORS; j++) recalled[j] =
-        multiply_add(load_some(row_of(state, i) + j * LANES, left[j]), key, recalled[j]);
+    UNROLLED_FOR (size_t j = 0; j < STATE_VECTORS; j++)
+      recalled[j] = multiply_add(load_some(row_of(state, i) + j * LANES, left[j]), key, recalled[j]);
   }
-  UNROLL for (size_t j = 0; j < STATE_VECTORS; j++) change[j] =
-      beta * (load_some(v + j * LANES, left[j]) - (one_decay ? recalled[j] * *decays : recalled[j]));
+  UNROLLED_FOR (size_t j = 0; j < STATE_VECTORS; j++)
+    change[j] = beta * (load_some(v + j * LANES, left[j]) - (one_decay ? recalled[j] * *decays : recalled[j]));
   for (size_t i = 0; i < state.rows; i++) {
     vfloat keep = splat(decays[one_decay ? 0 : i]), key = splat(k[i]), query = splat(q[i]);
-    UNROLL for (size_t j = 0; j < STATE_VECTORS; j++) {
+    UNROLLED_FOR (size_t j = 0; j < STATE_VECTORS; j++) {
       float *at = row_of(state, i) + j * LANES;
       vfloat updated = multiply_add(key, change[j], load_some(at, left[j]) * keep);
       store_some(at, updated, left[j]);
       read[j] = multiply_add(updated, query, read[j]);
     }
   }
-  UNROLL for (size_t j = 0; j < STATE_VECTORS; j++) store_some(out + j * LANES, read[j], left[j]);
+  UNROLLED_FOR (size_t j = 0; j < STATE_VECTORS; j++) store_some(out + j * LANES, read[j], left[j]);
 }
 
 static void advance_tokens(const delta_rule *d, size_t head, size_t key_head, size_t column, tensor state) {
@@ -62,12 +62,9 @@ static void advance_tokens(const delta_rule *d, size_t head, size_t key_head, si
       if (i < state.cols) __builtin_prefetch(v + d->v.stride + i), __builtin_prefetch(out + d->out.stride + i);
     }
     vfloat beta = sigmoid(splat(row_of(d->beta, t)[head]));
-    if (state.cols < FULL)
-      advance_columns(state, state.cols, q, k, v, decays, one_decay, beta, out);
-    else if (one_decay)
-      advance_columns(state, FULL, q, k, v, decays, true, beta, out);
-    else
-      advance_columns(state, FULL, q, k, v, decays, false, beta, out);
+    if (state.cols < FULL) advance_columns(state, state.cols, q, k, v, decays, one_decay, beta, out);
+    else if (one_decay) advance_columns(state, FULL, q, k, v, decays, true, beta, out);
+    else advance_columns(state, FULL, q, k, v, decays, false, beta, out);
   }
 }
 

@@ -84,9 +84,7 @@ static void to_halves(const float *x, size_t count, uint16_t *out) {
     uint16_t halves[LANES];
     // An infinity in the cache would turn every later token into NaN.
     store_halves(halves, clamp(load_some(x + i, count - i), -65504, 65504));
-    if (count - i >= LANES)
-      memcpy(out + i, halves, sizeof halves);
-    else
-      memcpy(out + i, halves, (count - i) * sizeof *halves);
+    if (count - i >= LANES) memcpy(out + i, halves, sizeof halves);
+    else memcpy(out + i, halves, (count - i) * sizeof *halves);
   }
 }

@@ -19,8 +19,8 @@ INLINE lookahead look_ahead(const void *from, size_t bytes, size_t steps) {
 
 INLINE void prefetch_step(lookahead *ahead) {
   const uint8_t *next = ahead->next, *stop = next + ahead->step_bytes;
-  ROLLED for (stop = stop < ahead->end ? stop : ahead->end; next < stop; next += LINE_BYTES)
-      __builtin_prefetch(next, 0, 2);
+  ROLLED_FOR (stop = stop < ahead->end ? stop : ahead->end; next < stop; next += LINE_BYTES)
+    __builtin_prefetch(next, 0, 2);
   ahead->next = next;
 }
 
@@ -33,8 +33,8 @@ INLINE void prefetch_step(lookahead *ahead) {
   switch (count) {                                                                                                     \
     TOKEN_CASE(call, 1)                                                                                                \
     TOKEN_CASE(call, 2)                                                                                                \
-    TOKEN_CASE(call, 3) TOKEN_CASE(call, 4) TOKEN_CASE(call, 5) TOKEN_CASE(call, 6) TOKEN_CASE(call, 7)                \
-        TOKEN_CASE(call, 8)                                                                                            \
+    TOKEN_CASE(call, 3)                                                                                                \
+    TOKEN_CASE(call, 4) TOKEN_CASE(call, 5) TOKEN_CASE(call, 6) TOKEN_CASE(call, 7) TOKEN_CASE(call, 8)                \
   }
 
 // Cuts what is left into equal tiles, since a tile of one or two tokens runs far below full speed.
@@ -45,17 +45,19 @@ INLINE size_t next_tile_tokens(size_t left) {
 INLINE void float_tile(int tokens, const tile_row *tile, size_t depth, const float *const *x, size_t column,
                        tile_row *sums, lookahead *ahead) {
   vfloat acc[TILE_TOKENS][TILE_VECTORS];
-  UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int v = 0; v < TILE_VECTORS; v++) acc[t][v] = sums[t][v];
+  UNROLLED_FOR (int t = 0; t < tokens; t++)
+    UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++) acc[t][v] = sums[t][v];
   for (size_t start = 0; start < depth; start += GROUP) {
     prefetch_step(ahead);
-    ROLLED for (size_t k = start, end = smaller(start + GROUP, depth); k < end; k++) {
-      UNROLL for (int t = 0; t < tokens; t++) {
+    ROLLED_FOR (size_t k = start, end = smaller(start + GROUP, depth); k < end; k++) {
+      UNROLLED_FOR (int t = 0; t < tokens; t++) {
         vfloat value = splat(x[t][column + k]);
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) acc[t][v] = multiply_add(tile[k][v], value, acc[t][v]);
+        UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++) acc[t][v] = multiply_add(tile[k][v], value, acc[t][v]);
       }
     }
   }
-  UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[t][v] = acc[t][v];
+  UNROLLED_FOR (int t = 0; t < tokens; t++)
+    UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++) sums[t][v] = acc[t][v];
 }
 
 // sums[t] += tile x the `depth` numbers from `column` of x[t]. Takes one look-ahead step per GROUP and token tile.
@@ -72,41 +74,41 @@ static void float_tiles(const tile_row *tile, size_t depth, const float *const *
 INLINE void integer_span(int tokens, int planes, int span, code_range codes, int s, const weight_group *w,
                          const float *const *x, size_t group, tile_row *sums) {
   vint dots[TILE_TOKENS][TILE_VECTORS], parts[TILE_TOKENS][TILE_VECTORS];
-  UNROLL for (int plane = 0; plane < planes; plane++) {
-    UNROLL for (int t = 0; t < tokens; t++) {
-      UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+  UNROLLED_FOR (int plane = 0; plane < planes; plane++) {
+    UNROLLED_FOR (int t = 0; t < tokens; t++) {
+      UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++) {
         dots[t][v] = plane ? shift_plane(dots[t][v]) : (vint){0};
         parts[t][v] = dot_begin(dots[t][v], codes);
       }
     }
     // Makes the compiler load the codes again for each plane, since keeping them would push the sums out of registers.
     __asm__("" : "+r"(w) : "r"(plane));
-    UNROLL for (int k = s * span; k < (s + 1) * span; k += 4) {
-      UNROLL for (int t = 0; t < tokens; t++) {
+    UNROLLED_FOR (int k = s * span; k < (s + 1) * span; k += 4) {
+      UNROLLED_FOR (int t = 0; t < tokens; t++) {
         vint four = splat_bytes(group_at(x[t], planes, group)->planes[plane] + k);
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) parts[t][v] =
-            dot_step(parts[t][v], w[v].codes[k / 4], four, codes);
+        UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++)
+          parts[t][v] = dot_step(parts[t][v], w[v].codes[k / 4], four, codes);
       }
     }
-    UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int v = 0; v < TILE_VECTORS; v++) dots[t][v] =
-        dot_end(dots[t][v], parts[t][v], codes);
+    UNROLLED_FOR (int t = 0; t < tokens; t++)
+      UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++) dots[t][v] = dot_end(dots[t][v], parts[t][v], codes);
   }
   span_factors weights[TILE_VECTORS];
-  UNROLL for (int v = 0; v < TILE_VECTORS; v++) weights[v] = weight_factors(w + v, s);
-  UNROLL for (int t = 0; t < tokens; t++) {
+  UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++) weights[v] = weight_factors(w + v, s);
+  UNROLLED_FOR (int t = 0; t < tokens; t++) {
     span_factors activations = activation_factors(group_at(x[t], planes, group), span, s);
-    UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[t][v] =
-        add_span(sums[t][v], dots[t][v], weights[v], activations);
+    UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++)
+      sums[t][v] = add_span(sums[t][v], dots[t][v], weights[v], activations);
   }
 }
 
 INLINE void integer_tile(int tokens, int planes, int span, code_range codes, const tile_group *tile, size_t depth,
                          const float *const *x, size_t column, tile_row *sums, lookahead *ahead) {
   const float *rows[TILE_TOKENS];
-  UNROLL for (int t = 0; t < tokens; t++) rows[t] = (const float *)group_at(x[t], planes, column / GROUP);
-  ROLLED for (size_t g = 0; g < depth / GROUP; g++) {
+  UNROLLED_FOR (int t = 0; t < tokens; t++) rows[t] = (const float *)group_at(x[t], planes, column / GROUP);
+  ROLLED_FOR (size_t g = 0; g < depth / GROUP; g++) {
     prefetch_step(ahead);
-    UNROLL for (int s = 0; s < GROUP / span; s++) {
+    UNROLLED_FOR (int s = 0; s < GROUP / span; s++) {
       // The float sums stay in memory, which leaves the registers to the integer ones.
       __asm__ volatile("" : "+r"(sums)::"memory");
       integer_span(tokens, planes, span, codes, s, tile[g], rows, g, sums);
@@ -135,7 +137,8 @@ INLINE void each_integer_tile(int planes, int span, code_range codes, const tile
 #define TILES_OF_RANGE(codes)                                                                                          \
   INTEGER_TILES(1, 16, codes)                                                                                          \
   INTEGER_TILES(1, 32, codes)                                                                                          \
-  INTEGER_TILES(2, 16, codes) INTEGER_TILES(2, 32, codes) static integer_tiles *const tiles_##codes[2][2] = {          \
+  INTEGER_TILES(2, 16, codes)                                                                                          \
+  INTEGER_TILES(2, 32, codes) static integer_tiles *const tiles_##codes[2][2] = {                                      \
       {tiles_1_16_##codes, tiles_1_32_##codes}, {tiles_2_16_##codes, tiles_2_32_##codes}};
 
 TILES_OF_RANGE(CODES_4_BIT)
@@ -153,10 +156,10 @@ static void expand_codes(const encoding *e, const tile_group *groups, size_t dep
   bool is_signed = e->codes == CODES_SIGNED && !UNSIGNED_CODES;
   for (size_t k = 0; k < depth; k += 4) {
     int s = (int)(k % GROUP) / e->span;
-    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+    UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++) {
       const weight_group *w = &groups[k / GROUP][v];
       vuint codes = w->codes[k % GROUP / 4];
-      UNROLL for (int i = 0; i < 4; i++) {
+      UNROLLED_FOR (int i = 0; i < 4; i++) {
         vint code = is_signed ? signed_byte(codes, i) : field(codes, 8 * i, 8);
         values[k + (size_t)i][v] = multiply_add(to_float(code), w->scale[s], w->offset[s]);
       }
