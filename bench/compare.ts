@@ -43,16 +43,16 @@ function contenders(workload: Workload, options: Options): Contender[] {
 }
 
 /** Takes turns, so that a machine whose speed drifts treats all programs alike. */
-function alternate<T>(
+async function alternate<T>(
   all: Contender[],
   rounds: number,
-  measure: (who: Contender) => T,
+  measure: (who: Contender) => T | Promise<T>,
   show: (result: T) => string,
-): Rounds<T> {
+): Promise<Rounds<T>> {
   const results: Rounds<T> = new Map();
   for (let round = 1; round <= rounds; round++) {
     for (const contender of all) {
-      const result = measure(contender);
+      const result = await measure(contender);
       results.set(contender, [...(results.get(contender) ?? []), result]);
       console.error(`round ${round}  ${contender.name}: ${show(result)}`);
     }
@@ -60,16 +60,33 @@ function alternate<T>(
   return results;
 }
 
-/** The median of three tries. Where a limit cannot be measured, the comparison stands without it. */
-async function measureLimit(name: string, measure: () => number | Promise<number>): Promise<number | undefined> {
-  try {
-    const speed = median([await measure(), await measure(), await measure()]) ?? 0;
-    console.log(`${name} read: ${(speed / 1e9).toFixed(2)} GB/s`);
+/** Readings of one of the machine's limits. Where it cannot be measured, the comparison stands without it. */
+class Gauge {
+  private readonly readings: number[] = [];
+  private failure = "";
+
+  constructor(
+    private readonly name: string,
+    private readonly measure: () => number | Promise<number>,
+  ) {}
+
+  async read(): Promise<void> {
+    try {
+      this.readings.push(await this.measure());
+    } catch (error) {
+      if (!(error instanceof TierwiseError)) throw error;
+      this.failure = error.message;
+    }
+  }
+
+  /** Prints the readings and gives their median. */
+  report(): number | undefined {
+    const speed = median(this.readings);
+    const gigabytes = (value: number): string => (value / 1e9).toFixed(2);
+    const all = this.readings.map(gigabytes).join(", ");
+    if (speed) console.log(`${this.name} read: ${gigabytes(speed)} GB/s, the median of ${all}`);
+    else if (this.failure) console.log(`${this.name} read: not measured. ${this.failure}`);
     return speed;
-  } catch (error) {
-    if (!(error instanceof TierwiseError)) throw error;
-    console.log(`${name} read: not measured. ${error.message}`);
-    return undefined;
   }
 }
 
@@ -78,25 +95,35 @@ async function compareSpeeds(all: Contender[], workload: Workload, files: ModelF
     PHASES.flatMap((phase: Phase): string | [] =>
       speeds[phase] ? `${phase} ${speeds[phase].tokensPerSecond.toFixed(2)}` : [],
     ).join(", ");
-  const results = alternate(all, rounds, (contender: Contender): Speeds => contender.measure(), show);
-  const limits: Limits = { ram: await measureLimit("RAM", (): number => ramBytesPerSecond(workload.threads)) };
-  const streamed = (speeds: Speeds): boolean => PHASES.some((phase: Phase) => speeds[phase]?.diskBytesPerToken);
-  if ([...results.values()].flat().some(streamed)) {
-    limits.disk = await measureLimit("Disk", (): Promise<number> => diskBytesPerSecond(files[0]));
+  const ram = new Gauge("RAM", (): number => ramBytesPerSecond(workload.threads));
+  const disk = new Gauge("Disk", (): Promise<number> => diskBytesPerSecond(files[0]));
+  // On a shared machine the limits drift too, so they are read after each of our runs.
+  async function measure(contender: Contender): Promise<Speeds> {
+    const speeds = contender.measure();
+    if (!contender.isPeer) await ram.read();
+    if (PHASES.some((phase: Phase) => speeds[phase]?.diskBytesPerToken)) await disk.read();
+    return speeds;
   }
+  const results = await alternate(all, rounds, measure, show);
+  const limits: Limits = { ram: ram.report(), disk: disk.report() };
   const { prompt, generate, depth } = workload;
   if (prompt > 0) console.log(`\nPrompt of ${prompt} at depth ${depth}\n\n${phaseTable(results, "prefill", limits)}`);
   if (generate > 0) console.log(`\nDecoding ${generate} at depth ${depth}\n\n${phaseTable(results, "decode", limits)}`);
 }
 
-function compareColdStarts(all: Contender[], { prompt }: Workload, files: ModelFile[], rounds: number): void {
+async function compareColdStarts(
+  all: Contender[],
+  { prompt }: Workload,
+  files: ModelFile[],
+  rounds: number,
+): Promise<void> {
   function coldSeconds(contender: Contender): number {
     dropFromPageCache(files);
     const startMs = performance.now();
     contender.firstToken();
     return (performance.now() - startMs) / 1000;
   }
-  const results = alternate(all, rounds, coldSeconds, (seconds: number): string => `${seconds.toFixed(2)} s`);
+  const results = await alternate(all, rounds, coldSeconds, (seconds: number): string => `${seconds.toFixed(2)} s`);
   console.log(`\nFirst token after a prompt of ${prompt}, from a cold start\n\n${coldStartTable(results)}`);
 }
 
@@ -110,7 +137,7 @@ async function compare(model: string, options: Options): Promise<void> {
   const memory = memoryLimit ? `${memoryLimit} GiB of memory` : "no memory limit";
   console.log(`${model} on ${cpus()[0]?.model}, ${threads} threads, ${memory}, median of ${rounds}`);
   try {
-    if (cold) return compareColdStarts(all, workload, files, rounds);
+    if (cold) return await compareColdStarts(all, workload, files, rounds);
     if (options.pin === undefined && options.pinDecode === undefined) {
       const modelBytes = files.reduce((sum: number, file: ModelFile): number => sum + file.bytes, 0);
       const modelFits = modelBytes < (memoryLimit ? memoryLimit * 2 ** 30 : totalmem());

@@ -5,7 +5,7 @@ import { BACKENDS } from "../engine/runtime-types.js";
 import { addModelFlags, countFrom, numeric, tokenIds } from "./flags.js";
 
 const DEFAULT_MODEL = "hf:ibm-granite/granite-3.1-1b-a400m-instruct";
-const MODEL_HELP = "a .gguf file, a folder of safetensors, or hf:owner/repo[:QUANT]";
+const MODEL_HELP = "a .gguf file, a folder (safetensors, .waste or packed), or hf:owner/repo[:QUANT]";
 
 function addRunFlags(command: Command): Command {
   return command

@@ -91,7 +91,7 @@ export async function loadCheckpoint(checkpoint: Checkpoint, options: CheckedLoa
   }
 }
 
-/** Loads a `.gguf` file, a folder of safetensors, or `hf:owner/repo[:QUANT]`, which is downloaded on first use. */
+/** Loads a `.gguf` file, a model's folder, or `hf:owner/repo[:QUANT]`, which is downloaded on first use. */
 export async function loadModel(model: string, options: LoadOptions = {}): Promise<Model> {
   checkText(model, "The model's path or name");
   const checked = checkLoadOptions(options);

@@ -53,13 +53,36 @@ INLINE void q5_k_group(block b, int group, weight_group *w) {
 }
 INTEGER_ENCODING(q5_k, .name = "Q5_K", .block_values = 256, .block_bytes = 176, .codes = CODES_7_BIT, .span = 32);
 
+// Three words hold four words of codes. Three lie in their bytes' low six bits. The fourth is this blend of all three,
+// which takes fewer operations than masking each word's top bits apart.
+INLINE vuint fourth_codes(vuint first, vuint second, vuint third) {
+  return (first >> 2 ^ second >> 4 ^ third >> 6) & 0x3f3f3f3fu;
+}
+
+INLINE void q6_k_words(vuint *words) {
+  for (int half = 0; half < 2; half++) {
+    vuint *low = words + 16 * half, *high = words + 32 + 8 * half;
+    // The four groups of a half share their stored words, so their codes go back into the same three places.
+    for (int k = 0; k < 8; k++) {
+      vuint c[4];
+      UNROLLED_FOR (int g = 0; g < 4; g++)
+        c[g] = byte_fields(low[g % 2 * 8 + k], g / 2 * 4, 4, 0) | byte_fields(high[k], 2 * g, 2, 4);
+      vuint tops = c[3] ^ fourth_codes(c[0], c[1], c[2]);
+      low[k] = c[0] | byte_fields(tops, 4, 2, 6);
+      low[8 + k] = c[1] | byte_fields(tops, 2, 2, 6);
+      high[k] = c[2] | byte_fields(tops, 0, 2, 6);
+    }
+  }
+}
+
 INLINE void q6_k_group(block b, int group, weight_group *w) {
   UNROLLED_FOR (int k = 0; k < 8; k++) {
-    vuint low = byte_fields(word(b, group / 4 * 16 + group % 2 * 8 + k), group % 4 / 2 * 4, 4, 0);
-    w->codes[k] = low | two_bit_codes(b, 32, group, k, 4);
+    int half = group / 4;
+    vuint three[3] = {word(b, 16 * half + k), word(b, 16 * half + 8 + k), word(b, 32 + 8 * half + k)};
+    w->codes[k] = group % 4 < 3 ? three[group % 4] & 0x3f3f3f3fu : fourth_codes(three[0], three[1], three[2]);
   }
   vfloat d = odd_half(b, 52);
   UNROLLED_FOR (int s = 0; s < 2; s++)
     set_scale(w, s, d * to_float(signed_byte(word(b, 48 + group / 2), group % 2 * 2 + s)), 32);
 }
-INTEGER_ENCODING(q6_k, .name = "Q6_K", .block_values = 256, .block_bytes = 210, .codes = CODES_7_BIT, .span = 16);
+ARRANGED_ENCODING(q6_k, .name = "Q6_K", .block_values = 256, .block_bytes = 210, .codes = CODES_7_BIT, .span = 16);

@@ -96,7 +96,7 @@ INLINE void unpack_floats(word_decoder *decoder, int per_word, block b, size_t c
   }                                                                                                                    \
   static const encoding id = {.one_token = {NULL, id##_fast, id##_high}, .unpack = id##_unpack, __VA_ARGS__}
 
-enum { MAX_ARRANGED_WORDS = 32 };
+enum { MAX_ARRANGED_WORDS = 52 };
 
 INLINE void arrange_blocks(void arrange(vuint *words), const encoding *e, uint8_t *panel, size_t bytes) {
   int count = (int)e->block_bytes / 4;
