@@ -10,6 +10,8 @@ enum {
   GRAIN_BYTES = 48 << 10,
   // A parked efficiency core takes about 50 µs to wake, by which time a smaller job is over.
   WIDE_JOB_BYTES = 4 << 20,
+  // A thread looks for work again after prefetching this much.
+  PREFETCH_STEP_BYTES = 4096,
 };
 enum { FAST, SLOW };
 
@@ -31,6 +33,7 @@ struct pool {
   char padding[128];
   atomic_size_t unfinished;
   atomic_int parked[2];
+  atomic_uintptr_t expected, expected_end;
   platform_monitor *monitor;
   size_t threads;
   uint8_t *scratch;
@@ -54,12 +57,20 @@ static void work(pool *self, void *scratch) {
   }
 }
 
+static bool prefetch_expected(pool *self) {
+  uintptr_t end = self->expected_end;
+  if (self->expected >= end) return false;
+  uintptr_t from = atomic_fetch_add(&self->expected, PREFETCH_STEP_BYTES);
+  for (size_t at = 0; at < PREFETCH_STEP_BYTES; at += 64) __builtin_prefetch((const void *)(from + at), 0, 2);
+  return true;
+}
+
 static bool spin_for_work(pool *self, int kind) {
   uint64_t deadline = platform_nanoseconds() + SPIN_NANOSECONDS;
   do {
     for (int turn = 0; turn < 256; turn++) {
       if (has_work(self, kind)) return true;
-      cpu_relax();
+      if (!prefetch_expected(self)) cpu_relax();
     }
     platform_yield();
   } while (platform_nanoseconds() < deadline);
@@ -125,6 +136,12 @@ void pool_destroy(pool *self) {
 
 size_t pool_threads(const pool *self) { return self->threads; }
 void *pool_shared_scratch(pool *self) { return self->scratch + self->threads * SCRATCH_BYTES; }
+
+void pool_expect(pool *self, const void *memory, size_t bytes) {
+  self->expected_end = 0;
+  self->expected = (uintptr_t)memory;
+  self->expected_end = (uintptr_t)memory + bytes;
+}
 
 void pool_run(pool *self, pool_task *task, const void *job, size_t units, size_t unit_bytes) {
   if (!units) return;

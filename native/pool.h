@@ -20,3 +20,7 @@ void *pool_shared_scratch(pool *self);
 // Runs `task` over [0, units) and returns when all is done. `unit_bytes` is the cost of a unit, as the bytes that
 // could be read from memory in the same time.
 void pool_run(pool *self, pool_task *task, const void *job, size_t units, size_t unit_bytes);
+
+// Names memory that the next job is likely to read. Idle threads prefetch it until that job starts, so that the memory
+// bus works while the caller is busy with something else. The memory need not stay valid.
+void pool_expect(pool *self, const void *memory, size_t bytes);

@@ -20,7 +20,8 @@ size_t tokens_without_choice(tensor groups, size_t group_size, size_t position);
   X(set_grid)                                                                                                          \
   X(pack)                                                                                                              \
   X(pack_columns)                                                                                                      \
-  X(encode) X(quantize) X(multiply) X(scan) X(norm) X(mix) X(gate) X(rotate) X(decay) X(blend) X(sum_rows) X(convolve) \
+  X(encode)                                                                                                            \
+  X(quantize) X(multiply) X(scan) X(norm) X(mix) X(gate) X(rotate) X(decay) X(blend) X(sum_rows) X(convolve)           \
       X(delta_rule) X(store_keys) X(select_keys) X(attend) X(pack_cells) X(tabulate) X(look_up) X(search_codebooks)
 
 #define DECLARE_JOB(name) job_function name##_job;

@@ -195,6 +195,20 @@ static void multiply_range(const void *job, size_t begin, size_t end, void *scra
   }
 }
 
+// Dense weights lie in the order of their use, so what follows a job's matrices is a good guess at the next job's. A
+// job of many matrices has gathered them from all over, and leaves the earlier guess standing.
+static void expect_following(pool *threads, const multiplication *m) {
+  enum { MAX_DENSE_PRODUCTS = 4, EXPECTED_BYTES = 1 << 20 };
+  if (m->count > MAX_DENSE_PRODUCTS) return;
+  const uint8_t *last = NULL;
+  for (size_t i = 0; i < m->count; i++) {
+    const matrix *w = &m->products[i].product.weights;
+    const uint8_t *end = w->panels + ceiling(w->rows, PANEL_ROWS) * w->panel_bytes;
+    if ((uintptr_t)end > (uintptr_t)last) last = end;
+  }
+  if (last) pool_expect(threads, last, EXPECTED_BYTES);
+}
+
 void multiply_job(const processor *cpu, arguments *a) {
   multiplication m = {cpu->kernels, pool_shared_scratch(cpu->pool),
                       (size_t)next_whole(a, SCRATCH_BYTES / sizeof *m.products)};
@@ -205,7 +219,9 @@ void multiply_job(const processor *cpu, arguments *a) {
     m.products[i] = plan_product(p, cost);
     cost += m.products[i].pieces * m.products[i].piece_cost;
   }
-  if (!a->error) pool_run(cpu->pool, multiply_range, &m, cost, COST_BYTES);
+  if (a->error) return;
+  pool_run(cpu->pool, multiply_range, &m, cost, COST_BYTES);
+  expect_following(cpu->pool, &m);
 }
 
 enum { SCAN_UNIT_BYTES = 64 << 10 };

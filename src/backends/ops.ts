@@ -1,5 +1,5 @@
 import { type Codebooks, tableWords } from "./codebooks.js";
-import { type Gate, type Kernels, type Operand, type Planes, quantizedWords } from "./kernels.js";
+import { type Gate, type Kernels, type Operand, type Planes, type Product, quantizedWords } from "./kernels.js";
 import { type Matrix, type MatrixShape, takesPlanes } from "./matrix.js";
 import { type Region, roundUp } from "./memory.js";
 import { Tensor } from "./tensor.js";
@@ -78,9 +78,14 @@ export class Ops {
   /** x times each matrix, as one job. */
   project(x: Tensor, ...matrices: Matrix[]): Tensor[] {
     const input = this.operand(x, matrices);
-    const products = matrices.map((matrix) => ({ matrix, input, out: this.tensor(x.rows, matrix.rows) }));
+    const outs: Tensor[] = [];
+    const products: Product[] = [];
+    for (let i = 0; i < matrices.length; i++) {
+      outs.push(this.tensor(x.rows, matrices[i].rows));
+      products.push({ matrix: matrices[i], input, out: outs[i] });
+    }
     this.kernels.multiply(products);
-    return products.map(({ out }) => out);
+    return outs;
   }
 
   linear(x: Tensor, matrix: Matrix): Tensor {

@@ -16,6 +16,7 @@ export class Tensor implements Span {
   }
 
   sliceRows(first: number, count: number): Tensor {
+    if (first === 0 && count === this.rows) return this;
     checkRange(first, count, this.rows);
     return new Tensor(this.region, this.offset + first * this.stride * 4, count, this.cols, this.stride);
   }

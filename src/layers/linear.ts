@@ -8,7 +8,10 @@ export interface Linear {
 }
 
 /** Applies several projections to one input, as one job. */
-export const project = (ops: Ops, x: Tensor, ...layers: Linear[]): Tensor[] =>
-  ops
-    .project(x, ...layers.map((layer: Linear): Matrix => layer.matrix))
-    .map((y: Tensor, i: number): Tensor => ops.add(y, layers[i].bias));
+export function project(ops: Ops, x: Tensor, ...layers: Linear[]): Tensor[] {
+  const outs = ops.project(x, ...layers.map(matrixOf));
+  for (let i = 0; i < layers.length; i++) ops.add(outs[i], layers[i].bias);
+  return outs;
+}
+
+const matrixOf = (layer: Linear): Matrix => layer.matrix;

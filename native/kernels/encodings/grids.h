@@ -63,11 +63,6 @@ INLINE void points_of_four(grid_kind grid, int index_bits, const int8_t levels[1
   UNROLLED_FOR (int k = 4 * half; k < 4 * half + 4; k++) w->codes[k] = signed_codes(levels, points[k % 4], signs, k);
 }
 
-// Moves bit 4k + i to bit k of byte i.
-INLINE vuint arrange_bits(vuint w) {
-  return swap_index_bits(swap_index_bits(swap_index_bits(swap_index_bits(w, 0, 2), 1, 3), 2, 4), 3, 4);
-}
-
 // Takes four fields of seven signs below a nibble. The nibble stays, and the two signs that it hides move into two of
 // the places of the eighth signs.
 INLINE vuint arrange_sevens(vuint w) {

@@ -6,9 +6,9 @@ INLINE void split_nibbles(block b, int first_word, weight_group *w) {
   UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = byte_fields(word(b, first_word + k % 4), k / 4 * 4, 4, 0);
 }
 
-// Bit i of `bits` is the fifth bit of column i.
+// `bits` has each column's fifth bit, as `arrange_bits` leaves them.
 INLINE void add_fifth_bits(vuint bits, weight_group *w) {
-  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] |= (vuint)field(bits, 4 * k, 4) * 0x02040810u & 0x10101010u;
+  UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] |= byte_fields(bits, k, 1, 4);
 }
 
 INLINE void set_scale_and_minimum(vuint halves, weight_group *w) {
@@ -41,14 +41,18 @@ INLINE void q4_1_group(block b, int group, weight_group *w) {
 }
 INTEGER_ENCODING(q4_1, .name = "Q4_1", .block_values = 32, .block_bytes = 20, .codes = CODES_4_BIT, .span = 32);
 
+INLINE void q5_0_words(vuint *words) { words[0] = arrange_bits(words[0]); }
+
 INLINE void q5_0_group(block b, int group, weight_group *w) {
   (void)group;
   split_nibbles(b, 1, w);
   add_fifth_bits(word(b, 0), w);
   set_scale(w, 0, odd_half(b, 5), 16);
 }
-INTEGER_ENCODING(q5_0, .name = "Q5_0", .block_values = 32, .block_bytes = 22, .odd_bytes_first = true,
-                 .codes = CODES_7_BIT, .span = 32);
+ARRANGED_ENCODING(q5_0, .name = "Q5_0", .block_values = 32, .block_bytes = 22, .odd_bytes_first = true,
+                  .codes = CODES_7_BIT, .span = 32);
+
+INLINE void q5_1_words(vuint *words) { words[1] = arrange_bits(words[1]); }
 
 INLINE void q5_1_group(block b, int group, weight_group *w) {
   (void)group;
@@ -56,4 +60,4 @@ INLINE void q5_1_group(block b, int group, weight_group *w) {
   add_fifth_bits(word(b, 1), w);
   set_scale_and_minimum(word(b, 0), w);
 }
-INTEGER_ENCODING(q5_1, .name = "Q5_1", .block_values = 32, .block_bytes = 24, .codes = CODES_7_BIT, .span = 32);
+ARRANGED_ENCODING(q5_1, .name = "Q5_1", .block_values = 32, .block_bytes = 24, .codes = CODES_7_BIT, .span = 32);

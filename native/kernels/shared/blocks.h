@@ -96,6 +96,11 @@ INLINE void unpack_floats(word_decoder *decoder, int per_word, block b, size_t c
   }                                                                                                                    \
   static const encoding id = {.one_token = {NULL, id##_fast, id##_high}, .unpack = id##_unpack, __VA_ARGS__}
 
+// Moves bit 4k + i to bit k of byte i.
+INLINE vuint arrange_bits(vuint w) {
+  return swap_index_bits(swap_index_bits(swap_index_bits(swap_index_bits(w, 0, 2), 1, 3), 2, 4), 3, 4);
+}
+
 enum { MAX_ARRANGED_WORDS = 52 };
 
 INLINE void arrange_blocks(void arrange(vuint *words), const encoding *e, uint8_t *panel, size_t bytes) {

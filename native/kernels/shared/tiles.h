@@ -138,8 +138,9 @@ INLINE void each_integer_tile(int planes, int span, code_range codes, const tile
   INTEGER_TILES(1, 16, codes)                                                                                          \
   INTEGER_TILES(1, 32, codes)                                                                                          \
   INTEGER_TILES(2, 16, codes)                                                                                          \
-  INTEGER_TILES(2, 32, codes) static integer_tiles *const tiles_##codes[2][2] = {                                      \
-      {tiles_1_16_##codes, tiles_1_32_##codes}, {tiles_2_16_##codes, tiles_2_32_##codes}};
+  INTEGER_TILES(2, 32, codes)                                                                                          \
+  static integer_tiles *const tiles_##codes[2][2] = {{tiles_1_16_##codes, tiles_1_32_##codes},                         \
+                                                     {tiles_2_16_##codes, tiles_2_32_##codes}};
 
 TILES_OF_RANGE(CODES_4_BIT)
 TILES_OF_RANGE(CODES_7_BIT)

@@ -82,8 +82,9 @@ export class Call {
 
   /** Starts a new list. */
   with(first: number): this {
-    this.count = 0;
-    return this.number(first);
+    this.list[0] = first;
+    this.count = 1;
+    return this;
   }
 
   number(value: number): this {
@@ -97,7 +98,14 @@ export class Call {
 
   tensor(tensor: Tensor | undefined): this {
     if (!tensor || tensor.rows === 0) return this.number(0);
-    return this.number(tensor.rows).number(tensor.cols).number(tensor.stride).span(tensor);
+    // Written out because it runs thousands of times a token, for the first answers before it is optimised.
+    const { list, count } = this;
+    list[count] = tensor.rows;
+    list[count + 1] = tensor.cols;
+    list[count + 2] = tensor.stride;
+    list[count + 3] = tensor.region.base + tensor.offset;
+    this.count = count + 4;
+    return this;
   }
 
   run<Result>(target: Export<Result>): Result {

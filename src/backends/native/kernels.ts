@@ -31,7 +31,9 @@ function gateArguments(gate: Gate): [kind: number, first: number, second: number
 }
 
 function inCalls(products: readonly Product[], run: (some: readonly Product[]) => void): void {
-  for (let i = 0; i < products.length; i += PRODUCTS_PER_CALL) run(products.slice(i, i + PRODUCTS_PER_CALL));
+  for (let i = 0; i < products.length; i += PRODUCTS_PER_CALL) {
+    run(products.length > PRODUCTS_PER_CALL ? products.slice(i, i + PRODUCTS_PER_CALL) : products);
+  }
 }
 
 /** The baseline's table with the addon's jobs laid over it. The order of arguments is that of native/jobs. */
@@ -44,6 +46,7 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
   const rowJob = (x: Tensor, out: Tensor): Call => job().tensor(x).tensor(out);
   // An encoding with only a block decoder keeps its stored order, and the baseline multiplies it.
   const isNative = (matrix: Matrix): boolean => encodings.has(matrix.encoding.name);
+  const isNativeProduct = ({ matrix }: Product): boolean => isNative(matrix);
 
   const addMatrix = (matrix: Matrix): Call =>
     call
@@ -110,9 +113,11 @@ export function nativeKernels(addon: Addon, set: InstructionSet, processor: numb
       job().tensor(x).number(planes).tensor(out).run(addon.quantize);
     },
     multiply(products: readonly Product[]): void {
-      const native = products.filter(({ matrix }) => isNative(matrix));
-      inCalls(native, multiplyNative);
-      if (native.length === products.length) return;
+      if (products.every(isNativeProduct)) {
+        inCalls(products, multiplyNative);
+        return;
+      }
+      inCalls(products.filter(isNativeProduct), multiplyNative);
       inCalls(
         products.filter(({ matrix }) => isVq(matrix)),
         lookUp,
