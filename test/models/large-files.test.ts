@@ -129,7 +129,9 @@ describe.skipIf(process.platform === "win32")("on sparse files", () => {
     expect(plan.expertBytes).toBeLessThanOrEqual(92 * 896 * K3_RECORD_BYTES);
     expect(plan.expertBytesPerToken / GIB).toBeCloseTo(17, 1);
     expect(plan.totalBytes).toBeLessThanOrEqual(64 * GIB);
-    await expect(planRuntime(checkpoint, { ramBytes: 2 * GIB })).rejects.toThrow(/needs at least [\d.]+ GiB .* Use --ram/);
+    await expect(planRuntime(checkpoint, { ramBytes: 2 * GIB })).rejects.toThrow(
+      /needs at least [\d.]+ GiB .* Use --ram/,
+    );
   });
 
   describe.each([
