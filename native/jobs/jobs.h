@@ -16,13 +16,12 @@ kv_cache next_cache(arguments *a);
 // How many of a selection's first tokens have no more whole groups behind them than they may choose.
 size_t tokens_without_choice(tensor groups, size_t group_size, size_t position);
 
-#define EACH_JOB(X)                                                                                                    \
-  X(set_grid)                                                                                                          \
-  X(pack)                                                                                                              \
-  X(pack_columns)                                                                                                      \
-  X(encode)                                                                                                            \
-  X(quantize) X(multiply) X(scan) X(norm) X(mix) X(gate) X(rotate) X(decay) X(blend) X(sum_rows) X(convolve)           \
-      X(delta_rule) X(store_keys) X(select_keys) X(attend) X(pack_cells) X(tabulate) X(look_up) X(search_codebooks)
+// clang-format off
+#define EACH_JOB(X) \
+  X(set_grid) X(pack) X(pack_columns) X(encode) X(quantize) X(multiply) X(scan) X(norm) \
+  X(mix) X(gate) X(rotate) X(decay) X(blend) X(sum_rows) X(convolve) X(delta_rule) \
+  X(store_keys) X(select_keys) X(attend) X(pack_cells) X(tabulate) X(look_up) X(search_codebooks)
+// clang-format on
 
 #define DECLARE_JOB(name) job_function name##_job;
 EACH_JOB(DECLARE_JOB)

@@ -38,11 +38,15 @@ function answerOptions(flags: RunFlags): ChatOptions {
 }
 
 /** Undefined means that the user will type. */
-async function readPrompt(argument: string | undefined, { promptFile, json }: RunFlags): Promise<string | undefined> {
+async function readPrompt(
+  argument: string | undefined,
+  { promptFile, json, raw }: RunFlags,
+): Promise<string | undefined> {
   if (argument !== undefined && promptFile !== undefined) {
     throw new TierwiseError("Give the prompt in one way: as an argument, or with --prompt-file.");
   }
-  if (promptFile !== undefined) return readText(promptFile);
+  // A message means the same with Windows line ends. Raw text is kept exactly.
+  if (promptFile !== undefined) return raw ? readText(promptFile) : readText(promptFile).replaceAll("\r\n", "\n");
   if (argument !== undefined || (process.stdin.isTTY && !json)) return argument;
   const piped = process.stdin.isTTY ? "" : await readStream(process.stdin);
   if (piped.trim() !== "") return piped;

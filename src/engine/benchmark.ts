@@ -4,6 +4,8 @@ import { seededRandom } from "./random.js";
 import type { Caller } from "./rpc.js";
 import { PHASES, type Profile, type Runtime, type Sequence } from "./runtime-types.js";
 
+const REPORT_INTERVAL_MS = 500;
+
 export interface BenchmarkRequest {
   /** Tokens of each phase; 0 skips it. */
   prompt: number;
@@ -61,6 +63,16 @@ async function timePhase(
   };
 }
 
+/** Each report wakes the calling thread, which takes a core from the work that is being timed. */
+function nowAndThen(report: (progress: Progress) => void): (progress: Progress) => void {
+  let nextMs = 0;
+  return (progress: Progress): void => {
+    if (performance.now() < nextMs && progress.done < progress.total) return;
+    nextMs = performance.now() + REPORT_INTERVAL_MS;
+    report(progress);
+  };
+}
+
 /** Times a prompt and decoding on random tokens: greedy text from a noise model repeats itself and flatters a cache. */
 export async function benchmark(
   runtime: Runtime,
@@ -72,7 +84,7 @@ export async function benchmark(
   const random = seededRandom(seed);
   const draw = (length: number): number[] =>
     Array.from({ length }, () => Math.floor(random() * runtime.facts.vocabulary));
-  const observer = countingObserver(depth + prompt + generate, caller.cancelled, caller.emit);
+  const observer = countingObserver(depth + prompt + generate, caller.cancelled, nowAndThen(caller.emit));
   const uncounted = { cancelled: caller.cancelled };
   const step = { state, logitsWanted: "last", onLogits: argmax } as const;
 

@@ -76,11 +76,14 @@ export class Settings {
   private read<T>(name: Name, fallback: T | undefined, expected: string, valid: (value: unknown) => boolean): T {
     const value = this.value(name) ?? fallback;
     if (value === undefined) this.refuse(`its settings lack ${this.pick(name)}. Download the model again`);
-    if (!valid(value))
-      this.refuse(`its setting ${this.pick(name)} is ${JSON.stringify(value).slice(0, 60)}, and must be ${expected}`);
+    if (!valid(value)) this.refuse(`its setting ${this.pick(name)} is ${quote(value)}, and must be ${expected}`);
     return value as T;
   }
 }
 
 const isCount = (value: unknown): value is number =>
   Number.isInteger(value) && (value as number) >= 0 && (value as number) <= MAX_SIZE;
+
+/** JSON would spell NaN and Infinity as null. */
+const quote = (value: unknown): string =>
+  typeof value === "number" ? String(value) : JSON.stringify(value).slice(0, 60);

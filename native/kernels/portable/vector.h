@@ -4,6 +4,8 @@
 
 enum { LANES = 4, TILE_TOKENS = 4, UNSIGNED_CODES = false, DIRECT_DOT = true };
 #define VECTOR_REGISTER "m"
+// These decoders are long, and unrolling them would double the time that the whole addon takes to compile.
+#define FOR_EACH_GROUP ROLLED_FOR
 #include "../shared/vector_types.h"
 #include "../shared/partial.h"
 #include "../shared/direct_dot.h"

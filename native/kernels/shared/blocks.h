@@ -13,6 +13,11 @@ enum {
   TILE_COLUMNS = 256,
 };
 
+// With a block's groups unrolled, a decoder's shifts are constants. It also makes each kernel eight times as long.
+#ifndef FOR_EACH_GROUP
+#define FOR_EACH_GROUP UNROLLED_FOR
+#endif
+
 // One block of LANES rows, which start at row `lane` of their panel.
 typedef struct {
   const uint8_t *data;
@@ -65,7 +70,7 @@ INLINE void decode_group(group_decoder *decoder, const encoding *e, block b, int
 
 INLINE void unpack_codes(group_decoder *decoder, const encoding *e, block b, size_t columns, weight_group *tile) {
   ROLLED_FOR (size_t done = 0; done < columns; done += e->block_values, b.data += PANEL_ROWS * e->block_bytes) {
-    UNROLLED_FOR (int g = 0; g < (int)e->block_values / GROUP; g++, tile += TILE_VECTORS) {
+    FOR_EACH_GROUP (int g = 0; g < (int)e->block_values / GROUP; g++, tile += TILE_VECTORS) {
       weight_group w;
       decode_group(decoder, e, b, g, &w);
       UNROLLED_FOR (int k = 0; k < GROUP / 4; k++) tile->codes[k] = w.codes[k];

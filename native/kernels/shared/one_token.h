@@ -72,7 +72,7 @@ INLINE void add_block(group_decoder *decoder, const encoding *e, int planes, con
   ROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) {
     vfloat sum = sums[v];
     size_t slice = (stream * PANEL_VECTORS + v) * slice_bytes;
-    UNROLLED_FOR (int g = 0; g < groups; g++) {
+    FOR_EACH_GROUP (int g = 0; g < groups; g++) {
       // Left alone, the compiler copies all the activations to the stack, and issues all the prefetches in one burst.
       __asm__ volatile("" : "+r"(x), "+" VECTOR_REGISTER(sum));
       if (read_once) prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, true);
