@@ -21,6 +21,13 @@ test("takes its prompt from an argument, a file or a pipe, and prints only the a
   expect(stderr).toMatch(/Answer: 6 tokens at/);
 });
 
+test("a prompt file from Windows gives the same prompt", async () => {
+  const file = join(scratchFolder(), "prompt");
+  writeFileSync(file, "\ufeffHello\r\nworld", "utf16le");
+  const [fromFile, typed] = [await json([...RUN, "--prompt-file", file]), await json([...RUN, "Hello\nworld"])];
+  expect([fromFile.usage.promptTokens, fromFile.tokens]).toEqual([typed.usage.promptTokens, typed.tokens]);
+});
+
 test.each([[[]], [["--raw"]]])("a session continues in a second run, with %j", async (mode) => {
   const flags = [...RUN, ...mode, "--session", join(scratchFolder(), "chat")];
   const first = await json([...flags, "Hello"]);
