@@ -55,13 +55,11 @@ export class LoadedModel implements Runtime {
   ) {
     const { model, facts, choice, threads, fastThreads, precision, memory, cache } = blueprint;
     const { banks } = model.parts;
-    [this.facts, this.plan, this.backend, this.threads, this.precision] = [
-      facts,
-      memory,
-      choice.name,
-      threads,
-      precision,
-    ];
+    this.facts = facts;
+    this.plan = memory;
+    this.backend = choice.name;
+    this.threads = threads;
+    this.precision = precision;
     this.notice = (message: string): void => observer.notice?.(message);
     if (choice.notice) this.notice(choice.notice);
     if (blueprint.trunkNotice) this.notice(blueprint.trunkNotice);
