@@ -10,7 +10,7 @@ import { runScript } from "../bench/script.js";
 import { type ChatFormat, createChatFormat } from "../src/chat/format.js";
 import { TierwiseError } from "../src/errors.js";
 import type { Checkpoint } from "../src/formats/checkpoint.js";
-import { loadTokenizer } from "../src/formats/vocabulary.js";
+import { loadTokenizer } from "../src/formats/tokenizer/vocabulary.js";
 import { readText } from "../src/platform/files.js";
 import type { Tokenizer } from "../src/text/tokenizer.js";
 import { Checks } from "./checks.js";

@@ -3,7 +3,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { openCheckpoint } from "../src/formats/open.js";
-import { loadTokenizer } from "../src/formats/vocabulary.js";
+import { loadTokenizer } from "../src/formats/tokenizer/vocabulary.js";
 
 const SEPARATOR = "\n__ggml_vocab_test__\n";
 

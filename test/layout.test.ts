@@ -9,10 +9,16 @@ const LEVELS = [
   ["server"],
   ["index", "library"],
   ["chat"],
-  ["engine"],
+  ["engine/worker"],
+  ["engine/measure"],
+  ["engine/scheduler"],
+  ["engine/prefix"],
+  ["engine/sampling"],
+  ["engine/runtime"],
+  ["engine/planning"],
   ["convert"],
   ["models"],
-  ["layers"],
+  ["pass", "layers"],
   ["store"],
   ["policy"],
   ["backends"],
@@ -20,13 +26,16 @@ const LEVELS = [
   ["quant"],
   ["text"],
   ["platform"],
-  ["errors"],
+  ["errors", "numbers"],
 ];
 
 const SOURCE = fileURLToPath(new URL("../src", import.meta.url));
 const FILES = readdirSync(SOURCE, { recursive: true }).filter((file) => file.endsWith(".ts"));
 
-const partOf = (file) => file.split(sep)[0].replace(/\.[jt]s$/, "");
+function partOf(file) {
+  const [top, inner] = file.replace(/\.[jt]s$/, "").split(sep);
+  return top === "engine" ? `engine/${inner}` : top;
+}
 const levelOf = (file) => LEVELS.findIndex((parts) => parts.includes(partOf(file)));
 
 const IMPORTS = FILES.flatMap((file) =>
@@ -47,5 +56,5 @@ test("imports point down, never up or out of src", () => {
 
 test("policies work on numbers alone", () => {
   const ofPolicy = IMPORTS.filter(({ file }) => partOf(file) === "policy");
-  expect(ofPolicy.filter(({ target }) => !["policy", "errors"].includes(partOf(target)))).toEqual([]);
+  expect(ofPolicy.filter(({ target }) => !["policy", "errors", "numbers"].includes(partOf(target)))).toEqual([]);
 });

@@ -1,6 +1,6 @@
-import { fillWithExperts } from "../../src/policy/fill-cards.js";
-import { HOST, type Layout, type Workload } from "../../src/policy/layout.js";
-import { rankLayouts } from "../../src/policy/placement.js";
+import { fillWithExperts } from "../../src/policy/placement/fill-cards.js";
+import { HOST, type Layout, type Workload } from "../../src/policy/placement/layout.js";
+import { rankLayouts } from "../../src/policy/placement/placement.js";
 import type { Trace } from "../cache-simulation.js";
 import { passesOf, type Replayed, replay } from "./replay.js";
 import { type PAIRS, qwenLike, rigOf } from "./rigs.js";

@@ -1,6 +1,6 @@
 // Times a layout by playing a trace through it, with a clock for the host and for each card. It takes the residents
 // from the real policy, and nothing from the placer's estimate, which it is there to judge.
-import { type Component, HOST, type Layout, type Rig, type Workload } from "../../src/policy/layout.js";
+import { type Component, type Hardware, HOST, type Layout, type Workload } from "../../src/policy/placement/layout.js";
 import { type Demand, Residency } from "../../src/policy/residency.js";
 import type { Trace } from "../cache-simulation.js";
 
@@ -37,7 +37,7 @@ class Clocks {
   bus = 0;
   readonly cards: number[];
 
-  constructor(private readonly rig: Rig) {
+  constructor(private readonly rig: Hardware) {
     this.cards = rig.cards.map((): number => 0);
   }
 
@@ -70,7 +70,7 @@ class RamCache {
   private readonly capacity: number;
   private readonly holdsAll: boolean;
 
-  constructor({ components, banks, expertsPerLayer }: Workload, rig: Rig, layout: Layout, { slots }: Residency) {
+  constructor({ components, banks, expertsPerLayer }: Workload, rig: Hardware, layout: Layout, { slots }: Residency) {
     let bytes = rig.host.spareBytes;
     for (const [i, { weightBytes }] of components.entries()) if (layout.places[i] !== HOST) bytes += weightBytes;
     for (const [card, { unified }] of rig.cards.entries()) if (unified) bytes -= layout.usedBytes[card];
@@ -95,7 +95,13 @@ class RamCache {
   }
 }
 
-export function replay(workload: Workload, rig: Rig, layout: Layout, passes: Demand[][], replans = true): Replayed {
+export function replay(
+  workload: Workload,
+  rig: Hardware,
+  layout: Layout,
+  passes: Demand[][],
+  replans = true,
+): Replayed {
   const { components, banks, expertsPerLayer } = workload;
   const { places, pools } = layout;
   const residency = new Residency(workload, layout, replans);

@@ -1,13 +1,14 @@
 // A model and some machines, as numbers.
-import {
-  type Bank,
-  type CardSpec,
-  type Component,
-  type ComponentName,
-  type Rig,
-  sum,
-  type Workload,
-} from "../../src/policy/layout.js";
+
+import { sum } from "../../src/numbers.js";
+import type {
+  Bank,
+  CardSpec,
+  Component,
+  ComponentName,
+  Hardware,
+  Workload,
+} from "../../src/policy/placement/layout.js";
 
 const MB = 1e6;
 const ATTENTION_INTERVAL = 4;
@@ -68,7 +69,7 @@ const KINDS = {
 /** A kind of card, and its memory as a share of the experts' bytes. 8 GB are about 0.35 of Qwen3.6's. */
 export type CardChoice = readonly [kind: keyof typeof KINDS, share: number];
 
-export function rigOf(workload: Workload, cards: readonly CardChoice[], ramShare = 2): Rig {
+export function rigOf(workload: Workload, cards: readonly CardChoice[], ramShare = 2): Hardware {
   const bytes = expertBytes(workload);
   const specOf = ([kind, share]: CardChoice): CardSpec => {
     const [gigabytes, callMicros, waitMicros] = KINDS[kind];

@@ -1,6 +1,6 @@
 // Finds the best layout for two cards by trying them, which would take too long at start-up and needs a trace.
-import { fillWithExperts } from "../../src/policy/fill-cards.js";
-import { HOST, type Layout, type Rig, type Workload } from "../../src/policy/layout.js";
+import { fillWithExperts } from "../../src/policy/placement/fill-cards.js";
+import { type Hardware, HOST, type Layout, type Workload } from "../../src/policy/placement/layout.js";
 
 /** The first `count` layers are in the first place, and the others in the second. */
 type Cut = readonly [first: number, second: number, count: number];
@@ -14,7 +14,7 @@ interface Choice {
 
 const placeIn = ([first, second, count]: Cut, layer: number): number => (layer < count ? first : second);
 
-function layoutOf(workload: Workload, rig: Rig, { trunk, head, experts }: Choice): Layout | undefined {
+function layoutOf(workload: Workload, rig: Hardware, { trunk, head, experts }: Choice): Layout | undefined {
   const places = workload.components.map(({ name, layer }): number =>
     name === "lmhead" ? head : placeIn(trunk, layer),
   );
@@ -29,7 +29,7 @@ function layoutOf(workload: Workload, rig: Rig, { trunk, head, experts }: Choice
  */
 export function bestLayout(
   workload: Workload,
-  rig: Rig,
+  rig: Hardware,
   secondsOf: (layout: Layout) => number,
   steps: number,
 ): { layout: Layout; seconds: number } {

@@ -1,7 +1,7 @@
-import type { Grammar, Spellings } from "../engine/constraint-grammar.js";
+import type { Grammar, Spellings } from "../engine/sampling/constraint-grammar.js";
 import { TierwiseError } from "../errors.js";
-import { type ChatSettings, readChatSettings, type SamplingDefaults } from "../formats/chat-settings.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
+import { type ChatSettings, readChatSettings, type SamplingDefaults } from "../formats/tokenizer/chat-settings.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import { builtinTemplate, hasTokens } from "./builtin-templates.js";
 import { CallParser } from "./calls/parser.js";

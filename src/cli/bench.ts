@@ -1,5 +1,5 @@
-import type { BenchmarkRequest, PhaseResult } from "../engine/benchmark.js";
-import { PHASES } from "../engine/runtime-types.js";
+import type { BenchmarkRequest, PhaseResult } from "../engine/measure/benchmark.js";
+import { PHASES } from "../engine/runtime/types.js";
 import { formatBytes, TierwiseError } from "../errors.js";
 import { locateModel } from "../library/locate.js";
 import type { ModelFlags } from "./flags.js";

@@ -1,7 +1,7 @@
-import type { Engine } from "../engine/engine.js";
-import type { Score } from "../engine/evaluate.js";
-import type { Progress } from "../engine/feed.js";
-import type { RuntimeOptions } from "../engine/runtime-types.js";
+import type { Score } from "../engine/measure/evaluate.js";
+import type { RuntimeOptions } from "../engine/planning/options.js";
+import type { Progress } from "../engine/scheduler/caller.js";
+import type { Engine } from "../engine/worker/client.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { locateModel } from "../library/locate.js";
@@ -51,7 +51,7 @@ async function evaluateText(
   text: string,
   { window, logitsOut }: EvalFlags,
 ): Promise<Evaluation> {
-  const { loadTokenizer, tokenizerBytes } = await import("../formats/vocabulary.js");
+  const { loadTokenizer, tokenizerBytes } = await import("../formats/tokenizer/vocabulary.js");
   const { createChatFormat } = await import("../chat/format.js");
   const format = createChatFormat(checkpoint, loadTokenizer(checkpoint));
   const { tokens } = format.raw(text);

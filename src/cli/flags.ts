@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { BACKENDS, PRECISIONS, TRUNKS } from "../engine/runtime-types.js";
+import { BACKENDS, PRECISIONS, TRUNKS } from "../engine/planning/options.js";
 
 export interface OutputFlags {
   json?: boolean;

@@ -1,4 +1,4 @@
-import type { CardUse, Decision, GpuReport } from "../engine/card-report.js";
+import type { CardUse, Decision, GpuReport } from "../engine/planning/card-report.js";
 import { formatBytes } from "../errors.js";
 import { formatCount, formatPercent, formatRate, type Row } from "./output.js";
 

@@ -3,8 +3,8 @@ import { type Card, cardName, GPU_APIS, type GpuApi } from "../backends/gpu/devi
 import { TESTED_ON } from "../backends/gpu/record.js";
 import { API_NAMES, listCards } from "../backends/gpu/select.js";
 import { bestBackendName, listBackends } from "../backends/select.js";
-import { describeModel } from "../engine/runtime.js";
-import type { ModelFacts } from "../engine/runtime-types.js";
+import type { ModelFacts } from "../engine/planning/facts.js";
+import { describeModel } from "../engine/runtime/load.js";
 import { formatBytes } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { locateModel } from "../library/locate.js";

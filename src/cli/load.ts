@@ -1,5 +1,5 @@
-import { Engine } from "../engine/engine.js";
-import type { Loaded, LoadRequest } from "../engine/service.js";
+import { Engine } from "../engine/worker/client.js";
+import type { Loaded, LoadRequest } from "../engine/worker/service.js";
 import { type CheckedLoadOptions, checkLoadOptions } from "../library/load-options.js";
 import { flagName, type ModelFlags } from "./flags.js";
 import { clearProgress, showNotice, showProgress } from "./progress.js";

@@ -1,8 +1,8 @@
 import { measureDiskBandwidth, measureRamBandwidth } from "../backends/probe.js";
-import { planRuntime } from "../engine/runtime.js";
+import { planRuntime } from "../engine/runtime/load.js";
 import { formatBytes } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
-import { tokenizerBytes } from "../formats/vocabulary.js";
+import { tokenizerBytes } from "../formats/tokenizer/vocabulary.js";
 import { locateModel } from "../library/locate.js";
 import { expectedHitRate } from "../policy/heat.js";
 import type { MemoryPlan } from "../policy/plan.js";

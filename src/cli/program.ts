@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import { EXPERT_CHOICES, TRUNK_CHOICES } from "../convert/choices.js";
-import { BACKENDS } from "../engine/runtime-types.js";
+import { BACKENDS } from "../engine/planning/options.js";
 import { addModelFlags, countFrom, numeric, tokenIds } from "./flags.js";
 
 const DEFAULT_MODEL = "hf:ibm-granite/granite-3.1-1b-a400m-instruct";

@@ -1,7 +1,7 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { checkSchema } from "../chat/grammar/values.js";
-import { readSessionFile } from "../engine/session-file.js";
+import { readSessionFile } from "../engine/prefix/session-file.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import type { Part } from "../library/answer.js";

@@ -1,5 +1,5 @@
 import { TierwiseError } from "../errors.js";
-import { loadTokenizer } from "../formats/vocabulary.js";
+import { loadTokenizer } from "../formats/tokenizer/vocabulary.js";
 import { locateModel } from "../library/locate.js";
 import { asUtf8, readBytes } from "../platform/files.js";
 import type { OutputFlags } from "./flags.js";

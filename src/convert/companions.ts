@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import type { Checkpoint } from "../formats/checkpoint.js";
-import { metadataOnly } from "../formats/gguf-file.js";
-import { METADATA_FILE } from "../formats/pack-manifest.js";
+import { metadataOnly } from "../formats/gguf/file.js";
+import { METADATA_FILE } from "../formats/packed/pack-manifest.js";
 import { readChunks } from "../platform/files.js";
 import type { OutputFile } from "./output.js";
 

@@ -8,7 +8,7 @@ import {
   type Manifest,
   PACK_VERSION,
   type TensorEntry,
-} from "../formats/pack-manifest.js";
+} from "../formats/packed/pack-manifest.js";
 import { isVq } from "../quant/vq.js";
 import type { ExpertFile } from "./expert-file.js";
 import type { OutputFile } from "./output.js";

@@ -10,9 +10,9 @@ import {
 } from "../backends/matrix.js";
 import { advance, bytesAt, Region, roundUp, type Span } from "../backends/memory.js";
 import { readExactly, withFile } from "../platform/files.js";
-import type { ExpertBank } from "../store/expert-bank.js";
-import type { QuantizedSource } from "../store/quantized.js";
-import type { Extent, MatrixSource } from "../store/source.js";
+import type { ExpertBank } from "../store/experts/bank.js";
+import type { QuantizedSource } from "../store/sources/quantized.js";
+import type { Extent, MatrixSource } from "../store/sources/source.js";
 
 const roomOf = (extents: readonly Extent[]): number =>
   extents.reduce((sum: number, { bytes }: Extent): number => sum + roundUp(bytes, 64), 0);

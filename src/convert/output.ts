@@ -16,7 +16,13 @@ import { basename, dirname, join, resolve, sep } from "node:path";
 import { setImmediate as yieldToEvents } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { formatBytes, TierwiseError } from "../errors.js";
-import { MANIFEST_FILE, type Manifest, manifestText, PACK_VERSION, UNFINISHED_FILE } from "../formats/pack-manifest.js";
+import {
+  MANIFEST_FILE,
+  type Manifest,
+  manifestText,
+  PACK_VERSION,
+  UNFINISHED_FILE,
+} from "../formats/packed/pack-manifest.js";
 import { explainFileError } from "../platform/file-errors.js";
 import { freeDiskBytes, readJson } from "../platform/files.js";
 import { withLock } from "../platform/lock.js";

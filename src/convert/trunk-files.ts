@@ -2,13 +2,13 @@
 import { storedBytes } from "../backends/matrix.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint, TensorLocation } from "../formats/checkpoint.js";
-import { packedTensorBytes, tensorRoom } from "../formats/pack.js";
+import { packedTensorBytes, tensorRoom } from "../formats/packed/pack.js";
 import { buildModel } from "../models/registry.js";
 import { readChunks } from "../platform/files.js";
 import { ENCODERS, type TrunkForm } from "../quant/encoders.js";
 import type { Encoding } from "../quant/encoding.js";
-import { QuantizedSource } from "../store/quantized.js";
-import { type Extent, type MatrixSource, StoredRows, tensorRows } from "../store/source.js";
+import { QuantizedSource } from "../store/sources/quantized.js";
+import { type Extent, type MatrixSource, StoredRows, tensorRows } from "../store/sources/source.js";
 import type { OutputFile } from "./output.js";
 import type { Tools } from "./tools.js";
 

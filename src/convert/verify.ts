@@ -7,7 +7,7 @@ import { type Checksummed, checkRange } from "../formats/checksums.js";
 import { checkRecord, type ExpertRecords, recordLayout } from "../formats/expert-records.js";
 import { buildModel } from "../models/registry.js";
 import { readExactly, withFile } from "../platform/files.js";
-import type { ExpertBank } from "../store/expert-bank.js";
+import type { ExpertBank } from "../store/experts/bank.js";
 import { MatrixReader } from "./matrix-reader.js";
 
 /** Three bits leave about 0.17, and unrelated weights differ by 1.4. */

@@ -4,12 +4,12 @@ import { TierwiseError } from "../errors.js";
 import { explainFileError } from "../platform/file-errors.js";
 import { ggufModelNames, SAFETENSORS_INDEX, safetensorsNames } from "../platform/file-names.js";
 import type { Checkpoint } from "./checkpoint.js";
-import { accessoryKind, openGguf } from "./gguf.js";
-import { readGgufFile } from "./gguf-file.js";
-import { isPack, openPack } from "./pack.js";
+import { readGgufFile } from "./gguf/file.js";
+import { accessoryKind, openGguf } from "./gguf/open.js";
+import { isPack, openPack } from "./packed/pack.js";
+import { openWaste, WASTE_MANIFEST, WASTE_TRUNK } from "./packed/waste.js";
 import { missingPart } from "./refusals.js";
-import { openSafetensors } from "./safetensors.js";
-import { openWaste, WASTE_MANIFEST, WASTE_TRUNK } from "./waste.js";
+import { openSafetensors } from "./safetensors/open.js";
 
 function onlyGguf(folder: string, names: readonly string[]): string {
   const candidates = ggufModelNames(names);

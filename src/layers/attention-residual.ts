@@ -1,7 +1,7 @@
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
+import type { Step } from "../pass/network.js";
 import type { Layer, Pass } from "./layer.js";
-import type { Step } from "./network.js";
 import type { Norm } from "./norm.js";
 
 /** Reads a residual stream that holds one sum for each block of layers, by attending over the first few. */

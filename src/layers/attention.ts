@@ -4,7 +4,7 @@ import { type Layer, type Pass, type Run, rowsOf } from "./layer.js";
 import { type Linear, project } from "./linear.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
-import type { CacheSlot } from "./state.js";
+import type { CacheId } from "./state.js";
 
 export interface AttentionParts {
   readonly heads: number;
@@ -19,7 +19,7 @@ export interface AttentionParts {
   /** Whether `query` also gives, after each head, a sigmoid gate for that head's result. */
   readonly gated?: boolean;
   readonly rope: Rope;
-  readonly cache: CacheSlot;
+  readonly cache: CacheId;
   /** As in the `attend` kernel. With a window, the cache may be a ring of that many rows or more. */
   readonly window?: number;
   readonly sinks?: Tensor;

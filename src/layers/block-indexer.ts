@@ -5,7 +5,7 @@ import { type KeySelector, selectionOf } from "./key-selection.js";
 import { type Pass, rowsOf } from "./layer.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
-import type { CacheSlot, TensorSlot } from "./state.js";
+import type { CacheId, TensorId } from "./state.js";
 
 export interface BlockIndexerParts {
   readonly groupSize: number;
@@ -19,8 +19,8 @@ export interface BlockIndexerParts {
   readonly keyRope: Rope;
   readonly headWeights: Tensor /* [1, heads] */;
   /** The latest `groupSize - 1` keys, where that is any. */
-  readonly recentKeys?: TensorSlot;
-  readonly cache: CacheSlot;
+  readonly recentKeys?: TensorId;
+  readonly cache: CacheId;
 }
 
 /** Chooses whole groups of keys, by how well a few small queries match the mean of each group's small keys. */
@@ -52,7 +52,7 @@ export class BlockIndexer implements KeySelector {
   }
 
   /** Replaces each key with the mean of the `groupSize` keys that end with it. */
-  private average(keys: Tensor, recentKeys: TensorSlot, { ops, runs }: Pass): void {
+  private average(keys: Tensor, recentKeys: TensorId, { ops, runs }: Pass): void {
     for (const run of runs) {
       const recent = run.state.tensor(recentKeys);
       const joined = ops.tensor(recent.rows + run.rows, keys.cols);

@@ -1,12 +1,12 @@
 import type { Tensor } from "../backends/tensor.js";
 import { type Pass, rowsOf } from "./layer.js";
-import type { TensorSlot } from "./state.js";
+import type { TensorId } from "./state.js";
 
 /** A short causal filter on each channel, followed by SiLU. */
 export class Convolution {
   constructor(
     private readonly weight: Tensor /* [taps, channels] */,
-    private readonly history: TensorSlot /* [taps - 1, channels] */,
+    private readonly history: TensorId /* [taps - 1, channels] */,
   ) {}
 
   apply(x: Tensor, { ops, runs }: Pass): Tensor {

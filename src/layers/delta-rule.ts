@@ -2,7 +2,7 @@ import type { DeltaRule as Inputs } from "../backends/kernels.js";
 import type { Tensor } from "../backends/tensor.js";
 import { type Pass, rowsOf } from "./layer.js";
 import type { Norm } from "./norm.js";
-import type { TensorSlot } from "./state.js";
+import type { TensorId } from "./state.js";
 
 export interface DeltaRuleParts {
   /** These scale each head's key to length 1, and its query to 1 / sqrt(keySize). */
@@ -10,7 +10,7 @@ export interface DeltaRuleParts {
   readonly keyNorm: Norm;
   /** Indices: the key head of each head. */
   readonly keyHeads: Tensor;
-  readonly state: TensorSlot;
+  readonly state: TensorId;
 }
 
 /** The recurrence of linear attention: each head's matrix decays, and learns to map the key to the value. */

@@ -1,8 +1,8 @@
 import type { Matrix } from "../backends/matrix.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
+import type { Step } from "../pass/network.js";
 import type { Layer, Pass } from "./layer.js";
-import type { Step } from "./network.js";
 import type { Norm } from "./norm.js";
 
 /** The residual streams that lie side by side in `wide`. */

@@ -7,7 +7,7 @@ import { type Layer, type Pass, rowsOf } from "./layer.js";
 import { type Linear, project } from "./linear.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
-import type { CacheSlot } from "./state.js";
+import type { CacheId } from "./state.js";
 
 export interface LatentAttentionParts {
   readonly scale: number;
@@ -26,7 +26,7 @@ export interface LatentAttentionParts {
   /** Gives a sigmoid gate for each number of the heads' results. */
   readonly gate?: Linear;
   readonly output: Linear;
-  readonly cache: CacheSlot;
+  readonly cache: CacheId;
   readonly selector?: KeySelector;
 }
 

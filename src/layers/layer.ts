@@ -1,7 +1,7 @@
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
+import type { Places } from "../pass/places.js";
 import type { WeightStore } from "../store/store.js";
-import type { Places } from "./places.js";
 import type { LayerState } from "./state.js";
 
 /** Consecutive rows of a pass that belong to one sequence. */

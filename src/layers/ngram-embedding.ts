@@ -1,13 +1,13 @@
 import type { Matrix } from "../backends/matrix.js";
 import type { Tensor } from "../backends/tensor.js";
+import type { Step } from "../pass/network.js";
 import type { Table } from "../store/tables.js";
 import type { Convolution } from "./convolution.js";
 import { streamsOf } from "./hyper-connection.js";
 import type { Pass } from "./layer.js";
-import type { Step } from "./network.js";
 import { type NgramHash, ngramRows } from "./ngram-hash.js";
 import type { Norm } from "./norm.js";
-import type { TensorSlot } from "./state.js";
+import type { TensorId } from "./state.js";
 
 export interface NgramEmbeddingParts {
   readonly hash: NgramHash;
@@ -15,7 +15,7 @@ export interface NgramEmbeddingParts {
   /** Multiplies every number of the table. */
   readonly tableScale: number;
   /** The latest tokens, each plus 1, so that the zeros of a new sequence stand for none. */
-  readonly recentTokens: TensorSlot;
+  readonly recentTokens: TensorId;
   /** A key for each residual stream, and one value for all. */
   readonly key: Matrix;
   readonly value: Matrix;

@@ -1,6 +1,6 @@
 import type { Tensor } from "../backends/tensor.js";
+import type { Step } from "../pass/network.js";
 import type { Layer, Pass } from "./layer.js";
-import type { Step } from "./network.js";
 import type { Norm } from "./norm.js";
 
 /** stream += scale x layer(norm(stream)) */

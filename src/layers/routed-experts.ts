@@ -1,9 +1,9 @@
 import type { Gate } from "../backends/kernels.js";
 import type { Tensor } from "../backends/tensor.js";
-import { HOST } from "../policy/layout.js";
-import type { ExpertBank } from "../store/expert-bank.js";
+import { ExpertResults, ExpertShare, type Groups } from "../pass/expert-share.js";
+import { HOST } from "../policy/placement/layout.js";
+import type { ExpertBank } from "../store/experts/bank.js";
 import type { ExpertStream, ReadyExpert } from "../store/store.js";
-import { ExpertResults, ExpertShare, type Groups } from "./expert-share.js";
 import type { Pass } from "./layer.js";
 import type { Experts, StartExperts } from "./mixture-of-experts.js";
 import type { Routes } from "./router.js";

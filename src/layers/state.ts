@@ -4,10 +4,10 @@ import { Tensor } from "../backends/tensor.js";
 import type { Site, Sites } from "../store/sites.js";
 
 /** Name a part of every sequence's state. A layer gets them when it is built. */
-export interface CacheSlot {
+export interface CacheId {
   readonly cache: number;
 }
-export interface TensorSlot {
+export interface TensorId {
   readonly tensor: number;
 }
 
@@ -31,19 +31,19 @@ export class StateLayout {
 
   constructor(private readonly sites: Sites) {}
 
-  addCache(shape: CacheLayout): CacheSlot {
+  addCache(shape: CacheLayout): CacheId {
     return { cache: this.caches.push({ ...shape, site: this.sites.current }) - 1 };
   }
 
-  addTensor(rows: number, cols: number): TensorSlot {
+  addTensor(rows: number, cols: number): TensorId {
     return { tensor: this.tensors.push({ rows, cols, site: this.sites.current }) - 1 };
   }
 }
 
 /** A sequence's state, with each part where its layer runs. */
 export interface LayerState {
-  cache(slot: CacheSlot): KvCache;
-  tensor(slot: TensorSlot): Tensor;
+  cache(id: CacheId): KvCache;
+  tensor(id: TensorId): Tensor;
 }
 
 export const cacheRowBytes = (cache: KvCache): number => cacheRowValues(cache) * cache.valueBytes;
@@ -76,12 +76,12 @@ export class SequenceState implements LayerState {
     return this.regions.reduce((sum: number, region: Region): number => sum + region.bytes, 0);
   }
 
-  cache(slot: CacheSlot): KvCache {
-    return this.caches[slot.cache];
+  cache(id: CacheId): KvCache {
+    return this.caches[id.cache];
   }
 
-  tensor(slot: TensorSlot): Tensor {
-    return this.tensors[slot.tensor];
+  tensor(id: TensorId): Tensor {
+    return this.tensors[id.tensor];
   }
 
   allocate(allocator: Allocator): void {

@@ -5,7 +5,7 @@ import { type KeySelector, selectionOf } from "./key-selection.js";
 import { type Pass, rowsOf } from "./layer.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
-import type { CacheSlot } from "./state.js";
+import type { CacheId } from "./state.js";
 
 /** The keys that the latest indexer of a pass chose, for the layers that have no indexer. */
 export const latestSelection: KeySelector = {
@@ -24,7 +24,7 @@ export interface TokenIndexerParts {
   readonly keyNorm: Norm;
   readonly keyBias: Tensor;
   readonly rope: Rope;
-  readonly cache: CacheSlot;
+  readonly cache: CacheId;
 }
 
 /** Chooses single keys, by how well some small queries, each with a weight, match a small key for each token. */

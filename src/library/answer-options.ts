@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { checkNesting, checkTools, type Tool, type ToolChoice, type ToolSettings } from "../chat/tool.js";
-import { MAX_ALTERNATIVES } from "../engine/logprobs.js";
+import { MAX_ALTERNATIVES } from "../engine/sampling/logprobs.js";
 import { isRecord } from "../platform/json.js";
 import { abortSignal, callback, field, numberFrom, oneOf, wholeNumber } from "./fields.js";
 import type { Progress } from "./load-options.js";

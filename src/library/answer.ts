@@ -1,12 +1,12 @@
 import { randomInt } from "node:crypto";
 import { EventEmitter, on } from "node:events";
 import type { ChatFormat, Prompt } from "../chat/format.js";
-import type { Engine } from "../engine/engine.js";
-import { checkPrompt } from "../engine/feed.js";
-import type { GenerationEvent, GenerationRequest } from "../engine/generate.js";
-import type { Odds } from "../engine/logprobs.js";
-import type { Sampling } from "../engine/sampler.js";
-import type { Loaded } from "../engine/service.js";
+import { checkPrompt } from "../engine/runtime/limits.js";
+import type { Odds } from "../engine/sampling/logprobs.js";
+import type { Sampling } from "../engine/sampling/sampler.js";
+import type { GenerationEvent, GenerationRequest } from "../engine/scheduler/generation.js";
+import type { Engine } from "../engine/worker/client.js";
+import type { Loaded } from "../engine/worker/service.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import type { ChatOptions, CompletionOptions } from "./answer-options.js";
 

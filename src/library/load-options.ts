@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
 import type { GpuApi } from "../backends/gpu/device.js";
 import { GPU_PATTERN, parseGpu } from "../backends/gpu/select.js";
-import { BACKENDS, PRECISIONS, type RuntimeOptions, TRUNKS } from "../engine/runtime-types.js";
-import { HOMES, parsePlacing } from "../policy/place-list.js";
+import { BACKENDS, PRECISIONS, type RuntimeOptions, TRUNKS } from "../engine/planning/options.js";
+import { HOMES, parsePlacing } from "../policy/placement/place-list.js";
 import { abortSignal, callback, countOrAuto, field, oneOf, sizeOrAuto } from "./fields.js";
 import { checkOptions, type OptionNamer } from "./validate.js";
 

@@ -1,7 +1,7 @@
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { openCheckpoint } from "../formats/open.js";
-import { resolveModel } from "../platform/hub.js";
+import { resolveModel } from "../platform/hub/pull.js";
 import type { LoadOptions } from "./load-options.js";
 
 type Watcher = Pick<LoadOptions, "signal" | "onProgress">;

@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import { createChatFormat, type Prompt } from "../chat/format.js";
 import type { Message } from "../chat/message.js";
-import { Engine } from "../engine/engine.js";
+import { Engine } from "../engine/worker/client.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
-import { loadTokenizer, tokenizerBytes } from "../formats/vocabulary.js";
+import { loadTokenizer, tokenizerBytes } from "../formats/tokenizer/vocabulary.js";
 import { answer, type Part, type Speaker } from "./answer.js";
 import {
   type ChatOptions,

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { Prompt } from "../chat/format.js";
 import { type Message, toTurns } from "../chat/message.js";
-import type { Conversation } from "../engine/session-file.js";
+import type { Conversation } from "../engine/prefix/session-file.js";
 import { TierwiseError } from "../errors.js";
 import { answer, type Part, type Speaker } from "./answer.js";
 import {

@@ -1,4 +1,4 @@
-import type { Network } from "../layers/network.js";
+import type { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import { balancedExperts } from "./parts/balanced-experts.js";
 import { decoder } from "./parts/decoder.js";

@@ -1,6 +1,6 @@
-import { Network } from "../layers/network.js";
 import type { Rope } from "../layers/rope.js";
 import { latestSelection } from "../layers/token-indexer.js";
+import { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import type { SelectorMaker } from "./parts/attention.js";
 import { balancedExperts } from "./parts/balanced-experts.js";

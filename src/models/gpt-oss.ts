@@ -1,10 +1,10 @@
 import type { Gate } from "../backends/kernels.js";
 import type { Tensor } from "../backends/tensor.js";
 import { MixtureOfExperts } from "../layers/mixture-of-experts.js";
-import type { Network } from "../layers/network.js";
 import { RoutedExperts } from "../layers/routed-experts.js";
+import type { Network } from "../pass/network.js";
 import { MXFP4_PAIRS } from "../quant/scaled.js";
-import { storedColumns } from "../store/stored-columns.js";
+import { storedColumns } from "../store/sources/stored-columns.js";
 import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { decoder } from "./parts/decoder.js";

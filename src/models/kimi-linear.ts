@@ -3,7 +3,7 @@ import { ChannelDeltaNet, type ChannelDeltaNetParts } from "../layers/channel-de
 import { LatentExperts } from "../layers/latent-experts.js";
 import { projection } from "../layers/linear.js";
 import type { Experts } from "../layers/mixture-of-experts.js";
-import type { Network } from "../layers/network.js";
+import type { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import { balancedExperts } from "./parts/balanced-experts.js";
 import { blockDecoder } from "./parts/block-decoder.js";

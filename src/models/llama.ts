@@ -1,4 +1,4 @@
-import type { Network } from "../layers/network.js";
+import type { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { decoder } from "./parts/decoder.js";

@@ -1,6 +1,6 @@
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
-import type { Network } from "../layers/network.js";
+import type { Network } from "../pass/network.js";
 import type { TrunkForm } from "../quant/encoders.js";
 import type { Placement } from "../store/sites.js";
 import { type Architecture, Builder } from "./builder.js";

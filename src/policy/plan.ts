@@ -1,5 +1,5 @@
 import { formatBytes, TierwiseError } from "../errors.js";
-import { sum } from "./layout.js";
+import { sum } from "../numbers.js";
 
 /** Where every byte goes. The parts add up to `totalBytes`. */
 export interface MemoryPlan {
@@ -70,7 +70,7 @@ export interface Needs {
 }
 
 /** What the user chose. What is absent is chosen here. */
-export interface Wishes {
+export interface PlanOptions {
   readonly ramBytes?: number;
   readonly expertCacheBytes?: number;
   readonly context?: number;
@@ -145,52 +145,56 @@ function fitPools(full: readonly PoolPlan[], bytes: number, transitSlots: number
   return [{ slotBytes, slots: Math.floor(bytes / slotBytes) - 1 }];
 }
 
-function refuseBudget(wishes: Wishes, machine: Machine, minimumBytes: number): never {
+function refuseBudget(options: PlanOptions, machine: Machine, minimumBytes: number): never {
   const least = `${Math.ceil(minimumBytes / MIB)}M`;
   const chosen = Object.entries({
-    "--context": wishes.context,
-    "--chunk": wishes.chunk,
-    "--parallel": typeof wishes.sequences === "number" && wishes.sequences > 1,
-    "--expert-cache": wishes.expertCacheBytes,
+    "--context": options.context,
+    "--chunk": options.chunk,
+    "--parallel": typeof options.sequences === "number" && options.sequences > 1,
+    "--expert-cache": options.expertCacheBytes,
   })
     .filter(([, value]): boolean => Boolean(value))
     .map(([flag]): string => `, or lower ${flag}`)
     .join("");
   const needs = `This model needs at least ${formatBytes(minimumBytes)} of memory`;
   throw new OverBudget(
-    wishes.ramBytes === undefined
+    options.ramBytes === undefined
       ? `${needs}, and ${formatBytes(machine.availableBytes)} is available, of which a part is left to the system. Close other programs${chosen}, or insist with --ram ${least}.`
-      : `${needs}, and the budget is ${formatBytes(wishes.ramBytes)}. Use --ram ${least} or more${chosen}.`,
+      : `${needs}, and the budget is ${formatBytes(options.ramBytes)}. Use --ram ${least} or more${chosen}.`,
     minimumBytes,
   );
 }
 
 /** Starts from the least that works, and spends the rest on context, chunk, snapshots, sequences and experts, in turn. */
-export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { memory: MemoryPlan; cache: CachePlan } {
-  const budgetBytes = wishes.ramBytes ?? automaticBudget(machine);
+export function planMemory(
+  needs: Needs,
+  options: PlanOptions,
+  machine: Machine,
+): { memory: MemoryPlan; cache: CachePlan } {
+  const budgetBytes = options.ramBytes ?? automaticBudget(machine);
   if (budgetBytes > machine.totalBytes) {
     throw new TierwiseError(
       `The budget is ${formatBytes(budgetBytes)}, but this machine allows ${formatBytes(machine.totalBytes)} of RAM. Lower --ram, or leave it out.`,
     );
   }
-  if ((wishes.context ?? 0) > needs.maxContext) {
+  if ((options.context ?? 0) > needs.maxContext) {
     throw new TierwiseError(
-      `A context of ${wishes.context} tokens is beyond this model's ${needs.maxContext}. Lower --context.`,
+      `A context of ${options.context} tokens is beyond this model's ${needs.maxContext}. Lower --context.`,
     );
   }
-  let sequences = wishes.sequences === "auto" ? 1 : (wishes.sequences ?? 1);
+  let sequences = options.sequences === "auto" ? 1 : (options.sequences ?? 1);
   const sharedBytes = budgetBytes * Math.min(sequences, SEQUENCES.fullShares);
   const transitSlots = Math.min(Math.max(2 * needs.expertsPerToken, 8), needs.expertsPerLayer);
   const full = fullPools(needs, transitSlots);
   const { onCards = [], unifiedBytes = 0 } = needs;
   const transitBytes = Math.min((transitSlots + 1) * (full.at(-1)?.slotBytes ?? 0), poolBytes(full));
-  const leastPoolBytes = Math.min(transitBytes + (wishes.expertCacheBytes ?? 0), poolBytes(full));
+  const leastPoolBytes = Math.min(transitBytes + (options.expertCacheBytes ?? 0), poolBytes(full));
 
   const mostRows = largest(1, needs.maxContext * sequences, (rows) => needs.scratchBytes(rows) < MAX_SCRATCH_BYTES);
-  const chunkAt = (tokens: number, rows: number = wishes.chunk ?? CHUNK.least): number =>
+  const chunkAt = (tokens: number, rows: number = options.chunk ?? CHUNK.least): number =>
     Math.min(rows, tokens * sequences, mostRows);
 
-  let context = wishes.context ?? Math.min(CONTEXT.least, needs.maxContext);
+  let context = options.context ?? Math.min(CONTEXT.least, needs.maxContext);
   let chunk = chunkAt(context);
   let snapshots = needs.snapshotBytes > 0 ? SNAPSHOTS.least : 0;
   const stateBytes = (tokens: number, kept: number): number =>
@@ -201,9 +205,9 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
     bytesWith(tokens, rows, kept) + leastPoolBytes <= budgetBytes;
 
   const minimumBytes = bytesWith(context, chunk, snapshots) + leastPoolBytes;
-  if (minimumBytes > budgetBytes) refuseBudget(wishes, machine, minimumBytes);
+  if (minimumBytes > budgetBytes) refuseBudget(options, machine, minimumBytes);
 
-  if (wishes.context === undefined) {
+  if (options.context === undefined) {
     context = largest(
       context,
       Math.min(CONTEXT.most, needs.maxContext),
@@ -212,11 +216,11 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
     );
     chunk = chunkAt(context);
   }
-  if (wishes.chunk === undefined) {
+  if (options.chunk === undefined) {
     const roomy = Math.min(CHUNK.resident, context);
     const resident =
       bytesWith(context, roomy, SNAPSHOTS.needed) + poolBytes(full) <= budgetBytes &&
-      wishes.expertCacheBytes === undefined;
+      options.expertCacheBytes === undefined;
     const most = full.length === 0 ? CHUNK.dense : resident ? CHUNK.resident : CHUNK.streamed;
     const doublings = largest(0, Math.log2(most / CHUNK.least), (times: number): boolean => {
       const rows = CHUNK.least << times;
@@ -235,9 +239,9 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
     );
   }
 
-  if (wishes.sequences === "auto") {
+  if (options.sequences === "auto") {
     const leftBytes = budgetBytes - bytesWith(context, chunk, snapshots);
-    const beyondExpertsBytes = leftBytes - (wishes.expertCacheBytes === undefined ? poolBytes(full) : leastPoolBytes);
+    const beyondExpertsBytes = leftBytes - (options.expertCacheBytes === undefined ? poolBytes(full) : leastPoolBytes);
     // Experts that all fit keep their room. A cache that misses anyway can spare a little.
     const spareBytes =
       beyondExpertsBytes >= 0 ? beyondExpertsBytes : (leftBytes - leastPoolBytes) * SEQUENCES.cacheShare;
@@ -251,13 +255,13 @@ export function planMemory(needs: Needs, wishes: Wishes, machine: Machine): { me
   const otherBytes = bytesWith(context, chunk, snapshots);
   const pools = fitPools(
     full,
-    wishes.expertCacheBytes === undefined ? budgetBytes - otherBytes : leastPoolBytes,
+    options.expertCacheBytes === undefined ? budgetBytes - otherBytes : leastPoolBytes,
     transitSlots,
   );
   const { optionalBytes = 0 } = needs;
   const holdsOptional = pools === full && otherBytes + poolBytes(full) + optionalBytes <= budgetBytes;
   const heldBytes = holdsOptional ? optionalBytes : 0;
-  const keeps = wishes.expertCacheBytes !== 0;
+  const keeps = options.expertCacheBytes !== 0;
   const slots = sum([...(keeps ? pools : []), ...onCards].map((pool: PoolPlan): number => pool.slots));
   const oneOfEachLayer = sum(needs.expertLayers.map(({ storedBytes }): number => storedBytes));
   const experts = needs.expertLayers.length * needs.expertsPerLayer;

@@ -1,4 +1,4 @@
-import { type ExpertLayout, homeOf, poolIndex, type Workload } from "./layout.js";
+import { type ExpertLayout, homeOf, poolIndex, type Workload } from "./placement/layout.js";
 
 const HALVING_TOKENS = 1024;
 /** A pass of more tokens than this is a prompt's. Fewer are several answers at once. */

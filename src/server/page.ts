@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { TIERS } from "../engine/runtime-types.js";
+import { TIERS } from "../engine/runtime/types.js";
 import type { Usage } from "../library/answer.js";
 import type { Model } from "../library/model.js";
 import { HttpError } from "./errors.js";

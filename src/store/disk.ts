@@ -3,7 +3,7 @@ import { getSystemErrorMap } from "node:util";
 import type { FileReader } from "../backends/backend.js";
 import { advance, roundUp, type Span } from "../backends/memory.js";
 import { TierwiseError } from "../errors.js";
-import type { Extent } from "./source.js";
+import type { Extent } from "./sources/source.js";
 
 /** Reads that bypass the page cache need their address, offset and length to be multiples of this. */
 export const IO_ALIGNMENT = 4096;

@@ -1,4 +1,4 @@
-import { type ComponentName, HOST } from "../policy/layout.js";
+import { type ComponentName, HOST } from "../policy/placement/layout.js";
 
 /** A part of the trunk that runs in one place. It owns the weights and the state that were asked for inside it. */
 export interface Site {

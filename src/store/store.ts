@@ -2,7 +2,7 @@ import type { Kernels } from "../backends/kernels.js";
 import type { Matrix } from "../backends/matrix.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { Demand } from "../policy/residency.js";
-import type { BankView, ExpertBank } from "./expert-bank.js";
+import type { BankView, ExpertBank } from "./experts/bank.js";
 import type { Table } from "./tables.js";
 
 /** A bank as one card has it. */

@@ -8,7 +8,7 @@ import { explainFileError } from "../platform/file-errors.js";
 import { readExactly } from "../platform/files.js";
 import { decode } from "../quant/encoding.js";
 import { codeBytes, gatherBlocks, type ScaleRow, scaleRowBytes } from "../quant/scaled.js";
-import type { Extent, StoredRows } from "./source.js";
+import type { Extent, StoredRows } from "./sources/source.js";
 
 interface Place {
   readonly file: string;

@@ -12,12 +12,13 @@ import {
 } from "../backends/matrix.js";
 import { advance, bytesAt, Region, roundUp, type Span } from "../backends/memory.js";
 import { Tensor } from "../backends/tensor.js";
-import { HOST, sum } from "../policy/layout.js";
+import { sum } from "../numbers.js";
+import { HOST } from "../policy/placement/layout.js";
 import { ENCODERS, type TrunkForm } from "../quant/encoders.js";
 import { type Disk, roomToRead, type Transfer } from "./disk.js";
-import { isWorthQuantizing, QuantizedSource } from "./quantized.js";
 import { placeOf, type Site, type Sites } from "./sites.js";
-import type { MatrixSource } from "./source.js";
+import { isWorthQuantizing, QuantizedSource } from "./sources/quantized.js";
+import type { MatrixSource } from "./sources/source.js";
 
 /** Keeps regions well below the 4 GiB at which JavaScript's buffers end. */
 const REGION_BYTES = 1 << 30;

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { storedBytes } from "../../src/backends/matrix.js";
 import { bytesAt } from "../../src/backends/memory.js";
 import { usableBackends } from "../../src/backends/select.js";
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { ENCODERS, encodeBlock } from "../../src/quant/encoders.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";
 import { relativeError } from "../support/numbers.js";

@@ -4,7 +4,7 @@ import { quantizedWords } from "../../src/backends/kernels.js";
 import { packedBytes, placeMatrix, storedRowBytes } from "../../src/backends/matrix.js";
 import { bytesAt, Region, roundUp } from "../../src/backends/memory.js";
 import { Tensor } from "../../src/backends/tensor.js";
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";
 import { noiseBlocks } from "../../src/quant/noise.js";
 import { fixture } from "../support/files.js";

@@ -1,5 +1,5 @@
-import { Constraint } from "../../src/engine/constraint.js";
-import { seededRandom } from "../../src/engine/random.js";
+import { Constraint } from "../../src/engine/sampling/constraint.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { CHATML_TOKENS, chatWith, K3_TOKENS, THINK_TOKENS, user } from "./formats.js";
 
 /** A small template that writes calls as a family does. In `call`, `f` is the function and `c` the whole call. */

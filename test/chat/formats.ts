@@ -1,5 +1,5 @@
 import { createChatFormat } from "../../src/chat/format.js";
-import { loadTokenizer } from "../../src/formats/vocabulary.js";
+import { loadTokenizer } from "../../src/formats/tokenizer/vocabulary.js";
 import { byteTokenizerJson, decode, folderWith } from "../text/vocabularies.js";
 
 export const CHATML_TOKENS = ["<|im_start|>", "<|im_end|>"];

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
 import { createChatFormat } from "../../src/chat/format.js";
-import { readChatSettings } from "../../src/formats/chat-settings.js";
 import { openCheckpoint } from "../../src/formats/open.js";
-import { loadTokenizer } from "../../src/formats/vocabulary.js";
+import { readChatSettings } from "../../src/formats/tokenizer/chat-settings.js";
+import { loadTokenizer } from "../../src/formats/tokenizer/vocabulary.js";
 import { fixture } from "../support/files.js";
 import { ALPHABET, byteTokenizerJson, folderWith, ggufWith } from "../text/vocabularies.js";
 import { chatWith } from "./formats.js";

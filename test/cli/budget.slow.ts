@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { planRuntime } from "../../src/engine/runtime.js";
+import { planRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { MODELS } from "../support/runtime.js";
 import { json } from "./support.js";

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { PHASES } from "../../src/engine/runtime-types.js";
+import { PHASES } from "../../src/engine/runtime/types.js";
 import { fixture, readFloats, scratchFolder } from "../support/files.js";
 import { relativeError } from "../support/numbers.js";
 import { expectRefusal, json, tierwise } from "./support.js";

@@ -122,7 +122,7 @@ describe.each([
 
   test("refuses a download, and serves one that is complete", async () => {
     const hub = await mockHub({ "m.gguf": "weights" });
-    const source = `import { resolveModel } from "${new URL("../../dist/platform/hub.js", import.meta.url)}";
+    const source = `import { resolveModel } from "${new URL("../../dist/platform/hub/pull.js", import.meta.url)}";
       console.log(await resolveModel("hf:a/b", { hubUrl: "${hub.url}" }).catch(String));`;
     const pull = async (how, home) => (await node(how, ["--input-type=module", "-e", source], home)).stdout.trim();
     const empty = troubled();

@@ -2,12 +2,12 @@ import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSy
 import { dirname, join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { checkChecksums } from "../../src/convert/verify.js";
-import { readChatSettings } from "../../src/formats/chat-settings.js";
 import { openCheckpoint } from "../../src/formats/open.js";
-import { loadTokenizer } from "../../src/formats/vocabulary.js";
+import { readChatSettings } from "../../src/formats/tokenizer/chat-settings.js";
+import { loadTokenizer } from "../../src/formats/tokenizer/vocabulary.js";
 import { buildModel } from "../../src/models/registry.js";
 import { freeDiskBytes } from "../../src/platform/files.js";
-import { extentsOf } from "../../src/store/expert-bank.js";
+import { extentsOf } from "../../src/store/experts/bank.js";
 import { fixture, scratchFolder } from "../support/files.js";
 import { relativeError } from "../support/numbers.js";
 import { BACKEND_NAMES, MODELS, sameBits } from "../support/runtime.js";

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { checkChecksums } from "../../src/convert/verify.js";
 import { TierwiseError } from "../../src/errors.js";
 import { openCheckpoint } from "../../src/formats/open.js";
-import { manifestText, readManifest } from "../../src/formats/pack-manifest.js";
+import { manifestText, readManifest } from "../../src/formats/packed/pack-manifest.js";
 import { fixture, readFloats } from "../support/files.js";
 import { relativeError } from "../support/numbers.js";
 import { flipByte, logitsAt, newFolder, pack } from "./support.js";

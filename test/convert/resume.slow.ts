@@ -4,7 +4,7 @@ import { appendFileSync, existsSync, readdirSync, statSync, truncateSync } from 
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { MAIN, start } from "../cli/support.js";
 import { contentsOf, flipByte, gaussianModel, newFolder, pack } from "./support.js";

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { convertModel } from "../../src/convert/convert.js";
 import { layerErrors, matchBanks } from "../../src/convert/verify.js";
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { scratchFolder } from "../support/files.js";
 import { folderWith } from "../support/folders.js";

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { CudaDevice } from "../../src/backends/cuda/device.js";
-import { planRuntime } from "../../src/engine/runtime.js";
+import { planRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { QWEN } from "../gpu/test-models.js";
 import { standIn } from "./stand-in.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { benchmark } from "../../src/engine/benchmark.js";
+import { benchmark } from "../../src/engine/measure/benchmark.js";
 import { countingRuntime } from "./counting-runtime.js";
 
 const CALLER = { cancelled: () => false, emit() {} };

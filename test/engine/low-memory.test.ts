@@ -5,7 +5,7 @@ import { logitsOf, sameBits, withRuntime } from "../support/runtime.js";
 const machine = vi.hoisted(() => ({ totalBytes: 2 ** 33, availableBytes: 2 ** 32 }));
 vi.mock("../../src/platform/memory.js", () => ({ memoryLimits: () => ({ ...machine }) }));
 // The cache gives memory back in slabs of 256 MiB. Slots this wide, and hardly touched, make a tiny model fill several.
-vi.mock("../../src/store/slot-pool.js", async (original) => {
+vi.mock("../../src/store/experts/slot-pool.js", async (original) => {
   const { SlotPool } = await original();
   class WideSlots extends SlotPool {
     constructor(allocator, _, slots) {

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, truncateSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { loadRuntime } from "../../src/engine/runtime.js";
+import { loadRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { noiseTokens, writeNoiseModel } from "../support/noise-model.js";
 import { logitsOf, withRuntime } from "../support/runtime.js";

@@ -1,12 +1,12 @@
 import { Worker } from "node:worker_threads";
 import { afterEach, expect, test } from "vitest";
-import { RpcClient } from "../../src/engine/rpc.js";
+import { RpcClient } from "../../src/engine/worker/rpc.js";
 import { TierwiseError } from "../../src/errors.js";
 
 const dist = (path) => JSON.stringify(new URL(`../../dist/${path}`, import.meta.url).href);
 const SOURCE = `
   import { parentPort } from "node:worker_threads";
-  import { serve } from ${dist("engine/rpc.js")};
+  import { serve } from ${dist("engine/worker/rpc.js")};
   import { TierwiseError } from ${dist("errors.js")};
   serve(parentPort, () => ({
     echo: (input) => input,

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { argmax, logProbability, selectLikeliest } from "../../src/engine/logits.js";
-import { Sampler } from "../../src/engine/sampler.js";
+import { argmax, logProbability, selectLikeliest } from "../../src/engine/sampling/logits.js";
+import { Sampler } from "../../src/engine/sampling/sampler.js";
 
 const NEUTRAL = {
   temperature: 1,

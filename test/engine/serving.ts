@@ -1,9 +1,9 @@
 import { expect } from "vitest";
-import { Generation } from "../../src/engine/generate.js";
-import { PrefixCache } from "../../src/engine/prefix-cache.js";
-import { PrefixFolder } from "../../src/engine/prefix-folder.js";
-import { PrefixStore } from "../../src/engine/prefix-store.js";
-import { Scheduler } from "../../src/engine/scheduler.js";
+import { PrefixCache } from "../../src/engine/prefix/cache.js";
+import { PrefixFolder } from "../../src/engine/prefix/folder.js";
+import { PrefixStore } from "../../src/engine/prefix/store.js";
+import { Generation } from "../../src/engine/scheduler/generation.js";
+import { Scheduler } from "../../src/engine/scheduler/scheduler.js";
 import { countingRuntime, rightAnswer } from "./counting-runtime.js";
 
 const GREEDY = { temperature: 0, repetitionPenalty: 1, presencePenalty: 0, frequencyPenalty: 0, seed: 0 };

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { PrefixCache } from "../../src/engine/prefix-cache.js";
-import { loadRuntime } from "../../src/engine/runtime.js";
-import { Scheduler } from "../../src/engine/scheduler.js";
-import { loadSession, saveSession } from "../../src/engine/sessions.js";
+import { PrefixCache } from "../../src/engine/prefix/cache.js";
+import { loadSession, saveSession } from "../../src/engine/prefix/sessions.js";
+import { loadRuntime } from "../../src/engine/runtime/load.js";
+import { Scheduler } from "../../src/engine/scheduler/scheduler.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { fixture, scratchFolder } from "../support/files.js";
 import { ask } from "./serving.js";

@@ -2,14 +2,14 @@ import { cpSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } f
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { planRuntime } from "../../src/engine/runtime.js";
+import { planRuntime } from "../../src/engine/runtime/load.js";
 import { TierwiseError } from "../../src/errors.js";
 import { checkRecord, recordLayout, sealRecord } from "../../src/formats/expert-records.js";
 import { openCheckpoint } from "../../src/formats/open.js";
-import { loadTokenizer } from "../../src/formats/vocabulary.js";
+import { loadTokenizer } from "../../src/formats/tokenizer/vocabulary.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";
-import { readValues } from "../../src/store/host-values.js";
-import { tensorRows } from "../../src/store/source.js";
+import { readValues } from "../../src/store/sources/host-values.js";
+import { tensorRows } from "../../src/store/sources/source.js";
 import { fixture, readFloats, scratchFolder } from "../support/files.js";
 import { relativeError } from "../support/numbers.js";
 import { BACKEND_NAMES, logitsOf, withRuntime } from "../support/runtime.js";

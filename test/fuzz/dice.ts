@@ -1,4 +1,4 @@
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 
 /** Every choice that makes one input, so that its seed alone brings it back. */
 export class Dice {

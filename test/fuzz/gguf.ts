@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { readGgufFile } from "../../src/formats/gguf-file.js";
-import { readList } from "../../src/formats/gguf-metadata.js";
+import { readGgufFile } from "../../src/formats/gguf/file.js";
+import { readList } from "../../src/formats/gguf/metadata.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { ggmlEncoding } from "../../src/quant/encodings.js";
 import { scratchFolder } from "../support/files.js";

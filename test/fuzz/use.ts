@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
 import { createChatFormat } from "../../src/chat/format.js";
-import { ARITHMETIC, factsOf } from "../../src/engine/runtime-plan.js";
-import { measureNeeds } from "../../src/engine/sizing.js";
+import { factsOf } from "../../src/engine/planning/facts.js";
+import { ARITHMETIC } from "../../src/engine/planning/host-plan.js";
+import { measureNeeds } from "../../src/engine/planning/sizing.js";
 import { openCheckpoint } from "../../src/formats/open.js";
-import { loadTokenizer } from "../../src/formats/vocabulary.js";
+import { loadTokenizer } from "../../src/formats/tokenizer/vocabulary.js";
 import { buildModel } from "../../src/models/registry.js";
 import { planMemory } from "../../src/policy/plan.js";
 import { logitsOf, withRuntime } from "../support/runtime.js";

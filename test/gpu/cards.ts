@@ -1,5 +1,5 @@
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
-import { planRuntime } from "../../src/engine/runtime.js";
+import { planRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { logitsOf } from "../support/runtime.js";
 import { kernelsCalling } from "./spans.js";

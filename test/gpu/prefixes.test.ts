@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { PrefixCache } from "../../src/engine/prefix-cache.js";
-import { PrefixFolder } from "../../src/engine/prefix-folder.js";
-import { PrefixStore } from "../../src/engine/prefix-store.js";
-import { Scheduler } from "../../src/engine/scheduler.js";
+import { PrefixCache } from "../../src/engine/prefix/cache.js";
+import { PrefixFolder } from "../../src/engine/prefix/folder.js";
+import { PrefixStore } from "../../src/engine/prefix/store.js";
+import { Scheduler } from "../../src/engine/scheduler/scheduler.js";
 import { ask } from "../engine/serving.js";
 import { fixture, scratchFolder } from "../support/files.js";
 import { relativeError } from "../support/numbers.js";

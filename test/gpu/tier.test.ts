@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
-import { planRuntime } from "../../src/engine/runtime.js";
-import { TIERS } from "../../src/engine/runtime-types.js";
+import { planRuntime } from "../../src/engine/runtime/load.js";
+import { TIERS } from "../../src/engine/runtime/types.js";
 import { openCheckpoint } from "../../src/formats/open.js";
-import { parsePlacing } from "../../src/policy/place-list.js";
+import { parsePlacing } from "../../src/policy/placement/place-list.js";
 import { scratchFolder } from "../support/files.js";
 import { NOISE_SHAPE, noiseTokens, writeNoiseModel } from "../support/noise-model.js";
 import { relativeError } from "../support/numbers.js";

@@ -3,8 +3,8 @@ import { baselineBackend } from "../../src/backends/baseline/index.js";
 import { placeMatrix } from "../../src/backends/matrix.js";
 import { Region } from "../../src/backends/memory.js";
 import { Ops } from "../../src/backends/ops.js";
-import { Places } from "../../src/layers/places.js";
 import { Router } from "../../src/layers/router.js";
+import { Places } from "../../src/pass/places.js";
 import { F32 } from "../../src/quant/plain.js";
 
 /** Routes one token that has these logits. */

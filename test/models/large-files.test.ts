@@ -2,8 +2,8 @@
 import { closeSync, ftruncateSync, openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { seededRandom } from "../../src/engine/random.js";
-import { planRuntime } from "../../src/engine/runtime.js";
+import { planRuntime } from "../../src/engine/runtime/load.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { sealRecord } from "../../src/formats/expert-records.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { floatToHalf } from "../../src/quant/half.js";

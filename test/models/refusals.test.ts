@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { describeModel, planRuntime } from "../../src/engine/runtime.js";
+import { describeModel, planRuntime } from "../../src/engine/runtime/load.js";
 import { TierwiseError } from "../../src/errors.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";

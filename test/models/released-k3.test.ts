@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { folderWith } from "../support/folders.js";
 import { k3Experts, k3Settings, k3Trunk, TINY_K3 } from "../support/k3.js";
 import { relativeError } from "../support/numbers.js";

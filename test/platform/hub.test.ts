@@ -4,7 +4,7 @@ import { hostname } from "node:os";
 import { basename, join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { homeFolder } from "../../src/platform/home.js";
-import { resolveModel } from "../../src/platform/hub.js";
+import { resolveModel } from "../../src/platform/hub/pull.js";
 import { fixture } from "../support/files.js";
 import { folderWith } from "../support/folders.js";
 import { mockHub } from "./mock-hub.js";

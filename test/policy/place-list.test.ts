@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { qwenLike, rigOf } from "../../scripts/cards/rigs.js";
 import { TierwiseError } from "../../src/errors.js";
-import { HOST } from "../../src/policy/layout.js";
-import { parsePlacing } from "../../src/policy/place-list.js";
-import { rankLayouts } from "../../src/policy/placement.js";
+import { HOST } from "../../src/policy/placement/layout.js";
+import { parsePlacing } from "../../src/policy/placement/place-list.js";
+import { rankLayouts } from "../../src/policy/placement/placement.js";
 
 const MODEL = qwenLike(8, 256);
 const RIG = rigOf(MODEL, [

@@ -3,10 +3,11 @@ import { describe, expect, test } from "vitest";
 import { judgeAuto } from "../../scripts/cards/judge.js";
 import { expertBytes, PAIRS, qwenLike, rigOf } from "../../scripts/cards/rigs.js";
 import { TierwiseError } from "../../src/errors.js";
-import { HOST, homeOf, sum } from "../../src/policy/layout.js";
-import { parsePlacing } from "../../src/policy/place-list.js";
-import { rankLayouts } from "../../src/policy/placement.js";
-import { slowestSeconds } from "../../src/policy/slowest-worker.js";
+import { sum } from "../../src/numbers.js";
+import { HOST, homeOf } from "../../src/policy/placement/layout.js";
+import { parsePlacing } from "../../src/policy/placement/place-list.js";
+import { rankLayouts } from "../../src/policy/placement/placement.js";
+import { slowestSeconds } from "../../src/policy/placement/slowest-worker.js";
 import { topics } from "./topics.js";
 
 const MODEL = qwenLike(8, 256);

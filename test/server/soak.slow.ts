@@ -1,7 +1,7 @@
 import { connect } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { HYBRID, user } from "../library/support.js";
 import { serveProcess } from "./process.js";
 import { HI, PATHS, WEATHER } from "./support.js";

@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { bytesAt, Region } from "../../src/backends/memory.js";
 import { chooseBackend } from "../../src/backends/select.js";
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { TierwiseError } from "../../src/errors.js";
 import { errorNumberOf } from "../../src/platform/file-errors.js";
 import { Disk, IO_ALIGNMENT, roomToRead } from "../../src/store/disk.js";

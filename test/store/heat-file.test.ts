@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { TierwiseError } from "../../src/errors.js";
-import { readHeat, writeHeat } from "../../src/store/heat-file.js";
+import { readHeat, writeHeat } from "../../src/store/experts/heat-file.js";
 import { fixture, scratchFolder } from "../support/files.js";
 
 const identity = { fingerprint: "example", layers: 2, expertsPerLayer: 3 };

@@ -5,9 +5,9 @@ import { bytesAt } from "../../src/backends/memory.js";
 import { Heat } from "../../src/policy/heat.js";
 import { F32 } from "../../src/quant/plain.js";
 import { Disk } from "../../src/store/disk.js";
-import { slotBytes } from "../../src/store/expert-bank.js";
-import { storedRows } from "../../src/store/source.js";
-import { Tiers } from "../../src/store/tiers.js";
+import { slotBytes } from "../../src/store/experts/bank.js";
+import { Tiers } from "../../src/store/experts/ram.js";
+import { storedRows } from "../../src/store/sources/source.js";
 import { fileWith } from "../support/folders.js";
 
 const [LAYERS, EXPERTS, TRANSIT_SLOTS] = [3, 40, 4];

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { seededRandom } from "../../src/engine/random.js";
+import { seededRandom } from "../../src/engine/sampling/random.js";
 import { floatToHalf } from "../../src/quant/half.js";
 import { scratchFolder } from "./files.js";
 import { writeGguf } from "./gguf.js";

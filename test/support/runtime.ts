@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { listBackends, usableBackends } from "../../src/backends/select.js";
-import { loadRuntime } from "../../src/engine/runtime.js";
+import { loadRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { fixture, readFloats } from "./files.js";
 

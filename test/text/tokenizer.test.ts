@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { TierwiseError } from "../../src/errors.js";
 import { openCheckpoint } from "../../src/formats/open.js";
-import { loadTokenizer, tokenizerBytes } from "../../src/formats/vocabulary.js";
+import { loadTokenizer, tokenizerBytes } from "../../src/formats/tokenizer/vocabulary.js";
 import { familyRules } from "../../src/text/families.js";
 import { compilePattern, splitWords } from "../../src/text/patterns.js";
 import { fixture } from "../support/files.js";

@@ -2,7 +2,7 @@ import { TierwiseError } from "../../errors.js";
 import { type Card, cardName, GPU_APIS, type GpuApi, NoCards } from "./device.js";
 
 /** The value of `--gpu`, other than `off`. */
-export interface GpuWish {
+export interface GpuChoice {
   readonly api: GpuApi | "auto";
   readonly indices?: readonly number[];
 }
@@ -12,10 +12,10 @@ export const API_NAMES: Record<GpuApi, string> = { cuda: "CUDA", webgpu: "WebGPU
 export const GPU_PATTERN = new RegExp(`^(?:auto|off|(?:${GPU_APIS.join("|")})(?::\\d{1,3}(?:,\\d{1,3}){0,7})?)$`);
 
 /** `text` matches GPU_PATTERN. */
-export function parseGpu(text: string): GpuWish | undefined {
+export function parseGpu(text: string): GpuChoice | undefined {
   if (text === "off") return undefined;
   const [api, indices] = text.split(":");
-  return { api: api as GpuWish["api"], indices: indices?.split(",").map(Number) };
+  return { api: api as GpuChoice["api"], indices: indices?.split(",").map(Number) };
 }
 
 /** An API's cards, or why it has none. Its code and its library load only now. */

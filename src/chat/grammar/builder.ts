@@ -1,4 +1,4 @@
-import type { Rule } from "../../engine/constraint-grammar.js";
+import type { Rule } from "../../engine/sampling/constraint-grammar.js";
 import { TierwiseError } from "../../errors.js";
 import { isWalkable, type Station, trimLoop } from "./loops.js";
 

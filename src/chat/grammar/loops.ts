@@ -1,4 +1,4 @@
-import type { Loop, LoopState } from "../../engine/constraint-grammar.js";
+import type { Loop, LoopState } from "../../engine/sampling/constraint-grammar.js";
 
 /** A loop's state, as its maker knows it. */
 export type Station = Pick<LoopState, "final" | "edges">;

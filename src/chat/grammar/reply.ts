@@ -1,4 +1,4 @@
-import type { Grammar } from "../../engine/constraint-grammar.js";
+import type { Grammar } from "../../engine/sampling/constraint-grammar.js";
 import { type CallSyntax, HARMONY, KIMI_K3 } from "../calls/syntax.js";
 import { type Prompt, THINK_CLOSE, THINK_OPEN } from "../prompt.js";
 import type { Tags } from "../tags.js";

@@ -1,4 +1,4 @@
-import type { Spellings } from "../../engine/constraint-grammar.js";
+import type { Spellings } from "../../engine/sampling/constraint-grammar.js";
 import type { Tokenizer } from "../../text/tokenizer.js";
 
 /** The worker has no tokenizer. Shared memory lets every request bring it the tokens' bytes without a copy. */

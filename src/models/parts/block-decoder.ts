@@ -1,7 +1,7 @@
 import type { Ops } from "../../backends/ops.js";
 import type { Tensor } from "../../backends/tensor.js";
 import { AttentionResidual, BlockReader } from "../../layers/attention-residual.js";
-import { Network, type PlacedStep } from "../../layers/network.js";
+import { Network, type PlacedStep } from "../../pass/network.js";
 import type { Builder } from "../builder.js";
 import type { Name } from "../settings.js";
 import type { Weights } from "../weights.js";

@@ -2,7 +2,7 @@ import { MAX_CHOSEN_GROUPS, MAX_INDEX_HEADS } from "../../backends/kernels.js";
 import { BlockIndexer } from "../../layers/block-indexer.js";
 import { Norm } from "../../layers/norm.js";
 import type { Rope } from "../../layers/rope.js";
-import type { CacheSlot } from "../../layers/state.js";
+import type { CacheId } from "../../layers/state.js";
 import { TokenIndexer } from "../../layers/token-indexer.js";
 import type { Builder } from "../builder.js";
 import type { Name } from "../settings.js";
@@ -36,7 +36,7 @@ function indexerSizes(model: Builder, rope: Rope, prefix: string, budgetName: Na
   return { heads, headSize, chosenGroups: budget / groupSize, groupSize };
 }
 
-const indexCache = ({ state }: Builder, { headSize, groupSize }: IndexerSizes): CacheSlot =>
+const indexCache = ({ state }: Builder, { headSize, groupSize }: IndexerSizes): CacheId =>
   state.addCache({ heads: 1, keySize: headSize, valueAt: 0, valueSize: headSize, groupSize });
 
 /** The keys in a group, or 0 for dense attention. A GGUF lists it for each layer. */

@@ -3,7 +3,7 @@ import type { NgramHash } from "../../layers/ngram-hash.js";
 import type { Norm } from "../../layers/norm.js";
 import { readExactly, withFile } from "../../platform/files.js";
 import { F8_E4M3 } from "../../quant/plain.js";
-import { tensorRows } from "../../store/source.js";
+import { tensorRows } from "../../store/sources/source.js";
 import { joinTables, type Table, tableOf } from "../../store/tables.js";
 import type { Builder } from "../builder.js";
 import type { Name, Settings } from "../settings.js";

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import type { Tool } from "../../chat/tool.js";
-import { MAX_ALTERNATIVES } from "../../engine/logprobs.js";
+import { MAX_ALTERNATIVES } from "../../engine/sampling/logprobs.js";
 import type { ChatOptions } from "../../library/answer-options.js";
 import { isRecord } from "../../platform/json.js";
 import type { Token } from "../request.js";

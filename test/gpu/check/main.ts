@@ -5,7 +5,7 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { runScript } from "../../../bench/script.js";
 import { GPU_APIS } from "../../../src/backends/gpu/device.js";
 import { GPU_PATTERN, listCards, namedCards, parseGpu } from "../../../src/backends/gpu/select.js";
-import { PRECISIONS } from "../../../src/engine/runtime-types.js";
+import { PRECISIONS } from "../../../src/engine/planning/options.js";
 import { TierwiseError } from "../../../src/errors.js";
 import { CARD_PARTS, checkCard } from "./card.js";
 import { timeModel } from "./model-speed.js";

@@ -1,0 +1,155 @@
+import { TierwiseError } from "../../errors.js";
+import { checkContext } from "../runtime/limits.js";
+import { type Counters, PHASES, type Profile, type Runtime, type Sequence, type TIERS } from "../runtime/types.js";
+import { argmax } from "../sampling/logits.js";
+import { seededRandom } from "../sampling/random.js";
+import type { Caller, Progress } from "../scheduler/caller.js";
+import { countingObserver, feed, runPass } from "./feed.js";
+
+const REPORT_INTERVAL_MS = 500;
+
+export interface BenchmarkRequest {
+  /** Tokens of each phase; 0 skips it. */
+  prompt: number;
+  generate: number;
+  /** Tokens in the context before each phase. */
+  depth: number;
+  seed: number;
+  profile: boolean;
+}
+
+export interface PhaseResult {
+  tokens: number;
+  seconds: number;
+  tokensPerSecond: number;
+  /** The share of expert uses that needed no read; 1 for a dense model. */
+  hitRate: number;
+  /** The shares of expert uses that each tier served. */
+  hitRates: Record<(typeof TIERS)[number], number>;
+  weightBytesPerToken: number;
+  /** `bus` counts activations and state, and `swap` counts experts. */
+  gpuWaitsPerToken: number;
+  gpuDispatchesPerToken: number;
+  busBytesPerToken: number;
+  swapBytesPerToken: number;
+  diskBytesPerToken: number;
+  /** Milliseconds per token. */
+  profile?: Profile;
+}
+
+export interface BenchmarkResult {
+  prefill?: PhaseResult;
+  decode?: PhaseResult;
+  /** Decoding in every sequence at once, if there are several. Its tokens are those of all of them. */
+  together?: PhaseResult & { streams: number };
+}
+
+async function timePhase(
+  runtime: Runtime,
+  tokens: number,
+  profiled: boolean,
+  work: () => Promise<void>,
+): Promise<PhaseResult> {
+  const before = { ...runtime.counters() };
+  const startMs = performance.now();
+  let profile: Profile | undefined;
+  if (profiled) {
+    profile = { ...(await runtime.profile(work)) };
+    for (const phase of PHASES) profile[phase] /= tokens;
+  } else {
+    await work();
+  }
+  const seconds = (performance.now() - startMs) / 1000;
+  const after = runtime.counters();
+  const perToken = (name: keyof Counters): number => (after[name] - before[name]) / tokens;
+  const uses = perToken("expertHits") + perToken("expertMisses");
+  const [vram, disk] = [perToken("vramHits") / uses || 0, perToken("expertMisses") / uses || 0];
+  return {
+    tokens,
+    seconds,
+    tokensPerSecond: tokens / seconds,
+    hitRate: 1 - disk,
+    hitRates: { vram, ram: Math.max(1 - disk - vram, 0), disk },
+    weightBytesPerToken: perToken("weightBytes"),
+    diskBytesPerToken: perToken("diskBytes"),
+    gpuWaitsPerToken: perToken("gpuWaits"),
+    gpuDispatchesPerToken: perToken("gpuDispatches"),
+    busBytesPerToken: perToken("busBytes"),
+    swapBytesPerToken: perToken("swapBytes"),
+    profile,
+  };
+}
+
+/** Each report wakes the calling thread, which takes a core from the work that is being timed. */
+function nowAndThen(report: (progress: Progress) => void): (progress: Progress) => void {
+  let nextMs = 0;
+  return (progress: Progress): void => {
+    if (performance.now() < nextMs && progress.done < progress.total) return;
+    nextMs = performance.now() + REPORT_INTERVAL_MS;
+    report(progress);
+  };
+}
+
+/** Times a prompt and decoding on random tokens: greedy text from a noise model repeats itself and flatters a cache. */
+export async function benchmark(
+  runtime: Runtime,
+  states: readonly Sequence[],
+  { prompt, generate, depth, seed, profile }: BenchmarkRequest,
+  caller: Caller<Progress>,
+): Promise<BenchmarkResult> {
+  checkContext(runtime, depth + Math.max(prompt, generate), "The benchmark");
+  if (states.length > runtime.plan.chunk) {
+    throw new TierwiseError(
+      `A pass of ${runtime.plan.chunk} tokens cannot serve ${states.length} streams. Raise --chunk.`,
+    );
+  }
+  const [state] = states;
+  const random = seededRandom(seed);
+  const draw = (length: number): number[] =>
+    Array.from({ length }, () => Math.floor(random() * runtime.facts.vocabulary));
+  const sharedTokens = states.length > 1 ? states.length * generate : 0;
+  const total = depth + prompt + generate + sharedTokens;
+  const observer = countingObserver(total, caller.cancelled, nowAndThen(caller.emit));
+  const uncounted = { cancelled: caller.cancelled };
+  const step = { state, logitsWanted: "last", onLogits: argmax } as const;
+
+  await feed(runtime, { ...step, tokens: draw(1) }, uncounted);
+  state.truncate(0);
+  const past = { tokens: draw(depth), state, logitsWanted: "none" } as const;
+  await feed(runtime, past, observer);
+
+  const result: BenchmarkResult = {};
+  if (prompt > 0) {
+    await state.settle();
+    const snapshot = !state.canTruncate && depth > 0 && runtime.plan.snapshots > 0 ? state.snapshot() : undefined;
+    try {
+      const tokens = draw(prompt);
+      result.prefill = await timePhase(runtime, prompt, profile, () => feed(runtime, { ...step, tokens }, observer));
+      if (snapshot) state.restore(snapshot);
+      else state.truncate(state.canTruncate ? depth : 0);
+    } finally {
+      snapshot?.free();
+    }
+  }
+  if (generate > 0) {
+    if (state.position < depth) await feed(runtime, past, uncounted);
+    const tokens = draw(generate);
+    result.decode = await timePhase(runtime, generate, profile, async () => {
+      for (const token of tokens) await feed(runtime, { ...step, tokens: [token] }, observer);
+    });
+  }
+  if (sharedTokens > 0) {
+    for (const stream of states) {
+      stream.truncate(0);
+      await feed(runtime, { ...past, tokens: draw(depth), state: stream }, uncounted);
+    }
+    const passes = Array.from({ length: generate }, () =>
+      states.map((stream) => ({ ...step, tokens: draw(1), state: stream })),
+    );
+    const timed = await timePhase(runtime, sharedTokens, profile, async () => {
+      for (const segments of passes) await runPass(runtime, segments, observer);
+    });
+    result.together = { ...timed, streams: states.length };
+  }
+  return result;
+}

@@ -1,0 +1,38 @@
+import type { Card } from "../../backends/gpu/device.js";
+import type { GpuChoice } from "../../backends/gpu/select.js";
+import type { HOMES, Placing } from "../../policy/placement/place-list.js";
+
+export const BACKENDS = ["auto", "baseline", "portable", "avx2", "avx512", "neon"] as const;
+export const PRECISIONS = ["exact", "high", "fast"] as const;
+export const TRUNKS = ["auto", "keep", "q8", "q4"] as const;
+
+export type Precision = (typeof PRECISIONS)[number];
+
+/** Checked options, with sizes in bytes. What is absent is chosen automatically. */
+export interface RuntimeOptions {
+  ramBytes?: number;
+  expertCacheBytes?: number;
+  backend?: (typeof BACKENDS)[number];
+  precision?: Precision;
+  trunk?: (typeof TRUNKS)[number];
+  /** Cards to find, or some that were found. Without it none is used. */
+  gpu?: GpuChoice | readonly Card[];
+  /** For each card. */
+  vramBytes?: number;
+  place?: Placing;
+  home?: (typeof HOMES)[number];
+  /** Whether automatic placement may time the cards first. The default is true. */
+  probe?: boolean;
+  context?: number;
+  /** An automatic context is raised to this many tokens, as far as the model allows. */
+  leastContext?: number;
+  threads?: number;
+  chunk?: number;
+  /** `auto`, `off` or a file. */
+  heat?: string;
+  directIo?: "auto" | "on" | "off";
+  /** Memory that other threads hold for this model, such as the tokenizer's. The plan counts it. */
+  reservedBytes?: number;
+  /** How many sequences may exist at once. The default is 1, and `plan.sequences` has the outcome. */
+  sequences?: number | "auto";
+}

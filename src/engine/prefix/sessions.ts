@@ -1,0 +1,62 @@
+import { landmarksOf } from "../../policy/snapshots.js";
+import type { Runtime } from "../runtime/types.js";
+import { totalBytes } from "./buffers.js";
+import type { PrefixCache } from "./cache.js";
+import { type Conversation, type ModelIdentity, readSessionFile, writeSessionFile } from "./session-file.js";
+
+/** A loaded model with its sequences. */
+export interface Residence {
+  model: ModelIdentity;
+  runtime: Runtime;
+  cache: PrefixCache;
+}
+
+/** Writes a conversation with as much of its state as the cache still holds, and nothing of any other. */
+export async function saveSession(residence: Residence, path: string, conversation: Conversation): Promise<void> {
+  const { model, runtime, cache } = residence;
+  const { sequence, position } = cache.match(conversation.tokens, Infinity);
+  await sequence.state.settle();
+  const parts = [{ position, buffers: position > 0 ? sequence.buffers(position) : [] }];
+  const snapshot = sequence.snapshotBefore(position);
+  if (snapshot) parts.push({ position: snapshot.position, buffers: snapshot.buffers() });
+  writeSessionFile(path, { model, precision: runtime.precision, trunk: runtime.trunk, ...conversation }, parts);
+}
+
+class OtherLayout extends Error {}
+
+/** Reads a conversation, and its state into an idle sequence. If that state does not suit this load, `stale` says why. */
+export async function loadSession(
+  { model, runtime, cache }: Residence,
+  path: string,
+): Promise<Conversation & { stale?: string }> {
+  const { messages, tokens, precision, trunk = "keep", sections, readSection } = readSessionFile(path, model);
+  const conversation = { messages, tokens };
+  const [state, snapshot] = sections;
+  if (precision !== runtime.precision) return { ...conversation, stale: `was saved with precision ${precision}` };
+  if (trunk !== runtime.trunk) return { ...conversation, stale: `was saved with trunk ${trunk}` };
+  if (state.position > runtime.plan.context) return { ...conversation, stale: "is longer than the context" };
+  if (state.position === 0) return conversation;
+
+  const read = (index: number, into: Uint8Array[]): void => {
+    if (totalBytes(into) !== sections[index].bytes) throw new OtherLayout();
+    readSection(index, into);
+  };
+  const sequence = await cache.claim(tokens);
+  try {
+    sequence.rewind(0);
+    if (snapshot?.position && !sequence.state.canTruncate) {
+      read(1, sequence.state.buffersAt(snapshot.position).slice(0, 1));
+      await sequence.takeSnapshot();
+    }
+    read(0, sequence.state.buffersAt(state.position));
+    sequence.tokens = tokens;
+    sequence.landmarks = landmarksOf(state.position + 1, snapshot ? [snapshot.position] : []);
+    return conversation;
+  } catch (error) {
+    sequence.rewind(0);
+    if (error instanceof OtherLayout) return { ...conversation, stale: "has a state of another layout" };
+    throw error;
+  } finally {
+    cache.release(sequence);
+  }
+}

@@ -1,0 +1,262 @@
+import { DeviceFailure } from "../../backends/gpu/device.js";
+import type { CardLink } from "../../backends/gpu/link.js";
+import { formatBytes, TierwiseError } from "../../errors.js";
+import type { Checkpoint, TensorLocation } from "../../formats/checkpoint.js";
+import { SequenceState } from "../../layers/state.js";
+import { sum } from "../../numbers.js";
+import { memoryLimits } from "../../platform/memory.js";
+import type { MemoryPlan } from "../../policy/plan.js";
+import { Disk } from "../../store/disk.js";
+import { noExpertCounts } from "../../store/experts/ram.js";
+import type { SavedHeat } from "../../store/experts/saved-heat.js";
+import { type Blueprint, backendName } from "../planning/blueprint.js";
+import { noGpu } from "../planning/card-report.js";
+import type { ModelFacts } from "../planning/facts.js";
+import type { OpenCards } from "../planning/open-cards.js";
+import type { RuntimeOptions } from "../planning/options.js";
+import { CardState } from "./card-state.js";
+import { Profiler } from "./profiler.js";
+import { layOut } from "./segments.js";
+import { LiveSequence } from "./sequence.js";
+import type { Counters, LoadObserver, Profile, Runtime, Segment, Sequence, TierReport } from "./types.js";
+import { LoadedWeights, type Machinery } from "./weights.js";
+
+/** When other programs leave the system less than this, the expert cache gives up memory rather than be paged out. */
+const LOW_MEMORY_BYTES = 128 << 20;
+const MEMORY_CHECK_MS = 3000;
+/** The most tokens that a card's failure can cost, beside those of one pass. */
+const MAX_LEAD_TOKENS = 4096;
+
+const never = (): boolean => false;
+
+/** A model with its weights in their tiers, its sequences, and the threads that run it. */
+export class LoadedModel implements Runtime {
+  readonly facts: ModelFacts;
+  readonly threads: number;
+  readonly precision: Runtime["precision"];
+  private readonly machinery: Machinery;
+  /** Every card that was used, even after a failure. */
+  private readonly links: readonly CardLink[];
+  private readonly sequences = new Set<LiveSequence>();
+  private weights: LoadedWeights;
+  /** Why the model can no longer run. */
+  private fatal?: Error;
+  private profiler?: Profiler;
+  private passes = 0;
+  private memoryCheckedAt = performance.now();
+  private closed = false;
+
+  constructor(
+    private readonly checkpoint: Checkpoint,
+    blueprint: Blueprint,
+    private readonly cards: OpenCards,
+    private readonly heat: SavedHeat,
+    { directIo }: RuntimeOptions,
+    private readonly observer: LoadObserver,
+  ) {
+    const { facts, choice, threads, fastThreads, precision, memory } = blueprint;
+    this.facts = facts;
+    this.threads = threads;
+    this.precision = precision;
+    const cpu = choice.start(threads, fastThreads);
+    // A model that fits goes through the page cache, which makes the next start quick.
+    const bypassCache = directIo === "on" || (directIo !== "off" && memory.residentShare < 1);
+    const disk = new Disk(cpu.openReader(), bypassCache, (message: string): void => observer.notice?.(message));
+    this.machinery = { cpu, disk, heat: heat.heat, counts: noExpertCounts() };
+    this.links = [...cards.links];
+    this.weights = new LoadedWeights(blueprint, this.links, this.machinery);
+  }
+
+  get plan(): MemoryPlan {
+    return this.weights.blueprint.memory;
+  }
+
+  get gpu(): Runtime["gpu"] {
+    return this.weights.blueprint.gpu;
+  }
+
+  get backend(): string {
+    return backendName(this.weights.blueprint);
+  }
+
+  get trunk(): Runtime["trunk"] {
+    return this.weights.blueprint.model.parts.trunk.form;
+  }
+
+  get directIo(): boolean {
+    return this.machinery.disk.bypassCache;
+  }
+
+  async load(): Promise<void> {
+    const files = new Set(Array.from(this.checkpoint.tensors.values(), ({ file }: TensorLocation): string => file));
+    for (const { file } of this.checkpoint.expertRecords?.values() ?? []) files.add(file);
+    this.machinery.disk.open(files);
+    await this.guard((): Promise<void> => this.weights.load(this.observer.progress));
+  }
+
+  createSequence(): Sequence {
+    const { blueprint, links } = this.weights;
+    const { cpu } = this.machinery;
+    const { context } = this.plan;
+    const layout = blueprint.model.parts.state;
+    const state = new SequenceState(layout, { context, valueBytes: blueprint.arithmetic.valueBytes });
+    const sequence = new LiveSequence(state, context, cpu, {
+      guard: (work: () => Promise<void>): Promise<boolean> => this.guard(work),
+      release: (freed: LiveSequence): void => void this.sequences.delete(freed),
+    });
+    if (links.length > 0) sequence.onCards = new CardState(state, layout, links, cpu);
+    this.sequences.add(sequence);
+    return sequence;
+  }
+
+  async forward(segments: readonly Segment[], cancelled: () => boolean = never): Promise<boolean> {
+    if (this.fatal) throw this.fatal;
+    let delivered = 0;
+    let finished = false;
+    // A second attempt, on the CPU, leaves out the logits that the first gave.
+    const attempt = async (): Promise<void> => {
+      finished = await this.pass(
+        segments,
+        cancelled,
+        (index: number): boolean => index === delivered && ++delivered > 0,
+      );
+    };
+    if (!(await this.guard(attempt))) await attempt();
+    return finished;
+  }
+
+  counters(): Counters {
+    const { counts, disk } = this.machinery;
+    const total = (count: (link: CardLink) => number): number => sum(this.links.map(count));
+    const swapBytes = total(({ stagedBytes }): number => stagedBytes);
+    return {
+      expertHits: counts.expertHits,
+      expertMisses: counts.expertMisses,
+      vramHits: counts.vramHits,
+      diskBytes: disk.bytesRead,
+      weightBytes: counts.expertBytes + this.passes * this.plan.trunkBytesPerToken,
+      gpuDispatches: total(({ device }): number => device.counters.dispatches),
+      gpuWaits: total(({ device }): number => device.counters.waits),
+      busBytes:
+        total(({ device }): number => device.counters.uploadedBytes + device.counters.downloadedBytes) - swapBytes,
+      swapBytes,
+    };
+  }
+
+  tiers(): TierReport {
+    return this.weights.report();
+  }
+
+  async profile(work: () => Promise<void>): Promise<Profile> {
+    const profiler = new Profiler();
+    const diskMs = (): number => this.machinery.counts.waitingMs + this.weights.ram.tables.waitingMs;
+    const gpuMs = (): number => sum(this.links.map(({ waitingMs }: CardLink): number => waitingMs));
+    const before = { total: performance.now(), disk: diskMs(), gpu: gpuMs() };
+    this.profiler = profiler;
+    try {
+      await work();
+    } finally {
+      this.profiler = undefined;
+    }
+    return profiler.finish(performance.now() - before.total, diskMs() - before.disk, gpuMs() - before.gpu);
+  }
+
+  saveHeat(): void {
+    if (this.passes > 0) this.heat.save();
+  }
+
+  async close(): Promise<void> {
+    if (this.closed) return;
+    this.closed = true;
+    this.saveHeat();
+    this.weights.ram.stopWarming();
+    await this.machinery.disk.close();
+    await this.cards.close();
+    for (const sequence of this.sequences) sequence.free();
+    this.weights.free();
+    this.machinery.cpu.close();
+  }
+
+  private async pass(
+    segments: readonly Segment[],
+    cancelled: () => boolean,
+    isNew: (index: number) => boolean,
+  ): Promise<boolean> {
+    const { tokens, runs, wanted } = layOut(segments, this.sequences, this.plan, this.facts.vocabulary);
+    if (tokens.length === 0) return true;
+    await this.yieldMemory();
+    const { profiler } = this;
+    const deliver = (logits: Float32Array, i: number): void => {
+      if (isNew(i)) wanted[i].segment.onLogits?.(logits, wanted[i].index);
+    };
+    const outputs = {
+      rows: wanted.map(({ row }): number => row),
+      receive: profiler
+        ? (logits: Float32Array, i: number): void => profiler.time("sampling", () => deliver(logits, i))
+        : deliver,
+    };
+    const members = segments.map(({ state }: Segment): LiveSequence => state as LiveSequence);
+    for (const { onCards } of members) {
+      if (onCards && onCards.lead >= MAX_LEAD_TOKENS) await onCards.pull();
+      if (onCards) await onCards.beforePass();
+    }
+    this.passes++;
+    try {
+      const finished = await this.weights.forward(tokens, runs, outputs, cancelled, profiler);
+      for (const [i, sequence] of members.entries()) {
+        if (finished) sequence.advance(segments[i].tokens);
+        else sequence.discardPass();
+      }
+      return finished;
+    } catch (error) {
+      if (!(error instanceof DeviceFailure)) for (const sequence of members) sequence.discardPass();
+      throw error;
+    }
+  }
+
+  /** Returns false if a card failed in the work. The model is then on the CPU, with every sequence where it was. */
+  private async guard(work: () => Promise<void>): Promise<boolean> {
+    try {
+      await work();
+      return true;
+    } catch (error) {
+      if (!(error instanceof DeviceFailure)) throw error;
+      await this.retreat(error).catch((fatal: Error): never => {
+        this.fatal = fatal;
+        throw fatal;
+      });
+      return false;
+    }
+  }
+
+  private async retreat(failure: DeviceFailure): Promise<void> {
+    const fallback = this.weights.blueprint.cards?.fallback;
+    if (!fallback) {
+      throw new TierwiseError(
+        `The GPU failed, and the model's trunk does not fit in RAM. Raise --ram, or lower --vram. ${failure.message}`,
+      );
+    }
+    await this.cards.giveUp(failure);
+    this.weights.ram.stopWarming();
+    await this.weights.ram.settle();
+    this.weights.free();
+    this.weights = new LoadedWeights({ ...fallback, gpu: noGpu(this.cards.declined) }, [], this.machinery);
+    await this.weights.load(this.passes === 0 ? this.observer.progress : undefined);
+    const { chunk } = this.plan;
+    for (const state of this.sequences) {
+      const tokens = state.leaveCards();
+      for (let at = 0; at < tokens.length; at += chunk) {
+        await this.pass([{ state, tokens: tokens.slice(at, at + chunk), logitsWanted: "none" }], never, never);
+      }
+    }
+  }
+
+  private async yieldMemory(): Promise<void> {
+    if (this.plan.expertCacheBytes === 0 || performance.now() - this.memoryCheckedAt < MEMORY_CHECK_MS) return;
+    this.memoryCheckedAt = performance.now();
+    if (memoryLimits().availableBytes >= LOW_MEMORY_BYTES) return;
+    const freed = await this.weights.ram.shrink(4 * LOW_MEMORY_BYTES);
+    if (freed > 0)
+      this.observer.notice?.(`The system is short of memory, so the expert cache gave up ${formatBytes(freed)}.`);
+  }
+}

@@ -1,0 +1,109 @@
+import type { MemoryPlan } from "../../policy/plan.js";
+import type { TrunkForm } from "../../quant/encoders.js";
+import type { GpuReport } from "../planning/card-report.js";
+import type { ModelFacts } from "../planning/facts.js";
+import type { Precision } from "../planning/options.js";
+
+export interface LoadObserver {
+  progress?(doneBytes: number, totalBytes: number): void;
+  /** Something that the user should hear once, such as a fallback. */
+  notice?(message: string): void;
+}
+
+/** The fixed-size part of a sequence's state at one position: what cannot be had by cutting the KV cache short. */
+export interface Snapshot {
+  readonly position: number;
+  /** Views that stay valid until `free`. */
+  buffers(): Uint8Array[];
+  free(): void;
+}
+
+/** Everything that the model remembers of one run of tokens. */
+export interface Sequence {
+  /** Tokens fed so far. */
+  readonly position: number;
+  /** False when the state is recurrent, so that going back needs a snapshot. */
+  readonly canTruncate: boolean;
+  /** Goes back to `position`. Without `canTruncate`, only 0 and the present position are allowed. */
+  truncate(position: number): void;
+  /** Brings home whatever state a card holds. It must come between a pass and `snapshot` or `buffers`. */
+  settle(): Promise<void>;
+  /** The plan has room for `plan.snapshots` of them per sequence. */
+  snapshot(): Snapshot;
+  /** Goes back to a snapshot that was taken on the way to the present position. */
+  restore(snapshot: Snapshot): void;
+  /** Views to read: the fixed-size part as it is now, and then each KV head's rows before `position`. */
+  buffers(position: number): Uint8Array[];
+  /** Sets the position and gives the same views to be filled, which loads a state. */
+  buffersAt(position: number): Uint8Array[];
+  free(): void;
+}
+
+/** One sequence's share of a pass. */
+export interface Segment {
+  readonly tokens: ArrayLike<number>;
+  readonly state: Sequence;
+  readonly logitsWanted: "none" | "last" | "all";
+  /** Called for each wanted position, in order. `logits` is valid, and may be changed, only during the call. */
+  onLogits?(logits: Float32Array, index: number): void;
+}
+
+export const PHASES = ["trunk", "experts", "attention", "recurrence", "disk", "gpu", "sampling", "javascript"] as const;
+/** Milliseconds by phase. `disk` and `gpu` are time spent waiting for them, and `sampling` is time spent in `onLogits`. */
+export type Profile = Record<(typeof PHASES)[number], number>;
+
+/** Running totals since the model was loaded. */
+export interface Counters {
+  /** Uses of experts that needed no read, and those of them that were on a card. */
+  expertHits: number;
+  vramHits: number;
+  expertMisses: number;
+  diskBytes: number;
+  /** Stored bytes of the weights that passes have used, wherever they were. */
+  weightBytes: number;
+  gpuDispatches: number;
+  gpuWaits: number;
+  /** Activations and state that crossed the bus, and weights that did. */
+  busBytes: number;
+  swapBytes: number;
+}
+
+export const TIERS = ["disk", "ram", "vram"] as const;
+
+/** Where the weights are at one moment. */
+export interface TierReport {
+  /** The disk's are the experts that are nowhere else, out of all. There is an entry for each card. */
+  memory: { tier: (typeof TIERS)[number]; name: string; usedBytes: number; capacityBytes: number }[];
+  /** The numbers of the layers that have experts. */
+  layers: number[];
+  /** Both [layers, experts]: an index into `TIERS`, and the share of tokens that choose the expert. */
+  homes: Uint8Array;
+  heat: Float32Array;
+}
+
+/** A loaded model. One pass runs at a time. */
+export interface Runtime {
+  readonly facts: ModelFacts;
+  readonly plan: MemoryPlan;
+  readonly gpu: GpuReport;
+  readonly backend: string;
+  readonly threads: number;
+  readonly precision: Precision;
+  readonly trunk: TrunkForm;
+  readonly directIo: boolean;
+  createSequence(): Sequence;
+  /**
+   * Feeds at most `plan.chunk` tokens in all. Logits do not depend on how tokens are cut into passes. `cancelled` is
+   * asked at each layer, and the result is false if it said yes. After a cancelled or failed pass each sequence is
+   * where it was if it `canTruncate`; otherwise it is at 0, and its earlier snapshots can still be restored.
+   */
+  forward(segments: readonly Segment[], cancelled?: () => boolean): Promise<boolean>;
+  counters(): Counters;
+  tiers(): TierReport;
+  /** Times the passes that `work` runs. */
+  profile(work: () => Promise<void>): Promise<Profile>;
+  /** Writes the heat table, unless heat is off. It never throws: a failure is a notice. */
+  saveHeat(): void;
+  /** Saves heat and frees everything. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,115 @@
+import { Pacer } from "../../policy/pacing.js";
+import type { Stop } from "../../policy/snapshots.js";
+import type { PrefixCache } from "../prefix/cache.js";
+import type { CachedSequence } from "../prefix/cached-sequence.js";
+import type { Runtime, Segment } from "../runtime/types.js";
+import type { Generation } from "./generation.js";
+
+/** An answer that has a sequence. */
+export interface Member {
+  readonly generation: Generation;
+  readonly sequence: CachedSequence;
+  failure?: { error: unknown };
+  /** It shared a pass that failed. It runs alone until its next token, which shows whether it was the cause. */
+  suspect?: boolean;
+}
+
+/** A member's part of one pass. */
+interface Share {
+  readonly member: Member;
+  readonly from: number;
+  readonly rows: number;
+  readonly stop?: Stop;
+}
+
+const unfedTokens = ({ generation, sequence }: Member): number => generation.tokens.length - sequence.state.position;
+const isDecoding = (member: Member): boolean =>
+  unfedTokens(member) === 1 && member.generation.tokens.length > member.generation.prompt.tokens.length;
+
+export const isOver = ({ generation, failure }: Member): boolean =>
+  failure !== undefined || generation.ended || generation.cancelled();
+
+function segmentOf({ member, from, rows }: Share): Segment {
+  const { generation, sequence } = member;
+  return {
+    tokens: generation.tokens.slice(from, from + rows),
+    state: sequence.state,
+    logitsWanted: rows === unfedTokens(member) ? "last" : "none",
+    onLogits(logits: Float32Array): void {
+      member.suspect = false;
+      try {
+        generation.receive(logits);
+      } catch (error) {
+        member.failure = { error };
+      }
+    },
+  };
+}
+
+/** Runs passes that several answers share: a token of each that is being decoded, and a part of each prompt. */
+export class Batch {
+  readonly #runtime: Runtime;
+  readonly #cache: PrefixCache;
+  readonly #pacer: Pacer;
+
+  constructor(runtime: Runtime, cache: PrefixCache) {
+    this.#runtime = runtime;
+    this.#cache = cache;
+    this.#pacer = new Pacer(runtime.plan);
+  }
+
+  /** One pass for these answers, or only for those that are being decoded. What fails becomes a member's `failure`. */
+  async pass(members: readonly Member[], withPrompts: boolean): Promise<void> {
+    const live = members.filter((member: Member): boolean => !isOver(member) && (withPrompts || isDecoding(member)));
+    const suspect = live.find((member: Member): boolean => member.suspect === true);
+    const chosen = suspect ? [suspect] : live;
+    const decoding = chosen
+      .filter(isDecoding)
+      .map((member): Share => ({ member, from: member.sequence.state.position, rows: 1 }));
+    const prompts = this.#sharePrompts(
+      chosen.filter((member) => !isDecoding(member)),
+      decoding.length,
+    );
+    const shares = [...decoding, ...prompts];
+    if (shares.length === 0) return;
+
+    const startMs = performance.now();
+    if (!(await this.#forward(shares))) return;
+    const promptRows = prompts.reduce((sum: number, { rows }: Share): number => sum + rows, 0);
+    this.#pacer.record(promptRows, decoding.length, performance.now() - startMs);
+    for (const { member, from, stop } of prompts) {
+      try {
+        member.generation.fed(member.sequence.state.position);
+        await this.#cache.advanced(member.sequence, from, stop);
+      } catch (error) {
+        member.failure = { error };
+      }
+    }
+  }
+
+  #sharePrompts(members: readonly Member[], decoders: number): Share[] {
+    const wishes = members.map((member: Member): Share => {
+      const from = member.sequence.state.position;
+      const stop = this.#cache.nextStop(member.sequence);
+      return { member, from, stop, rows: stop ? stop.position - from : unfedTokens(member) };
+    });
+    const granted = this.#pacer.divide(
+      wishes.map(({ rows }: Share): number => rows),
+      decoders,
+    );
+    return wishes.map((wish, index): Share => ({ ...wish, rows: granted[index] })).filter(({ rows }) => rows > 0);
+  }
+
+  async #forward(shares: readonly Share[]): Promise<boolean> {
+    // A pass that ends half-way costs every recurrent member its state, so it goes on while anyone wants it.
+    const allCancelled = (): boolean => shares.every(({ member }: Share): boolean => member.generation.cancelled());
+    try {
+      if (await this.#runtime.forward(shares.map(segmentOf), allCancelled)) return true;
+    } catch (error) {
+      if (shares.length === 1) shares[0].member.failure = { error };
+      else for (const { member } of shares) member.suspect = true;
+    }
+    for (const { member, from } of shares) member.sequence.rewind(from);
+    return false;
+  }
+}

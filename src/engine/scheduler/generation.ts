@@ -1,0 +1,91 @@
+import { Constraint } from "../sampling/constraint.js";
+import type { Grammar } from "../sampling/constraint-grammar.js";
+import { chooseAndRate, type Logprobs } from "../sampling/logprobs.js";
+import { Sampler, type Sampling } from "../sampling/sampler.js";
+import type { Caller, Progress } from "./caller.js";
+
+export interface Prompt {
+  tokens: number[];
+  /** Where messages end, in order. A later prompt is likely to part from this one there. */
+  boundaries: number[];
+}
+
+export interface GenerationRequest {
+  prompt: Prompt;
+  sampling: Sampling;
+  endTokens: number[];
+  /** The context limits the answer too. */
+  maxTokens: number;
+  /** Rates each token, and this many alternatives. */
+  logprobs?: number;
+  grammar?: Grammar;
+}
+
+export type GenerationEvent =
+  | { type: "start"; cachedTokens: number }
+  | ({ type: "prompt" } & Progress)
+  /** `seconds` count from the start. An end token is sent like any other. */
+  | { type: "token"; token: number; seconds: number; logprobs?: Logprobs };
+
+/** One answer: it turns logits into tokens until an end token or a limit, and tells its caller. */
+export class Generation {
+  readonly prompt: Prompt;
+  /** The prompt, and then the answer so far. */
+  readonly tokens: number[];
+  readonly cancelled: () => boolean;
+  ended: boolean;
+  readonly #request: GenerationRequest;
+  readonly #caller: Caller<GenerationEvent>;
+  readonly #sampler: Sampler;
+  readonly #constraint?: Constraint;
+  readonly #mostTokens: number;
+  #cachedTokens = 0;
+  #startMs = 0;
+
+  constructor(request: GenerationRequest, context: number, caller: Caller<GenerationEvent>) {
+    const { prompt, sampling, maxTokens } = request;
+    this.prompt = prompt;
+    this.tokens = prompt.tokens.slice();
+    this.cancelled = caller.cancelled;
+    this.#request = request;
+    this.#caller = caller;
+    this.#sampler = new Sampler(sampling, prompt.tokens);
+    this.#constraint = request.grammar && new Constraint(request.grammar, request.endTokens);
+    this.#mostTokens = Math.min(prompt.tokens.length + maxTokens, context);
+    this.ended = this.tokens.length === this.#mostTokens;
+  }
+
+  /** `startMs` is when it stopped waiting. */
+  start(cachedTokens: number, startMs: number): void {
+    this.#cachedTokens = cachedTokens;
+    this.#startMs = startMs;
+    this.#caller.emit({ type: "start", cachedTokens });
+    this.fed(cachedTokens);
+  }
+
+  /** Reports progress through the prompt. */
+  fed(position: number): void {
+    const { length } = this.prompt.tokens;
+    if (this.tokens.length > length || position < this.#cachedTokens) return;
+    this.#caller.emit({ type: "prompt", done: position - this.#cachedTokens, total: length - this.#cachedTokens });
+  }
+
+  /** Takes the logits that follow all of `tokens`, and changes them. */
+  receive(logits: Float32Array): void {
+    const { endTokens, logprobs: alternatives } = this.#request;
+    this.fed(this.tokens.length);
+    const [token, logprobs] =
+      alternatives === undefined
+        ? [this.#choose(logits)]
+        : chooseAndRate(logits, alternatives, (): number => this.#choose(logits));
+    this.ended = this.tokens.push(token) === this.#mostTokens || endTokens.includes(token);
+    this.#caller.emit({ type: "token", token, seconds: (performance.now() - this.#startMs) / 1000, logprobs });
+  }
+
+  #choose(logits: Float32Array): number {
+    this.#constraint?.mask(logits);
+    const token = this.#sampler.next(logits);
+    this.#constraint?.accept(token);
+    return token;
+  }
+}

@@ -1,0 +1,113 @@
+import { GPT2_PATTERN } from "../../text/families.js";
+import { compilePattern, escapePattern } from "../../text/patterns.js";
+import { SPACE_SIGN } from "../../text/spelling.js";
+import type { Normalizer } from "../../text/tokenizer.js";
+
+/** A normalizer, pre-tokenizer, post-processor or decoder of `tokenizer.json`. */
+export interface Step {
+  type: string;
+  normalizers?: Step[];
+  pretokenizers?: Step[];
+  processors?: Step[];
+  decoders?: Step[];
+  pattern?: { String?: string; Regex?: string };
+  content?: string;
+  prepend?: string;
+  behavior?: string;
+  invert?: boolean;
+  individual_digits?: boolean;
+  add_prefix_space?: boolean;
+  use_regex?: boolean;
+  prepend_scheme?: "first" | "always" | "never";
+  split?: boolean;
+  strip_left?: boolean;
+  strip_right?: boolean;
+  single?: { SpecialToken?: { id: string } }[];
+  special_tokens?: Record<string, { ids: number[] }>;
+}
+
+export function flattenSteps(step: Step | null | undefined): Step[] {
+  if (!step) return [];
+  const parts = step.normalizers ?? step.pretokenizers ?? step.processors ?? step.decoders;
+  return parts ? parts.flatMap(flattenSteps) : [step];
+}
+
+const patternOf = ({ pattern }: Step): string => pattern?.Regex ?? escapePattern(pattern?.String ?? "");
+
+/** Checked while the file is read, since a step first runs on some later text. */
+function textIn(step: Step, key: "content" | "prepend"): string {
+  const text = step[key] ?? "";
+  if (typeof text !== "string") throw new Error(`the ${key} of its ${step.type} step is not text`);
+  return text;
+}
+
+const withSpace = (text: string): string => (text.startsWith(" ") ? text : ` ${text}`);
+
+export function normalizerOf(step: Step): Normalizer {
+  switch (step.type) {
+    case "NFC":
+    case "NFD":
+    case "NFKC":
+    case "NFKD":
+      return (text) => text.normalize(step.type);
+    case "Lowercase":
+      return (text) => text.toLowerCase();
+    case "Prepend": {
+      const start = textIn(step, "prepend");
+      return (text) => start + text;
+    }
+    case "Strip":
+      return (text) => {
+        const rest = step.strip_left ? text.trimStart() : text;
+        return step.strip_right ? rest.trimEnd() : rest;
+      };
+    case "Replace": {
+      const pattern = compilePattern(patternOf(step));
+      const content = textIn(step, "content");
+      return (text) => text.replace(pattern, () => content);
+    }
+    default:
+      throw new Error(`its normalizer, "${step.type}", is not supported`);
+  }
+}
+
+/** A pre-tokenizer may rewrite the text, and may split it. */
+export function preTokenizerOf(step: Step): { normalizer?: Normalizer; pattern?: string } {
+  switch (step.type) {
+    case "ByteLevel":
+      return {
+        normalizer: step.add_prefix_space ? withSpace : undefined,
+        pattern: step.use_regex === false ? undefined : GPT2_PATTERN,
+      };
+    case "Metaspace": {
+      const scheme = step.add_prefix_space === false ? "never" : (step.prepend_scheme ?? "always");
+      const normalizer: Normalizer = (text, atStart) => {
+        const spaced = text.replaceAll(SPACE_SIGN, " ");
+        return scheme === "always" || (scheme === "first" && atStart) ? withSpace(spaced) : spaced;
+      };
+      return { normalizer, pattern: step.split === false ? undefined : " [^ ]*" };
+    }
+    case "Digits":
+      return { pattern: step.individual_digits ? "\\p{N}" : "\\p{N}+" };
+    case "Punctuation":
+      return { pattern: splitPattern("[\\p{P}$+<=>^`|~]", step) };
+    case "Split":
+      return { pattern: splitPattern(patternOf(step), step) };
+    default:
+      throw new Error(`its pre-tokenizer, "${step.type}", is not supported`);
+  }
+}
+
+function splitPattern(pattern: string, { behavior = "Isolated", invert }: Step): string {
+  // Patterns that are used to keep only their matches cover every character, so that nothing is ever removed.
+  if (behavior === "Isolated" || (behavior === "Removed" && invert)) return pattern;
+  if (behavior === "Contiguous") return `(?:${pattern})+`;
+  throw new Error(`its way of splitting, "${behavior}", is not supported`);
+}
+
+/** The token that the post-processors put before a text. */
+export function startTokenOf(steps: readonly Step[]): number | undefined {
+  const template = steps.find(({ type }) => type === "TemplateProcessing");
+  const name = template?.single?.[0]?.SpecialToken?.id;
+  return name === undefined ? undefined : template?.special_tokens?.[name]?.ids[0];
+}
