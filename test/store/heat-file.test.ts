@@ -20,6 +20,12 @@ test("reads version 1", () => {
   expect(reading(version1)()).toEqual(heat);
 });
 
+test("writes the bytes of version 1", () => {
+  const path = join(folder, "written.heat");
+  writeHeat(path, identity, heat);
+  expect(readFileSync(path)).toEqual(version1);
+});
+
 test("an absent file is no heat", () => {
   expect(readHeat(join(folder, "absent", "a.heat"), identity)).toBeUndefined();
 });
@@ -45,12 +51,12 @@ describe("refuses", () => {
   });
 
   test("a foreign file, and a folder", () => {
-    expect(reading("GGUF and so on")).toThrow(/given\.heat is not a heat file/);
+    expect(reading("GGUF and so on")).toThrow(/given\.heat is not a tierwise heat file/);
     expect(() => readHeat(folder, identity)).toThrow(/it is a folder/);
   });
 
   test("a newer version", () => {
-    expect(reading(Buffer.from(version1).fill(2, 8, 9))).toThrow(/has version 2.*Upgrade/);
+    expect(reading(Buffer.from(version1).fill(2, 8, 9))).toThrow(/has format version 2.*Update/);
   });
 
   test("every truncation, and trailing bytes", () => {

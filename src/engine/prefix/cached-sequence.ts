@@ -1,6 +1,6 @@
+import { totalBytes } from "../../platform/versioned-file.js";
 import { type Landmarks, landmarksOf, leastUseful } from "../../policy/snapshots.js";
 import type { Runtime, Sequence, Snapshot } from "../runtime/types.js";
-import { totalBytes } from "./buffers.js";
 
 export function commonLength(a: readonly number[], b: readonly number[], most: number): number {
   const end = Math.min(most, a.length, b.length);

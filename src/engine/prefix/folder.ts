@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { formatBytes } from "../../errors.js";
 import { errorCode, explainFileError } from "../../platform/file-errors.js";
 import { freeDiskBytes } from "../../platform/files.js";
+import { RefusedFile } from "../../platform/versioned-file.js";
 import { prefixFileBytes, readPrefixFile, writePrefixFile } from "./file.js";
 
 const AUTOMATIC = { mostBytes: 16 * 2 ** 30, diskShare: 1 / 4 };
@@ -96,23 +97,24 @@ export class PrefixFolder {
   /** False if the file did not serve. Then `has` denies it too. */
   read({ name, buffers }: Piece): boolean {
     const path = join(this.#path, name);
-    let result: ReturnType<typeof readPrefixFile> = "damaged";
     try {
-      result = readPrefixFile(path, name, buffers);
+      readPrefixFile(path, name, buffers);
+      return true;
     } catch (error) {
       if (errorCode((error as Error).cause) === "ENOENT") {
         this.#entries.delete(name);
-        return false;
+      } else if (error instanceof RefusedFile && error.reason === "newer") {
+        this.#shun(name);
+        this.#tellOnce("newer", `The saved prefix ${path} has a newer format, and is not used. Update tierwise.`);
+      } else {
+        this.#remove(name);
+        this.#tellOnce(
+          "damaged",
+          `The saved prefix ${path} is damaged. It was dropped, and its tokens are computed again.`,
+        );
       }
+      return false;
     }
-    if (result === "newer") {
-      this.#shun(name);
-      this.#tellOnce(result, `The saved prefix ${path} has a newer format, and is not used. Update tierwise.`);
-    } else if (result === "damaged") {
-      this.#remove(name);
-      this.#tellOnce(result, `The saved prefix ${path} is damaged. It was dropped, and its tokens are computed again.`);
-    }
-    return result === "sound";
   }
 
   /** Marks files as used now, or as the first to go. */

@@ -1,15 +1,24 @@
-import { fstatSync } from "node:fs";
-import { crc32 } from "node:zlib";
 import { TierwiseError } from "../../errors.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
-import { readExactly, withFile, writeAtomically } from "../../platform/files.js";
+import { sum } from "../../numbers.js";
+import { writeAtomically } from "../../platform/files.js";
 import { parseJson } from "../../platform/json.js";
-import { checksumOf, totalBytes } from "./buffers.js";
+import {
+  checksumOf,
+  encodeHeader,
+  type FileFormat,
+  readVersioned,
+  totalBytes,
+  type VersionedReader,
+} from "../../platform/versioned-file.js";
 
 // The layout is in docs/sessions.md.
-const MAGIC = Buffer.from("TIERSESS");
-const VERSION = 1;
-const PREAMBLE_BYTES = 20;
+const FORMAT: FileFormat = {
+  magic: "TIERSESS",
+  version: 1,
+  noun: "session",
+  remedy: { foreign: "Name another file.", damaged: "Delete it to start again, or name another file." },
+};
 const MAX_HEADER_BYTES = 2 ** 28;
 /** Messages hold the arguments of calls, which may nest more deeply than settings do. */
 const MAX_HEADER_DEPTH = 500;
@@ -39,9 +48,6 @@ interface SessionHeader extends Conversation {
   sections: Section[];
 }
 
-const damaged = (path: string, why: string): TierwiseError =>
-  new TierwiseError(`The session ${path} is damaged: ${why}. Delete it to start again, or name another file.`);
-
 export function writeSessionFile(
   path: string,
   facts: Omit<SessionHeader, "sections">,
@@ -53,11 +59,7 @@ export function writeSessionFile(
     checksum: checksumOf(buffers),
   }));
   const header = Buffer.from(JSON.stringify({ ...facts, sections } satisfies SessionHeader));
-  const preamble = Buffer.alloc(PREAMBLE_BYTES);
-  MAGIC.copy(preamble);
-  preamble.writeUInt32LE(VERSION, 8);
-  preamble.writeUInt32LE(header.length, 12);
-  preamble.writeUInt32LE(crc32(header), 16);
+  const preamble = encodeHeader(FORMAT, [header.length, checksumOf([header])]);
   writeAtomically(path, [preamble, header, ...parts.flatMap((part) => part.buffers)]);
 }
 
@@ -87,30 +89,17 @@ function parseHeader(bytes: Buffer): SessionHeader | undefined {
   }
 }
 
+const bytesOf = (sections: readonly Section[]): number => sum(sections.map(({ bytes }) => bytes));
+
 /** Returns the header, and the offset of the first section. */
-function readHeader(fd: number, path: string): [SessionHeader, number] {
-  const { size } = fstatSync(fd);
-  const preamble = Buffer.alloc(PREAMBLE_BYTES);
-  readExactly(fd, preamble.subarray(0, size), 0, path);
-  if (!preamble.subarray(0, MAGIC.length).equals(MAGIC)) {
-    throw new TierwiseError(`${path} is not a tierwise session, and was left as it is. Name another file.`);
-  }
-  const version = preamble.readUInt32LE(8);
-  if (version > VERSION) {
-    throw new TierwiseError(
-      `The session ${path} has format version ${version}, and this tierwise reads up to ${VERSION}. Update tierwise.`,
-    );
-  }
-  const headerBytes = preamble.readUInt32LE(12);
-  const start = PREAMBLE_BYTES + headerBytes;
-  if (start > size || headerBytes > MAX_HEADER_BYTES) throw damaged(path, "it ends inside its header");
-  const bytes = Buffer.alloc(headerBytes);
-  readExactly(fd, bytes, PREAMBLE_BYTES, path);
-  const header = version === VERSION && crc32(bytes) === preamble.readUInt32LE(16) ? parseHeader(bytes) : undefined;
-  if (!header) throw damaged(path, "its header is not what was written");
-  const expected = header.sections.reduce((sum, section) => sum + section.bytes, start);
-  if (size !== expected) throw damaged(path, `it has ${size} bytes where its header describes ${expected}`);
-  return [header, start];
+function readHeader(file: VersionedReader): [SessionHeader, number] {
+  const [length, checksum] = [file.field(), file.field()];
+  if (length > MAX_HEADER_BYTES) throw file.damaged("its header is too long");
+  const bytes = file.headerBytes(length);
+  const header = checksumOf([bytes]) === checksum ? parseHeader(bytes) : undefined;
+  if (!header) throw file.damaged("its header is not what was written");
+  file.expectRest(bytesOf(header.sections));
+  return [header, file.offset];
 }
 
 export interface SessionFile extends SessionHeader {
@@ -120,22 +109,18 @@ export interface SessionFile extends SessionHeader {
 
 /** Refuses anything but a session of this model. */
 export function readSessionFile(path: string, model: ModelIdentity): SessionFile {
-  const [header, start] = withFile(path, (fd) => readHeader(fd, path));
+  const [header, start] = readVersioned(FORMAT, path, readHeader);
   if (header.model.fingerprint !== model.fingerprint) {
     throw new TierwiseError(
       `The session ${path} belongs to another model, ${header.model.name}, whose files differ from those of ` +
         `${model.name}. Use that model, or name another file.`,
     );
   }
-  const readSection = (index: number, into: Uint8Array[]): void => {
-    let offset = header.sections.slice(0, index).reduce((sum, section) => sum + section.bytes, start);
-    withFile(path, (fd): void => {
-      for (const buffer of into) {
-        readExactly(fd, buffer, offset, path);
-        offset += buffer.length;
-      }
+  const readSection = (index: number, into: Uint8Array[]): void =>
+    readVersioned(FORMAT, path, (file): void => {
+      file.offset = start + bytesOf(header.sections.slice(0, index));
+      file.fill(into);
+      if (checksumOf(into) !== header.sections[index].checksum) throw file.damaged("its state fails its checksum");
     });
-    if (checksumOf(into) !== header.sections[index].checksum) throw damaged(path, "its state fails its checksum");
-  };
   return { ...header, readSection };
 }

@@ -1,6 +1,6 @@
+import { totalBytes } from "../../platform/versioned-file.js";
 import { landmarksOf } from "../../policy/snapshots.js";
 import type { Runtime } from "../runtime/types.js";
-import { totalBytes } from "./buffers.js";
 import type { PrefixCache } from "./cache.js";
 import { type Conversation, type ModelIdentity, readSessionFile, writeSessionFile } from "./session-file.js";
 
