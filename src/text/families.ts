@@ -78,7 +78,7 @@ export function familyRules(name: string): FamilyRules | undefined {
   const family = FAMILIES.find(({ names }) => names.split(" ").includes(name));
   return (
     family && {
-      normalizers: family.nfc ? [(text) => text.normalize("NFC")] : [],
+      normalizers: family.nfc ? [{ type: "unicode", form: "NFC" }] : [],
       patterns: family.patterns.map(compilePattern),
       wholeWords: family.wholeWords ?? false,
       addsBos: family.addsBos ?? false,

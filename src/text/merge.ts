@@ -1,5 +1,5 @@
-import type { Ranking } from "./ranking.js";
-import type { TokenTable } from "./token-table.js";
+import { type Ranking, rankOf } from "./ranking.js";
+import { findToken, type TokenTable } from "./token-table.js";
 
 /** A candidate pair is one number, rank * POSITIONS + position, so that the leftmost of equal ranks comes first. */
 const POSITIONS = 2 ** 31;
@@ -31,7 +31,12 @@ function popLowest(heap: number[]): number {
  * Cuts a word into bytes or characters, and joins neighbours by rank until none can be, in O(n log n).
  * The symbol that starts at byte i of the word ends at element i of the result.
  */
-export function mergeSymbols(word: Uint8Array, unit: "byte" | "character", table: TokenTable, rank: Ranking): number[] {
+export function mergeSymbols(
+  word: Uint8Array,
+  unit: "byte" | "character",
+  table: TokenTable,
+  ranking: Ranking,
+): number[] {
   const ends = new Array<number>(word.length);
   const previous = new Array<number>(word.length + 1);
   const ranks = new Array<number>(word.length);
@@ -39,8 +44,8 @@ export function mergeSymbols(word: Uint8Array, unit: "byte" | "character", table
 
   const offerPairAt = (start: number): void => {
     const middle = ends[start];
-    const token = middle < word.length ? table.find(word, start, ends[middle]) : -1;
-    ranks[start] = token < 0 ? -1 : rank(token, middle - start);
+    const token = middle < word.length ? findToken(table, word, start, ends[middle]) : -1;
+    ranks[start] = token < 0 ? -1 : rankOf(ranking, token, middle - start);
     if (ranks[start] >= 0) push(heap, ranks[start] * POSITIONS + start);
   };
 

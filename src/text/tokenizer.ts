@@ -1,8 +1,9 @@
 import { mergeSymbols } from "./merge.js";
+import { type Normalizer, normalize } from "./normalizers.js";
 import { anyOf, splitWords } from "./patterns.js";
 import type { Ranking } from "./ranking.js";
 import { SPACE_SIGN } from "./spelling.js";
-import { checkTokenId, type TokenTable } from "./token-table.js";
+import { checkTokenId, findToken, type TokenTable, tokenBytes } from "./token-table.js";
 
 /** A token that is found in the text as a whole, before any splitting. */
 export interface AddedToken {
@@ -15,10 +16,7 @@ export interface AddedToken {
   readonly stripsRight?: boolean;
 }
 
-/** Rewrites the text between two added tokens. `atStart` says that nothing precedes it. */
-export type Normalizer = (text: string, atStart: boolean) => string;
-
-/** What every tokenizer format comes down to. */
+/** What every tokenizer format comes down to. It is plain data, so it can be sent to another thread. */
 export interface Vocabulary {
   readonly table: TokenTable;
   readonly ranking: Ranking;
@@ -33,6 +31,7 @@ export interface Vocabulary {
 }
 
 export interface Tokenizer {
+  readonly vocabulary: Vocabulary;
   /** One more than the highest id. A model's vocabulary may be padded beyond it. */
   readonly size: number;
   readonly added: readonly AddedToken[];
@@ -65,7 +64,7 @@ export class MergingTokenizer implements Tokenizer {
   private readonly byteOfToken: Map<number, number>;
   private readonly knownBytes: boolean[];
 
-  constructor(private readonly vocabulary: Vocabulary) {
+  constructor(readonly vocabulary: Vocabulary) {
     const { table, sentencePiece, normalizers } = vocabulary;
     this.added = vocabulary.added
       .filter(({ text }) => text !== "")
@@ -74,14 +73,14 @@ export class MergingTokenizer implements Tokenizer {
     this.addedByText = new Map(this.added.map((token) => [token.text, token]));
     this.addedPattern = new RegExp(anyOf([...this.addedByText.keys()]), "g");
     this.byteOfToken = new Map([...(sentencePiece?.byteTokens ?? [])].map(([byte, id]) => [id, byte]));
-    this.knownBytes = Array.from({ length: 256 }, (_, byte) => table.find(Uint8Array.of(byte), 0, 1) >= 0);
+    this.knownBytes = Array.from({ length: 256 }, (_, byte) => findToken(table, Uint8Array.of(byte), 0, 1) >= 0);
     this.size = table.size;
     for (const id of [...this.addedById.keys(), ...this.byteOfToken.keys()]) {
       checkTokenId(id);
       this.size = Math.max(this.size, id + 1);
     }
     this.startToken = vocabulary.startToken;
-    this.addsSpace = normalizers.reduce((text, normalize) => normalize(text, true), "a").length > 1;
+    this.addsSpace = normalize(normalizers, "a", true).length > 1;
   }
 
   encode(text: string): number[] {
@@ -97,7 +96,7 @@ export class MergingTokenizer implements Tokenizer {
       if (before?.stripsRight) plain = plain.trimStart();
       if (after?.stripsLeft) plain = plain.trimEnd();
       if (plain === "") return;
-      for (const normalize of this.vocabulary.normalizers) plain = normalize(plain, done === 0);
+      plain = normalize(this.vocabulary.normalizers, plain, done === 0);
       splitWords(plain, this.vocabulary.patterns, (word) => this.encodeWord(word, ids));
     };
     for (const match of text.matchAll(this.addedPattern)) {
@@ -115,7 +114,7 @@ export class MergingTokenizer implements Tokenizer {
     const added = this.addedById.get(id);
     if (added) return Buffer.from(added.text);
     const byte = this.byteOfToken.get(id);
-    return byte === undefined ? this.vocabulary.table.bytesOf(id) : Uint8Array.of(byte);
+    return byte === undefined ? tokenBytes(this.vocabulary.table, id) : Uint8Array.of(byte);
   }
 
   isControl(id: number): boolean {
@@ -124,21 +123,21 @@ export class MergingTokenizer implements Tokenizer {
 
   idOf(text: string): number | undefined {
     const bytes = Buffer.from(text);
-    const id = this.addedByText.get(text)?.id ?? this.vocabulary.table.find(bytes, 0, bytes.length);
+    const id = this.addedByText.get(text)?.id ?? findToken(this.vocabulary.table, bytes, 0, bytes.length);
     return id < 0 ? undefined : id;
   }
 
   private encodeWord(text: string, ids: number[]): void {
     const { table, ranking, wholeWords, sentencePiece } = this.vocabulary;
     const word = this.bytesToMerge(text);
-    const whole = wholeWords ? table.find(word, 0, word.length) : -1;
+    const whole = wholeWords ? findToken(table, word, 0, word.length) : -1;
     if (whole >= 0) {
       ids.push(whole);
       return;
     }
     const ends = mergeSymbols(word, sentencePiece ? "character" : "byte", table, ranking);
     for (let start = 0; start < word.length; start = ends[start]) {
-      const id = table.find(word, start, ends[start]);
+      const id = findToken(table, word, start, ends[start]);
       if (id >= 0) ids.push(id);
       else this.encodeUnknown(word.subarray(start, ends[start]), ids);
     }

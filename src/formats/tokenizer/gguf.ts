@@ -1,7 +1,7 @@
 import { familyRules } from "../../text/families.js";
 import { rankByMerges, splitMerge } from "../../text/ranking.js";
 import { byteLevelSpelling } from "../../text/spelling.js";
-import { TokenTable } from "../../text/token-table.js";
+import { buildTokenTable } from "../../text/token-table.js";
 import type { Vocabulary } from "../../text/tokenizer.js";
 import type { Checkpoint } from "../checkpoint.js";
 import { addedPieces, PIECE, piecesOfType, sentencePieceVocabulary } from "./pieces.js";
@@ -36,12 +36,12 @@ export function readGgufVocabulary(checkpoint: Checkpoint): Vocabulary {
   const family = String(setting("pre") ?? "default");
   const rules = familyRules(family);
   if (!rules) throw new Error(`its pre-tokenizer, "${family}", is not supported`);
-  const table = new TokenTable(piecesOfType(pieces, PIECE.normal), byteLevelSpelling);
+  const table = buildTokenTable(piecesOfType(pieces, PIECE.normal), byteLevelSpelling);
   return {
     ...rules,
     table,
     added: addedPieces(pieces),
-    ranking: rankByMerges(table, readMerges(checkpoint)),
+    ranking: rankByMerges(table, byteLevelSpelling, readMerges(checkpoint)),
     startToken: rules.addsBos ? startToken : undefined,
   };
 }

@@ -3,7 +3,7 @@ import { asUtf8, readBytes } from "../../platform/files.js";
 import { compilePattern } from "../../text/patterns.js";
 import { rankByMerges, splitMerge } from "../../text/ranking.js";
 import { byteLevelSpelling, fallbackByte, sentencePieceSpelling } from "../../text/spelling.js";
-import { TokenTable } from "../../text/token-table.js";
+import { buildTokenTable } from "../../text/token-table.js";
 import type { AddedToken, Vocabulary } from "../../text/tokenizer.js";
 import { JsonCursor } from "./scan.js";
 import { flattenSteps, normalizerOf, preTokenizerOf, type Step, startTokenOf } from "./steps.js";
@@ -83,15 +83,16 @@ export function readJsonVocabulary(path: string): Vocabulary {
     }
   }
 
-  const table = new TokenTable(ordinaryTokens(vocab), isByteLevel ? byteLevelSpelling : sentencePieceSpelling);
+  const spelling = isByteLevel ? byteLevelSpelling : sentencePieceSpelling;
+  const table = buildTokenTable(ordinaryTokens(vocab), spelling);
   const preTokenizers = steps.map(preTokenizerOf);
   return {
     table,
-    ranking: rankByMerges(table, readMerges(merges)),
+    ranking: rankByMerges(table, spelling, readMerges(merges)),
     added,
     normalizers: [
       ...flattenSteps(file.normalizer).map(normalizerOf),
-      ...preTokenizers.flatMap(({ normalizer }) => normalizer ?? []),
+      ...preTokenizers.flatMap(({ normalizers }) => normalizers ?? []),
     ],
     patterns: preTokenizers.flatMap(({ pattern }) => pattern ?? []).map(compilePattern),
     wholeWords: model.ignore_merges === true,

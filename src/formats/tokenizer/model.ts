@@ -4,7 +4,7 @@ import { parseJson } from "../../platform/json.js";
 import { familyRules } from "../../text/families.js";
 import { rankById } from "../../text/ranking.js";
 import { base64Spelling } from "../../text/spelling.js";
-import { TokenTable } from "../../text/token-table.js";
+import { buildTokenTable } from "../../text/token-table.js";
 import type { AddedToken, Vocabulary } from "../../text/tokenizer.js";
 import type { Checkpoint } from "../checkpoint.js";
 import { type AddedTokenEntry, addedTokenOf } from "./json.js";
@@ -23,7 +23,7 @@ function* readRanks(text: string): Generator<[number, string]> {
 
 /** A tiktoken file does not hold its split pattern. Kimi's are the only supported models that ship nothing else. */
 function parseTiktoken(text: string): Vocabulary {
-  const table = new TokenTable(readRanks(text), base64Spelling);
+  const table = buildTokenTable(readRanks(text), base64Spelling);
   const rules = familyRules("kimi-k2");
   if (!rules || table.size === 0) throw new Error("it has no tokens");
   return { ...rules, table, ranking: rankById, added: [] };

@@ -1,6 +1,6 @@
 import { rankByScore } from "../../text/ranking.js";
 import { fallbackByte, sentencePieceSpelling } from "../../text/spelling.js";
-import { TokenTable } from "../../text/token-table.js";
+import { buildTokenTable } from "../../text/token-table.js";
 import type { AddedToken, Vocabulary } from "../../text/tokenizer.js";
 
 /** SentencePiece's kinds of token, which GGUF took over. Kind 5, unused, is padding and decodes to nothing. */
@@ -34,10 +34,10 @@ export function sentencePieceVocabulary(pieces: Pieces, scores: readonly number[
   }
   const [unknown] = piecesOfType(pieces, PIECE.unknown);
   return {
-    table: new TokenTable(piecesOfType(pieces, PIECE.normal), sentencePieceSpelling),
+    table: buildTokenTable(piecesOfType(pieces, PIECE.normal), sentencePieceSpelling),
     ranking: rankByScore(scores),
     added: addedPieces(pieces),
-    normalizers: addsSpace ? [(text) => ` ${text}`] : [],
+    normalizers: addsSpace ? [{ type: "prepend", text: " " }] : [],
     patterns: [],
     wholeWords: false,
     sentencePiece: { byteTokens, unknownToken: unknown?.[0] },

@@ -1,5 +1,6 @@
+import type { Normalizer } from "../../text/normalizers.js";
 import { SPACE_SIGN } from "../../text/spelling.js";
-import type { Normalizer, Vocabulary } from "../../text/tokenizer.js";
+import type { Vocabulary } from "../../text/tokenizer.js";
 import { PIECE, sentencePieceVocabulary } from "./pieces.js";
 
 // Field numbers of sentencepiece_model.proto.
@@ -62,9 +63,9 @@ export function parseSentencePiece(file: Buffer): Vocabulary {
 
   const vocabulary = sentencePieceVocabulary({ texts, types }, scores, normalizer.get(NORMALIZER.addsSpace) !== 0);
   const cleaners: Normalizer[] = [];
-  if (String(normalizer.get(NORMALIZER.name)).includes("nfkc")) cleaners.push((text) => text.normalize("NFKC"));
+  if (String(normalizer.get(NORMALIZER.name)).includes("nfkc")) cleaners.push({ type: "unicode", form: "NFKC" });
   if (normalizer.get(NORMALIZER.collapsesSpaces) !== 0) {
-    cleaners.push((text) => text.split(" ").filter(Boolean).join(" "));
+    cleaners.push({ type: "replace", pattern: / +/g, text: " " }, { type: "replace", pattern: /^ | $/g, text: "" });
   }
   const bos = Number(trainer.get(TRAINER.bosId) ?? 1);
   return {

@@ -1,7 +1,7 @@
 import { GPT2_PATTERN } from "../../text/families.js";
+import type { Normalizer } from "../../text/normalizers.js";
 import { compilePattern, escapePattern } from "../../text/patterns.js";
 import { SPACE_SIGN } from "../../text/spelling.js";
-import type { Normalizer } from "../../text/tokenizer.js";
 
 /** A normalizer, pre-tokenizer, post-processor or decoder of `tokenizer.json`. */
 export interface Step {
@@ -41,51 +41,40 @@ function textIn(step: Step, key: "content" | "prepend"): string {
   return text;
 }
 
-const withSpace = (text: string): string => (text.startsWith(" ") ? text : ` ${text}`);
-
 export function normalizerOf(step: Step): Normalizer {
   switch (step.type) {
     case "NFC":
     case "NFD":
     case "NFKC":
     case "NFKD":
-      return (text) => text.normalize(step.type);
+      return { type: "unicode", form: step.type };
     case "Lowercase":
-      return (text) => text.toLowerCase();
-    case "Prepend": {
-      const start = textIn(step, "prepend");
-      return (text) => start + text;
-    }
+      return { type: "lowercase" };
+    case "Prepend":
+      return { type: "prepend", text: textIn(step, "prepend") };
     case "Strip":
-      return (text) => {
-        const rest = step.strip_left ? text.trimStart() : text;
-        return step.strip_right ? rest.trimEnd() : rest;
-      };
-    case "Replace": {
-      const pattern = compilePattern(patternOf(step));
-      const content = textIn(step, "content");
-      return (text) => text.replace(pattern, () => content);
-    }
+      return { type: "strip", left: Boolean(step.strip_left), right: Boolean(step.strip_right) };
+    case "Replace":
+      return { type: "replace", pattern: compilePattern(patternOf(step)), text: textIn(step, "content") };
     default:
       throw new Error(`its normalizer, "${step.type}", is not supported`);
   }
 }
 
 /** A pre-tokenizer may rewrite the text, and may split it. */
-export function preTokenizerOf(step: Step): { normalizer?: Normalizer; pattern?: string } {
+export function preTokenizerOf(step: Step): { normalizers?: Normalizer[]; pattern?: string } {
   switch (step.type) {
     case "ByteLevel":
       return {
-        normalizer: step.add_prefix_space ? withSpace : undefined,
+        normalizers: step.add_prefix_space ? [{ type: "space", onlyAtStart: false }] : [],
         pattern: step.use_regex === false ? undefined : GPT2_PATTERN,
       };
     case "Metaspace": {
       const scheme = step.add_prefix_space === false ? "never" : (step.prepend_scheme ?? "always");
-      const normalizer: Normalizer = (text, atStart) => {
-        const spaced = text.replaceAll(SPACE_SIGN, " ");
-        return scheme === "always" || (scheme === "first" && atStart) ? withSpace(spaced) : spaced;
-      };
-      return { normalizer, pattern: step.split === false ? undefined : " [^ ]*" };
+      const normalizers: Normalizer[] = [{ type: "replace", pattern: new RegExp(SPACE_SIGN, "g"), text: " " }];
+      if (scheme === "always" || scheme === "first")
+        normalizers.push({ type: "space", onlyAtStart: scheme === "first" });
+      return { normalizers, pattern: step.split === false ? undefined : " [^ ]*" };
     }
     case "Digits":
       return { pattern: step.individual_digits ? "\\p{N}" : "\\p{N}+" };
