@@ -12,7 +12,7 @@ import {
   truncateSync,
   writeFileSync,
 } from "node:fs";
-import { basename, dirname, join, resolve, sep } from "node:path";
+import { basename, join, resolve, sep } from "node:path";
 import { setImmediate as yieldToEvents } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { formatBytes, TierwiseError } from "../errors.js";
@@ -23,7 +23,7 @@ import {
   PACK_VERSION,
   UNFINISHED_FILE,
 } from "../formats/packed/pack-manifest.js";
-import { explainFileError } from "../platform/file-errors.js";
+import { existingPart, explainFileError } from "../platform/file-errors.js";
 import { freeDiskBytes, readJson } from "../platform/files.js";
 import { withLock } from "../platform/lock.js";
 import { renameOver } from "../platform/rename.js";
@@ -50,9 +50,6 @@ const fileOfBytes = (name: string, data: Uint8Array): OutputFile => ({
   bytes: data.length,
   contents: (): Uint8Array[] => [data],
 });
-
-const existingPart = (path: string): string =>
-  existsSync(path) || dirname(path) === path ? path : existingPart(dirname(path));
 
 const sizeOf = (path: string): number => statSync(path, { throwIfNoEntry: false })?.size ?? 0;
 

@@ -1,5 +1,9 @@
+import { accessSync, constants, existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { getSystemErrorMap } from "node:util";
 import { TierwiseError } from "../errors.js";
+
+export const TOO_MANY_FILES = 'this process may not open enough files. Raise the limit, as with "ulimit -n 1024".';
 
 const CAUSES: Readonly<Record<string, string>> = {
   ENOENT: "it, or its folder, does not exist. Check the path.",
@@ -14,6 +18,7 @@ const CAUSES: Readonly<Record<string, string>> = {
   ENOSPC: "the disk is full. Free some space and try again.",
   EFBIG: "it would be larger than this disk, or a limit on this process, allows. Use another place.",
   EDQUOT: "the disk quota is used up. Free some space and try again.",
+  EMFILE: TOO_MANY_FILES,
   EIO: "the disk reported an error. Check the drive and its connection.",
 };
 
@@ -25,11 +30,27 @@ export const errorCode = (error: unknown): string | undefined =>
 export const errorNumberOf = (code: "EINVAL" | "EIO"): number =>
   [...getSystemErrorMap()].find(([, [name]]): boolean => name === code)?.[0] ?? -1;
 
+/** The path itself, or the nearest folder above it that exists. */
+export const existingPart = (path: string): string =>
+  existsSync(path) || dirname(path) === path ? path : existingPart(dirname(path));
+
+/** Node's recursive `mkdir` reports ENOENT for several causes, a read-only disk among them. */
+function whyNoFolder(path: string): string {
+  try {
+    accessSync(existingPart(path), constants.W_OK);
+    return "ENOENT";
+  } catch (error) {
+    return errorCode(error) ?? "ENOENT";
+  }
+}
+
 /** Words a failed system call for the user. Any other error is returned as it is. */
 export function explainFileError(error: unknown, action: "read" | "write", path: string): unknown {
-  const code = errorCode(error);
-  if (code === undefined || !(error instanceof Error && "syscall" in error)) return error;
-  return new TierwiseError(`Cannot ${action} ${path}: ${CAUSES[code] ?? error.message}`, { cause: error });
+  const reported = errorCode(error);
+  if (reported === undefined || !(error instanceof Error && "syscall" in error)) return error;
+  const code = reported === "ENOENT" && error.syscall === "mkdir" ? whyNoFolder(path) : reported;
+  const message = `Cannot ${action} ${path}: ${CAUSES[code] ?? error.message}`;
+  return new TierwiseError(message, { cause: error, code: "file_error" });
 }
 
 /** Refuses the two things that a failed download commonly leaves in a file's place. */

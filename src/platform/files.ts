@@ -1,9 +1,9 @@
-import { randomUUID } from "node:crypto";
 import {
   closeSync,
   fstatSync,
   fsyncSync,
   openSync,
+  readdirSync,
   readSync,
   realpathSync,
   rmSync,
@@ -16,6 +16,7 @@ import { formatBytes, TierwiseError } from "../errors.js";
 import { explainFileError, refusePlaceholder } from "./file-errors.js";
 import { parseJsonObject } from "./json.js";
 import { renameOver } from "./rename.js";
+import { removeIfAbandoned, TEMPORARY_PREFIX, temporaryName } from "./temporary-files.js";
 
 /** Several times the largest real `tokenizer.json`, and below the longest string that V8 can hold. */
 const MAX_TEXT_BYTES = 256 * 2 ** 20;
@@ -88,8 +89,18 @@ function writeAndClose(fd: number, chunks: Iterable<Uint8Array>): void {
   }
 }
 
+/** Removes what killed writers have left. The folder may be the user's, so only names with our prefix count. */
+function sweep(folder: string): void {
+  try {
+    for (const name of readdirSync(folder)) if (name.startsWith(TEMPORARY_PREFIX)) removeIfAbandoned(folder, name);
+  } catch {
+    // A folder may be writable without being readable.
+  }
+}
+
 function replaceFile(path: string, chunks: Iterable<Uint8Array>): void {
-  const temporary = join(dirname(path), `.tierwise-${randomUUID()}.tmp`);
+  sweep(dirname(path));
+  const temporary = join(dirname(path), temporaryName());
   const fd = openSync(temporary, "wx", 0o600);
   try {
     writeAndClose(fd, chunks);

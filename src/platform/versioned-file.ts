@@ -21,7 +21,7 @@ export class RefusedFile extends TierwiseError {
     message: string,
     readonly reason: "foreign" | "newer" | "damaged",
   ) {
-    super(message);
+    super(message, { code: "bad_file" });
   }
 }
 

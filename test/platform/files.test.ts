@@ -1,11 +1,25 @@
-import { execFileSync } from "node:child_process";
-import { closeSync, constants, lstatSync, openSync, readdirSync, readSync, statSync, symlinkSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import {
+  accessSync,
+  closeSync,
+  constants,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
+import { explainFileError } from "../../src/platform/file-errors.js";
 import { readExactly, readJson, readText, withFile, writeAtomically } from "../../src/platform/files.js";
 import { homeFolder } from "../../src/platform/home.js";
 import { parseJsonObject } from "../../src/platform/json.js";
+import { temporaryName } from "../../src/platform/temporary-files.js";
 import { scratchFolder } from "../support/files.js";
 import { fileWith, LFS_POINTER, WEB_PAGE } from "../support/folders.js";
 
@@ -14,7 +28,7 @@ vi.mock("node:fs", async (original) => {
   const fs = await original();
   const readSync = (fd, into, at = 0, length = into.length, position = null) =>
     fs.readSync(fd, into, at, Math.min(length, 7), position);
-  return { ...fs, readSync };
+  return { ...fs, readSync, accessSync: vi.fn(fs.accessSync) };
 });
 
 const TEXT = "Modèles 模型 🌿\r\n";
@@ -34,6 +48,31 @@ test("says why a path cannot be read or written", () => {
   expect(() => readText(join(folder, "none"))).toThrow(/Cannot read .*none: .*does not exist/);
   expect(() => readText(folder)).toThrow("is a folder");
   expect(() => writeAtomically(join(folder, "none", "a"), [])).toThrow(/Cannot write .*does not exist/);
+});
+
+test("a write removes the temporary file of a killed writer, and no other", () => {
+  const folder = scratchFolder();
+  const module = JSON.stringify(new URL("../../dist/platform/files.js", import.meta.url).href);
+  const dying = `const { writeAtomically } = await import(${module});
+    writeAtomically(process.argv[1], (function* () { process.kill(process.pid, "SIGKILL"); })());`;
+  spawnSync(process.execPath, ["--input-type=module", "-e", dying, join(folder, "a")]);
+  expect(readdirSync(folder)).toHaveLength(1);
+  const [living, foreign] = [temporaryName(), `${crypto.randomUUID()}.tmp`];
+  for (const name of [living, foreign]) writeFileSync(join(folder, name), "");
+  utimesSync(join(folder, foreign), 0, 0);
+  writeAtomically(join(folder, "b"), []);
+  expect(readdirSync(folder).sort()).toEqual([living, foreign, "b"].sort());
+});
+
+test("a folder that cannot be made on a read-only disk is not said to be missing", () => {
+  vi.mocked(accessSync).mockImplementationOnce(() => {
+    throw Object.assign(new Error(), { code: "EROFS" });
+  });
+  const error = Object.assign(new Error(), { code: "ENOENT", syscall: "mkdir" });
+  expect(explainFileError(error, "write", join(scratchFolder(), "a", "b"))).toMatchObject({
+    code: "file_error",
+    message: expect.stringContaining("the disk is read-only"),
+  });
 });
 
 test("Infinity and NaN are numbers outside strings, and text inside them", () => {

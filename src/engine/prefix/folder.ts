@@ -1,9 +1,9 @@
-import { randomUUID } from "node:crypto";
 import { chmodSync, lstatSync, mkdirSync, readdirSync, renameSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { formatBytes } from "../../errors.js";
 import { errorCode, explainFileError } from "../../platform/file-errors.js";
 import { freeDiskBytes } from "../../platform/files.js";
+import { isTemporary, removeIfAbandoned, temporaryName } from "../../platform/temporary-files.js";
 import { RefusedFile } from "../../platform/versioned-file.js";
 import { prefixFileBytes, readPrefixFile, writePrefixFile } from "./file.js";
 
@@ -14,12 +14,9 @@ const SPARED_DISK_BYTES = 256 * 2 ** 20;
 const MAX_FILES = 16384;
 /** Making room asks every file for its age, so it makes more than is needed. */
 const TRIMMED_SHARE = 0.9;
-/** A temporary file this old has lost its writer. */
-const ABANDONED_MS = 3_600_000;
 
-/** Nothing else in the folder is ever read or removed. A name starts with the position where its tokens end. */
+/** No other file in the folder is read, and only temporary ones are removed. A name starts with the position where its tokens end. */
 const NAME = /^\d+-[0-9a-f-]+\.(rows|state)$/;
-const TEMPORARY_NAME = /^[0-9a-f-]{36}\.tmp$/;
 
 export interface Piece {
   readonly name: string;
@@ -82,15 +79,12 @@ export class PrefixFolder {
   refresh(): void {
     const listed = new Set(attempt((): string[] => readdirSync(this.#path)));
     for (const [name, { pending }] of this.#entries) {
-      if (TEMPORARY_NAME.test(name) || !(pending || listed.has(name))) this.#entries.delete(name);
+      if (isTemporary(name) || !(pending || listed.has(name))) this.#entries.delete(name);
     }
     for (const name of listed) {
-      if (this.#entries.has(name) || this.#temporaries.has(name)) continue;
-      const isTemporary = TEMPORARY_NAME.test(name);
-      const stats = isTemporary || NAME.test(name) ? attempt(() => lstatSync(join(this.#path, name))) : undefined;
-      if (!stats?.isFile()) continue;
-      this.#entries.set(name, { bytes: stats.size });
-      if (isTemporary && Date.now() - stats.mtimeMs > ABANDONED_MS) this.#remove(name);
+      if (this.#entries.has(name) || this.#temporaries.has(name) || removeIfAbandoned(this.#path, name)) continue;
+      const stats = isTemporary(name) || NAME.test(name) ? attempt(() => lstatSync(join(this.#path, name))) : undefined;
+      if (stats?.isFile()) this.#entries.set(name, { bytes: stats.size });
     }
   }
 
@@ -140,7 +134,7 @@ export class PrefixFolder {
   }
 
   async #add({ name, buffers }: Piece, time: Date): Promise<void> {
-    const temporary = `${randomUUID()}.tmp`;
+    const temporary = temporaryName();
     const path = join(this.#path, temporary);
     const entry: Entry = { bytes: prefixFileBytes(buffers), pending: true };
     this.#entries.set(name, entry);
