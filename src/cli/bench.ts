@@ -49,7 +49,7 @@ export async function bench(model: string, flags: ModelFlags & BenchmarkRequest)
   const { path, name } = await locateModel(model, checked);
 
   const startMs = performance.now();
-  const result = await withEngine({ path, options, leastContext }, async (engine, { facts, ...loaded }) => {
+  const result = await withEngine({ path, name, options, leastContext }, async (engine, { facts, ...loaded }) => {
     const loadSeconds = (performance.now() - startMs) / 1000;
     const phases = await engine.call(
       "benchmark",

@@ -57,7 +57,12 @@ async function evaluateText(
   const { tokens } = format.raw(text);
   const [startToken] = format.raw("").tokens;
   const reservedBytes = tokenizerBytes(checkpoint);
-  const load = { path: checkpoint.path, options: { ...options, reservedBytes }, leastContext: window };
+  const load = {
+    path: checkpoint.path,
+    name: checkpoint.name,
+    options: { ...options, reservedBytes },
+    leastContext: window,
+  };
   return withEngine(load, async (engine) => {
     const result = await engine.call("perplexity", { tokens, window, startToken, logitsFile: logitsOut }, { onEvent });
     return { greedy: [], ...result, ...(await whatRan(engine)) };

@@ -27,6 +27,16 @@ export interface TensorLocation {
   readonly scales?: Scales;
 }
 
+export interface OpenOptions {
+  /** What to call the model, where its path does not say. */
+  readonly name?: string;
+  /**
+   * Reads nothing past the headers of GGUF and safetensors files, which may therefore end there. The function gives a
+   * file's whole size. Such a checkpoint has an empty fingerprint, and can be planned but not loaded.
+   */
+  readonly headersOnly?: (path: string) => number;
+}
+
 /** A model on disk: its settings and the place of each tensor. It holds no weights and no open file. */
 export interface Checkpoint {
   /** Decides the names of settings and tensors. A packed model has the format that it was converted from. */

@@ -4,6 +4,9 @@ import { readExactly, withFile } from "../platform/files.js";
 
 const WINDOW_BYTES = 256 * 1024;
 
+/** The refusal of a file that ends inside its header. */
+export class HeaderCutShort extends TierwiseError {}
+
 /** Reads a header's little-endian fields in turn, through a small window, and never past the end of the file. */
 export class FileCursor {
   readonly fileBytes: number;
@@ -26,7 +29,7 @@ export class FileCursor {
   skip(bytes: number): void {
     this.position += bytes;
     if (this.position <= this.fileBytes) return;
-    throw new TierwiseError(
+    throw new HeaderCutShort(
       `${this.path} is incomplete: it has ${this.fileBytes} bytes, and its header alone takes at least ` +
         `${this.position}. Download it again.`,
     );

@@ -2,8 +2,8 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { TierwiseError } from "../errors.js";
 import { explainFileError } from "../platform/file-errors.js";
-import { ggufModelNames, SAFETENSORS_INDEX, safetensorsNames } from "../platform/file-names.js";
-import type { Checkpoint } from "./checkpoint.js";
+import { ggufModelNames, SAFETENSORS_INDEX, safetensorsNames, sideFileKind } from "../platform/file-names.js";
+import type { Checkpoint, OpenOptions } from "./checkpoint.js";
 import { readGgufFile } from "./gguf/file.js";
 import { accessoryKind, openGguf } from "./gguf/open.js";
 import { isPack, openPack } from "./packed/pack.js";
@@ -20,9 +20,10 @@ function onlyGguf(folder: string, names: readonly string[]): string {
     throw new TierwiseError(`${folder} holds several models. Name one of them: ${models.join(", ")}.`);
   }
   if (models.length === 0) {
-    const projector = names.find((name: string): boolean => /mmproj/i.test(name));
+    const side = names.find(sideFileKind);
+    const aside = side ? ` (${side} is only ${sideFileKind(side)?.title})` : "";
     throw new TierwiseError(
-      `${folder} holds no model${projector ? ` (${projector} is only a vision projector)` : ""}. ` +
+      `${folder} holds no model${aside}. ` +
         "Give a .gguf file, a .waste folder, or a folder with config.json and .safetensors files.",
     );
   }
@@ -31,25 +32,31 @@ function onlyGguf(folder: string, names: readonly string[]): string {
   return path;
 }
 
-function openFolder(folder: string): Checkpoint {
+function openFolder(folder: string, options: OpenOptions): Checkpoint {
   const names = readdirSync(folder);
   if (isPack(names)) return openPack(folder);
   const hasSafetensors = names.includes(SAFETENSORS_INDEX) || safetensorsNames(names).length > 0;
-  if (hasSafetensors) return openSafetensors(folder, names);
+  if (hasSafetensors) return openSafetensors(folder, names, options);
   // Either file is enough, so that the lack of the other is named. Other programs leave manifests beside GGUFs.
   const hasWaste =
     names.includes(WASTE_TRUNK) || (names.includes(WASTE_MANIFEST) && ggufModelNames(names).length === 0);
-  return hasWaste ? openWaste(folder) : openGguf(onlyGguf(folder, names));
+  return hasWaste ? openWaste(folder) : openGguf(onlyGguf(folder, names), options);
+}
+
+function openPath(path: string, options: OpenOptions): Checkpoint {
+  const absolute = resolve(path);
+  const stats = statSync(absolute);
+  if (stats.isDirectory()) return openFolder(absolute, options);
+  if (!stats.isFile()) throw new TierwiseError(`${path} is not a regular file. Give a model that is on a disk.`);
+  const isSafetensors = /\.safetensors(\.index\.json)?$/.test(absolute);
+  return isSafetensors ? openFolder(dirname(absolute), options) : openGguf(absolute, options);
 }
 
 /** Reads and checks the headers of a GGUF (any part of it), a folder of safetensors (or any of them), or a container. */
-export function openCheckpoint(path: string): Checkpoint {
-  const absolute = resolve(path);
+export function openCheckpoint(path: string, options: OpenOptions = {}): Checkpoint {
   try {
-    const stats = statSync(absolute);
-    if (stats.isDirectory()) return openFolder(absolute);
-    if (!stats.isFile()) throw new TierwiseError(`${path} is not a regular file. Give a model that is on a disk.`);
-    return /\.safetensors(\.index\.json)?$/.test(absolute) ? openFolder(dirname(absolute)) : openGguf(absolute);
+    const checkpoint = openPath(path, options);
+    return { ...checkpoint, name: options.name ?? checkpoint.name };
   } catch (error) {
     throw explainFileError(error, "read", path);
   }

@@ -95,6 +95,7 @@ export async function loadCheckpoint(checkpoint: Checkpoint, options: CheckedLoa
   const { runtime, prefixDiskBytes, signal, onProgress, onNotice = warn } = options;
   const request = {
     path: checkpoint.path,
+    name: checkpoint.name,
     options: { ...runtime, reservedBytes: (runtime.reservedBytes ?? 0) + tokenizerBytes(checkpoint) },
     prefixDiskBytes,
   };
@@ -117,7 +118,7 @@ export async function loadCheckpoint(checkpoint: Checkpoint, options: CheckedLoa
   }
 }
 
-/** Loads a `.gguf` file, a model's folder, or `hf:owner/repo[:QUANT]`, which is downloaded on first use. */
+/** Loads a `.gguf` file, a model's folder, a name that `tierwise list` shows, or `hf:owner/repo[:QUANT]`. */
 export async function loadModel(model: string, options: LoadOptions = {}): Promise<Model> {
   checkText(model, "The model's path or name");
   const checked = checkLoadOptions(options);

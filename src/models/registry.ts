@@ -42,7 +42,8 @@ export interface BuiltModel {
   readonly tensorCount: number;
 }
 
-export function buildModel(checkpoint: Checkpoint, trunkForm?: TrunkForm, placement?: Placement): BuiltModel {
+/** Refuses an unsupported architecture. It needs the settings alone. */
+export function architectureOf(checkpoint: Checkpoint): Architecture {
   const nameIn = ({ name }: Architecture): string => name[checkpoint.format === "gguf" ? 1 : 0];
   // A text model that was saved without its vision part has `_text` after its type.
   const wanted = checkpoint.architecture.replace(/_text$/, "");
@@ -53,6 +54,11 @@ export function buildModel(checkpoint: Checkpoint, trunkForm?: TrunkForm, placem
       `${checkpoint.name} has the architecture ${JSON.stringify(checkpoint.architecture)}, which is unsupported. Supported: ${supported}.`,
     );
   }
+  return architecture;
+}
+
+export function buildModel(checkpoint: Checkpoint, trunkForm?: TrunkForm, placement?: Placement): BuiltModel {
+  const architecture = architectureOf(checkpoint);
   if (checkpoint.tensors.size === 0)
     throw new TierwiseError(
       `${checkpoint.name} holds no tensors, so it cannot be run. Use a file with the model's weights.`,

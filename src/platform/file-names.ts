@@ -20,15 +20,36 @@ export const staysInFolder = (name: string): boolean =>
 /** A GGUF's name without its part number and extension. */
 export const ggufStem = (name: string): string => name.replace(/(-\d{5}-of-\d{5})?\.gguf$/i, "");
 
-const baseName = (name: string): string => name.slice(name.lastIndexOf("/") + 1);
+export const baseName = (name: string): string => name.slice(name.lastIndexOf("/") + 1);
 
-/** One name for each model among these files: its first part. Vision projectors and calibration data are left out. */
-export function ggufModelNames(names: readonly string[]): string[] {
-  const isModel = (name: string): boolean =>
-    /\.gguf$/i.test(name) && !/^\.|mmproj|^imatrix|imatrix\.gguf$/i.test(baseName(name));
-  const firstPart = (name: string): string => name.replace(/-\d{5}(-of-\d{5}\.gguf)$/i, "-00001$1");
-  return [...new Set(names.filter(isModel).map(firstPart))].sort();
+/** A GGUF that goes with a model, and is none itself. */
+export interface SideFileKind {
+  readonly title: string;
+  readonly pattern: RegExp;
 }
+
+/** Some publishers put `mmproj` after the model's name. `MTP` there means a whole model that includes its head. */
+export const VISION_PROJECTOR: SideFileKind = { title: "a vision projector", pattern: /mmproj.*\.gguf$/i };
+export const PREDICTION_HEAD: SideFileKind = { title: "a prediction head", pattern: /^mtp-.*\.gguf$/i };
+const SIDE_FILE_KINDS: readonly SideFileKind[] = [
+  VISION_PROJECTOR,
+  PREDICTION_HEAD,
+  { title: "a draft model", pattern: /^(eagle3|dflash|dspark)-.*\.gguf$/i },
+  { title: "an importance matrix", pattern: /^imatrix.*\.gguf$|imatrix\.gguf$/i },
+];
+
+export const sideFileKind = (name: string): SideFileKind | undefined =>
+  SIDE_FILE_KINDS.find(({ pattern }: SideFileKind): boolean => pattern.test(baseName(name)));
+
+/** One name for each GGUF among these files: its first part. */
+export function ggufNames(names: readonly string[]): string[] {
+  const firstPart = (name: string): string => name.replace(/-\d{5}(-of-\d{5}\.gguf)$/i, "-00001$1");
+  return [...new Set(names.filter((name) => /^[^.].*\.gguf$/is.test(baseName(name))).map(firstPart))].sort();
+}
+
+/** The same, without the side files. */
+export const ggufModelNames = (names: readonly string[]): string[] =>
+  ggufNames(names).filter((name: string): boolean => !sideFileKind(name));
 
 /** The weights among the files of a model that has no index. Releases often add adapters, or a second copy. */
 export function safetensorsNames(names: readonly string[]): string[] {

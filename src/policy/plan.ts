@@ -7,6 +7,8 @@ export interface MemoryPlan {
   totalBytes: number;
   /** The smallest `--ram` that works with the other options as they are. */
   minimumBytes: number;
+  /** The context that the smallest budget buys. */
+  minimumContext: number;
   /** Node, its heaps, the tokenizer and the cards' drivers. */
   runtimeBytes: number;
   /** What cards whose memory is the RAM hold. */
@@ -205,6 +207,7 @@ export function planMemory(
     bytesWith(tokens, rows, kept) + leastPoolBytes <= budgetBytes;
 
   const minimumBytes = bytesWith(context, chunk, snapshots) + leastPoolBytes;
+  const minimumContext = context;
   if (minimumBytes > budgetBytes) refuseBudget(options, machine, minimumBytes);
 
   if (options.context === undefined) {
@@ -269,6 +272,7 @@ export function planMemory(
     budgetBytes,
     totalBytes: otherBytes + heldBytes + poolBytes(pools),
     minimumBytes,
+    minimumContext,
     runtimeBytes: needs.runtimeBytes,
     unifiedBytes,
     trunkBytes: needs.trunkBytes + heldBytes,

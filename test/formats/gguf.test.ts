@@ -93,7 +93,13 @@ describe("a folder", () => {
     expect(openCheckpoint(folder).name).toBe("z");
   });
 
+  test("knows side files by their prefix alone", () => {
+    const folder = folderWith({ "mtp-z.gguf": model, "eagle3-z.gguf": model, "z-MTP-IQ4_XS.gguf": model });
+    expect(openCheckpoint(folder).name).toBe("z-MTP-IQ4_XS");
+  });
+
   test.each([
+    [{ "mtp-z.gguf": model }, "mtp-z.gguf is only a prediction head"],
     [{ "a.gguf": model, "b.gguf": model }, "a.gguf, b.gguf"],
     [{ "mmproj-F16.gguf": projector }, "vision projector"],
     [{}, "holds no model"],

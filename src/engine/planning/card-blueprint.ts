@@ -89,8 +89,13 @@ export async function planWithCards(
     const fallback = cardOnlyBytes === 0 ? host : undefined;
     const withCards = await planRemainingRam(checkpoint, host, plan, options, links);
     // The second plan had its context and its cards' share chosen for it, so its minimum is not the user's.
-    const { minimumBytes } = (fallback ?? withCards).memory;
-    return { ...withCards, memory: { ...withCards.memory, minimumBytes }, gpu, cards: { plan, fallback } };
+    const { minimumBytes, minimumContext } = (fallback ?? withCards).memory;
+    return {
+      ...withCards,
+      memory: { ...withCards.memory, minimumBytes, minimumContext },
+      gpu,
+      cards: { plan, fallback },
+    };
   } catch (error) {
     if (error instanceof OverBudget && !insisted)
       return alone(noGpu([...declined, "No GPU is used, because --ram has no room for its driver"]));

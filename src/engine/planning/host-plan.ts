@@ -50,7 +50,7 @@ export async function sizeModel(
 
 export function planHost(sized: Sized, options: RuntimeOptions): HostBlueprint {
   const { needs } = sized;
-  const machine = memoryLimits();
+  const machine = options.machine ?? memoryLimits();
   const plans = planMemory(needs, options, machine);
   const context = Math.min(options.leastContext ?? 0, needs.maxContext);
   const isShort = options.context === undefined && plans.memory.context < context;

@@ -1,6 +1,7 @@
 import type { Card } from "../../backends/gpu/device.js";
 import type { GpuChoice } from "../../backends/gpu/select.js";
 import type { HOMES, Placing } from "../../policy/placement/place-list.js";
+import type { Machine } from "../../policy/plan.js";
 
 export const BACKENDS = ["auto", "baseline", "portable", "avx2", "avx512", "neon"] as const;
 export const PRECISIONS = ["exact", "high", "fast"] as const;
@@ -11,6 +12,8 @@ export type Precision = (typeof PRECISIONS)[number];
 /** Checked options, with sizes in bytes. What is absent is chosen automatically. */
 export interface RuntimeOptions {
   ramBytes?: number;
+  /** Plans for this much memory, in place of the machine's own. It is for questions, never for loading. */
+  machine?: Machine;
   expertCacheBytes?: number;
   backend?: (typeof BACKENDS)[number];
   precision?: Precision;

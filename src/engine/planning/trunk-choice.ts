@@ -1,4 +1,4 @@
-import { formatBytes, TierwiseError } from "../../errors.js";
+import { formatBytes } from "../../errors.js";
 import { type MemoryPlan, OverBudget } from "../../policy/plan.js";
 import type { TrunkForm } from "../../quant/encoders.js";
 
@@ -25,5 +25,5 @@ export async function firstTrunkThatFits<T extends { memory: MemoryPlan }>(
     }
     refusal = `${kept.message} With --trunk ${form}, which costs some accuracy, ${Math.ceil(minimumBytes / MIB)}M is enough.`;
   }
-  throw new TierwiseError(refusal);
+  throw new OverBudget(refusal, kept.minimumBytes);
 }

@@ -28,6 +28,8 @@ const LOAD_REPORTS = 200;
 
 export interface LoadRequest {
   path: string;
+  /** What the model is called, where its path does not say. */
+  name?: string;
   options: RuntimeOptions;
   /** An automatic context is raised to this many tokens, as far as the model allows. */
   leastContext?: number;
@@ -120,10 +122,10 @@ export class EngineService {
   }
 
   async #load(
-    { path, options, leastContext, prefixDiskBytes }: LoadRequest,
+    { path, name: givenName, options, leastContext, prefixDiskBytes }: LoadRequest,
     caller: Caller<Progress>,
   ): Promise<Loaded> {
-    const checkpoint = openCheckpoint(path);
+    const checkpoint = openCheckpoint(path, { name: givenName });
     let reported = 0;
     const progress = (done: number, total: number): void => {
       if (done < total && done - reported < total / LOAD_REPORTS) return;

@@ -54,7 +54,8 @@ function readTensor(cursor: FileCursor, alignment: number): TensorLocation {
   return { name, file, offset, bytes: tensorBytes(file, name, encoding, shape), encoding, shape };
 }
 
-export function readGgufFile(path: string): GgufFile {
+/** `wholeBytes` is the file's real size, where only its start is at hand. */
+export function readGgufFile(path: string, wholeBytes?: number): GgufFile {
   return FileCursor.over(path, (cursor: FileCursor): GgufFile => {
     checkSignature(cursor);
     const length = readCount(cursor, MAX_TENSORS, "tensors");
@@ -65,7 +66,7 @@ export function readGgufFile(path: string): GgufFile {
     const tensors = listed.map(
       (tensor: TensorLocation): TensorLocation => ({ ...tensor, offset: dataStart + tensor.offset }),
     );
-    checkPlacement(path, tensors, cursor.fileBytes);
+    checkPlacement(path, tensors, wholeBytes ?? cursor.fileBytes);
     return { ...metadata, tensors };
   });
 }

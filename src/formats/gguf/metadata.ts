@@ -39,6 +39,7 @@ const SCALARS: Readonly<Record<number, Scalar | undefined>> = {
 /** One of the tokenizer's lists, left in the file until it is asked for. */
 export interface ListLocation {
   readonly offset: number;
+  readonly bytes: number;
   readonly type: number;
   readonly length: number;
 }
@@ -94,7 +95,7 @@ function skipList(cursor: FileCursor): ListLocation {
   const offset = cursor.position;
   if (type === STRING) for (let i = 0; i < length; i++) cursor.skip(readStringLength(cursor));
   else cursor.skip(length * scalarOf(cursor, type).bytes);
-  return { offset, type, length };
+  return { offset, bytes: cursor.position - offset, type, length };
 }
 
 export function readList(path: string, { offset, type, length }: ListLocation): string[] | number[] {

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { TierwiseError } from "../../errors.js";
 import { ggufStem, partNames } from "../../platform/file-names.js";
-import type { Checkpoint, TensorLocation } from "../checkpoint.js";
+import type { Checkpoint, OpenOptions, TensorLocation } from "../checkpoint.js";
 import { fingerprintOf } from "../fingerprint.js";
 import { damaged, missingPart } from "../refusals.js";
 import { addTensors, isCount } from "../tensor-table.js";
@@ -79,10 +79,11 @@ export function ggufSettings(path: string, file: GgufFile): Settings {
 }
 
 /** Opens a GGUF, given any of its parts. */
-export function openGguf(anyPart: string): Checkpoint {
-  const given = readGgufFile(anyPart);
+export function openGguf(anyPart: string, { headersOnly }: OpenOptions = {}): Checkpoint {
+  const read = (part: string): GgufFile => readGgufFile(part, headersOnly?.(part));
+  const given = read(anyPart);
   const paths = partPaths(anyPart, given);
-  const parts = paths.map((part: string): GgufFile => (part === anyPart ? given : readGgufFile(part)));
+  const parts = paths.map((part: string): GgufFile => (part === anyPart ? given : read(part)));
   const tensors = joinParts(paths, parts);
   const [path] = paths;
   const [first] = parts;
@@ -97,7 +98,7 @@ export function openGguf(anyPart: string): Checkpoint {
     name: ggufStem(basename(path)),
     ...settings,
     tensors,
-    fingerprint: fingerprintOf(settings.config, tensors),
+    fingerprint: headersOnly ? "" : fingerprintOf(settings.config, tensors),
     // A GGUF is whole in itself, and the files beside it may belong to any model.
     companion: (): undefined => undefined,
   };

@@ -33,8 +33,11 @@ function locate(file: string, name: string, entry: unknown, dataStart: number): 
   return { name, file, offset: dataStart + start, bytes, encoding, shape };
 }
 
-/** The file is a 64-bit length, a JSON table of that length, and the data. */
-export function readSafetensorsFile(path: string): TensorLocation[] {
+/**
+ * The file is a 64-bit length, a JSON table of that length, and the data. `wholeBytes` is its real size, where only
+ * its start is at hand.
+ */
+export function readSafetensorsFile(path: string, wholeBytes?: number): TensorLocation[] {
   return FileCursor.over(path, (cursor: FileCursor): TensorLocation[] => {
     const start = cursor.peekText(256);
     const headerBytes = cursor.u64();
@@ -46,7 +49,7 @@ export function readSafetensorsFile(path: string): TensorLocation[] {
     const tensors = Object.keys(header)
       .filter((name: string): boolean => name !== "__metadata__")
       .map((name: string): TensorLocation => locate(path, name, header[name], cursor.position));
-    checkPlacement(path, tensors, cursor.fileBytes);
+    checkPlacement(path, tensors, wholeBytes ?? cursor.fileBytes);
     return tensors;
   });
 }

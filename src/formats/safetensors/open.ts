@@ -4,7 +4,7 @@ import { TierwiseError } from "../../errors.js";
 import { SAFETENSORS_INDEX, safetensorsNames, staysInFolder } from "../../platform/file-names.js";
 import { readJson } from "../../platform/files.js";
 import { isRecord } from "../../platform/json.js";
-import type { Checkpoint, TensorLocation } from "../checkpoint.js";
+import type { Checkpoint, OpenOptions, TensorLocation } from "../checkpoint.js";
 import { fingerprintOf } from "../fingerprint.js";
 import { damaged, missingPart, quoted } from "../refusals.js";
 import { addTensors } from "../tensor-table.js";
@@ -40,17 +40,17 @@ function readConfig(folder: string): { architecture: string; config: Record<stri
   return { architecture, config };
 }
 
-function readShards(folder: string, names: Iterable<string>): Map<string, TensorLocation> {
+function readShards(folder: string, names: Iterable<string>, options: OpenOptions): Map<string, TensorLocation> {
   const tensors = new Map<string, TensorLocation>();
   for (const name of names) {
     const path = join(folder, name);
     if (!existsSync(path)) throw missingPart(path);
-    addTensors(tensors, readSafetensorsFile(path));
+    addTensors(tensors, readSafetensorsFile(path, options.headersOnly?.(path)));
   }
   return tensors;
 }
 
-function readIndexedShards(folder: string): Map<string, TensorLocation> {
+function readIndexedShards(folder: string, options: OpenOptions): Map<string, TensorLocation> {
   const path = join(folder, SAFETENSORS_INDEX);
   const shardOf = readJson(path).weight_map;
   if (!isRecord(shardOf)) throw damaged(path, "it has no weight_map");
@@ -60,7 +60,7 @@ function readIndexedShards(folder: string): Map<string, TensorLocation> {
     if (!staysInFolder(shard)) throw damaged(path, `${quoted(shard)} is not a file inside the model's folder`);
     shards.add(shard);
   }
-  const tensors = readShards(folder, shards);
+  const tensors = readShards(folder, shards, options);
   const absent = Object.keys(shardOf).find((name: string): boolean => !tensors.has(name));
   if (absent !== undefined) {
     throw damaged(join(folder, String(shardOf[absent])), `it lacks tensor ${quoted(absent)}, which the index lists`);
@@ -76,12 +76,12 @@ export function companionIn(folder: string): Checkpoint["companion"] {
 }
 
 /** Opens the model in `folder`, whose entries are `names`. */
-export function openSafetensors(folder: string, names: readonly string[]): Checkpoint {
+export function openSafetensors(folder: string, names: readonly string[], options: OpenOptions = {}): Checkpoint {
   const { architecture, config } = readConfig(folder);
   const tensors = names.includes(SAFETENSORS_INDEX)
-    ? readIndexedShards(folder)
-    : readShards(folder, safetensorsNames(names));
-  const fingerprint = fingerprintOf(config, tensors);
+    ? readIndexedShards(folder, options)
+    : readShards(folder, safetensorsNames(names), options);
+  const fingerprint = options.headersOnly ? "" : fingerprintOf(config, tensors);
   joinScales(tensors, config.quantization_config);
   return {
     format: "safetensors",
