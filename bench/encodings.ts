@@ -1,9 +1,9 @@
 // Times products with every encoding: one token on weights far larger than the caches, and a prompt on one matrix.
 import { Command } from "commander";
 import type { Backend } from "../src/backends/backend.js";
-import type { Planes } from "../src/backends/kernels.js";
 import { type Matrix, packedBytes, placeMatrix, storedBytes, storedRowBytes } from "../src/backends/matrix.js";
 import { Region } from "../src/backends/memory.js";
+import type { Planes } from "../src/backends/operands.js";
 import { Ops } from "../src/backends/ops.js";
 import { chooseBackend } from "../src/backends/select.js";
 import { countFrom } from "../src/cli/flags.js";

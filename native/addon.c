@@ -1,7 +1,7 @@
 // The Node-API surface. src/backends/native/addon.ts describes it. Each JavaScript thread has its own instance.
 #include "cpu.h"
 #include "crc32.h"
-#include "jobs/jobs.h"
+#include "program.h"
 #include "reader.h"
 #include <node_api.h>
 #include <stdlib.h>
@@ -149,13 +149,55 @@ static napi_value stop_processor(call *c) {
   return NULL;
 }
 
-static napi_value run_job(call *c, job_function *job) {
+static napi_value run_on_processor(call *c, job_function *job) {
   processor *cpu = next_processor(c);
   if (!cpu) return NULL;
   uint64_t mode = cpu_flush_subnormals();
   job(cpu, &c->a);
   cpu_restore_mode(mode);
   return NULL;
+}
+
+static napi_value pass_jobs(call *c) {
+  napi_value list, name;
+  napi_create_array(c->env, &list);
+  for (uint32_t i = 0; i < pass_job_count; i++) {
+    napi_create_string_utf8(c->env, pass_job_names[i], NAPI_AUTO_LENGTH, &name);
+    napi_set_element(c->env, list, i, name);
+  }
+  return list;
+}
+
+static napi_value run_job(call *c) {
+  napi_value found = NULL;
+  run_on_processor(c, run_pass_job);
+  napi_get_boolean(c->env, !c->a.missed, &found);
+  return found;
+}
+
+// Leaves in the argument list whether a step missed, and then each phase's milliseconds.
+static napi_value run_program(call *c) {
+  napi_value values[2];
+  napi_typedarray_type type;
+  size_t count = 2, length = 0;
+  void *numbers = NULL;
+  bool is_program = napi_get_cb_info(c->env, c->info, &count, values, NULL, NULL) == napi_ok &&
+                    napi_get_typedarray_info(c->env, values[1], &type, &length, &numbers, NULL, NULL) == napi_ok &&
+                    type == napi_float64_array && length > 0;
+  require(&c->a, is_program, "not a program");
+  processor *cpu = next_processor(c);
+  size_t first = (size_t)next_whole(&c->a, length), end = (size_t)next_whole(&c->a, length);
+  uint64_t most_nanoseconds = next_size(&c->a) * (uint64_t)1000000;
+  if (c->a.error) return NULL;
+  c->a.next = (const double *)numbers + first;
+  c->a.end = (const double *)numbers + end;
+  double phase_ms[PHASES] = {0};
+  uint64_t mode = cpu_flush_subnormals();
+  size_t done = run_steps(cpu, &c->a, most_nanoseconds, phase_ms);
+  cpu_restore_mode(mode);
+  c->self->arguments[0] = c->a.missed;
+  memcpy(c->self->arguments + 1, phase_ms, sizeof phase_ms);
+  return number(c, (double)done);
 }
 
 static napi_value start_reader(call *c) {
@@ -254,7 +296,8 @@ typedef struct {
 static const export exports_table[] = {
     FUNCTION(allocate) FUNCTION(view) FUNCTION(release) FUNCTION(checksum)
     FUNCTION(core_classes) FUNCTION(available_bytes)
-    FUNCTION(instruction_sets) FUNCTION(start_processor) FUNCTION(stop_processor) EACH_JOB(JOB)
+    FUNCTION(instruction_sets) FUNCTION(start_processor) FUNCTION(stop_processor)
+    FUNCTION(pass_jobs) FUNCTION(run_job) FUNCTION(run_program) EACH_LOAD_JOB(JOB)
     FUNCTION(start_reader) FUNCTION(stop_reader) FUNCTION(open_path) FUNCTION(close_file)
     FUNCTION(submit_read) FUNCTION(collect_reads)};
 // clang-format on
@@ -271,8 +314,8 @@ static napi_value dispatch(napi_env env, napi_callback_info info) {
   const export *target = data;
   c.self = self;
   if (require(&c.a, napi_get_value_uint32(env, first, &count) == napi_ok && count <= MAX_ARGUMENTS, "not a count")) {
-    c.a = (arguments){c.self->arguments, c.self->arguments + count, c.self->regions, NULL};
-    result = target->job ? run_job(&c, target->job) : target->function(&c);
+    c.a = (arguments){c.self->arguments, c.self->arguments + count, c.self->regions, NULL, false};
+    result = target->job ? run_on_processor(&c, target->job) : target->function(&c);
   }
   if (c.a.error) napi_throw_range_error(env, target->name, c.a.error);
   return result;

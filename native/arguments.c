@@ -7,16 +7,21 @@ bool require(arguments *a, bool condition, const char *error) {
 
 double next_number(arguments *a) { return require(a, a->next < a->end, "too few arguments") ? *a->next++ : 0; }
 
-uint64_t next_whole(arguments *a, uint64_t limit) {
-  double value = next_number(a);
+static uint64_t whole(arguments *a, double value, uint64_t limit) {
   bool in_range = value >= 0 && value <= 0x1p53 && value == (double)(int64_t)value && (uint64_t)value <= limit;
   return require(a, in_range, "a number is out of range") ? (uint64_t)value : 0;
 }
 
+uint64_t next_whole(arguments *a, uint64_t limit) { return whole(a, next_number(a), limit); }
+
 size_t next_size(arguments *a) { return (size_t)next_whole(a, INT32_MAX); }
 
 uint8_t *next_memory(arguments *a, uint64_t bytes, size_t alignment) {
-  uint64_t address = next_whole(a, ((uint64_t)MAX_REGIONS << OFFSET_BITS) - 1);
+  return memory_at(a, next_number(a), bytes, alignment);
+}
+
+uint8_t *memory_at(arguments *a, double number, uint64_t bytes, size_t alignment) {
+  uint64_t address = whole(a, number, ((uint64_t)MAX_REGIONS << OFFSET_BITS) - 1);
   uint64_t offset = address & (((uint64_t)1 << OFFSET_BITS) - 1);
   region r = a->regions[address >> OFFSET_BITS];
   require(a, r.data, "no such region");

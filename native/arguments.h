@@ -15,6 +15,8 @@ typedef struct {
   const region *regions;
   // The first thing that was wrong. Once it is set, what is read is not to be used.
   const char *error;
+  // Set by a job that needs an expert which is not in memory.
+  bool missed;
 } arguments;
 
 // Returns whether all has been well so far.
@@ -27,6 +29,8 @@ uint64_t next_whole(arguments *a, uint64_t limit);
 size_t next_size(arguments *a);
 // An address, which is handle * 2^OFFSET_BITS + offset, of at least `bytes`.
 uint8_t *next_memory(arguments *a, uint64_t bytes, size_t alignment);
+// The same for an address that was found elsewhere than in the list.
+uint8_t *memory_at(arguments *a, double address, uint64_t bytes, size_t alignment);
 // Rows, columns, stride, address. No rows stands for no tensor.
 tensor next_tensor(arguments *a);
 // A tensor of one row of whole numbers below `limit`.

@@ -1,4 +1,5 @@
-import { Heat } from "../src/policy/heat.js";
+import { Eviction } from "../src/policy/eviction.js";
+import { equalBanks, Heat } from "../src/policy/heat.js";
 
 /** The chosen experts of each token and layer: `[tokens][layers][chosen]`. */
 export interface Trace {
@@ -6,7 +7,14 @@ export interface Trace {
   tokens: number[][][];
 }
 
-type Policy = Pick<Heat, "use" | "advance" | "coldest">;
+/** What a cache asks of a policy. */
+interface Policy {
+  beginToken(): void;
+  use(layer: number, experts: readonly number[]): void;
+  setEvictable(id: number, evictable: boolean): void;
+  coldest(): number;
+}
+
 export type PolicyMaker = (layers: number, expertsPerLayer: number) => Policy;
 
 /** Evicts the lowest count of uses, each use counting `growth` times more than one a token earlier; then the oldest. */
@@ -14,25 +22,42 @@ function counting(firstWeight: number, growth: number): PolicyMaker {
   return (layers: number, expertsPerLayer: number): Policy => {
     const counts = new Float64Array(layers * expertsPerLayer);
     const lastUses = new Float64Array(counts.length);
+    const evictable = new Uint8Array(counts.length);
     const colder = (a: number, b: number): boolean => (counts[a] - counts[b] || lastUses[a] - lastUses[b]) < 0;
     let weight = firstWeight;
     let uses = 0;
     return {
-      use(id: number): void {
-        counts[id] += weight;
-        lastUses[id] = ++uses;
-      },
-      advance(): void {
+      beginToken(): void {
         weight *= growth;
       },
-      coldest(residents: Int32Array): number {
-        let index = -1;
-        for (let i = 0; i < residents.length; i++) {
-          if (residents[i] >= 0 && (index < 0 || colder(residents[i], residents[index]))) index = i;
+      use(layer: number, experts: readonly number[]): void {
+        for (const expert of experts) {
+          counts[layer * expertsPerLayer + expert] += weight;
+          lastUses[layer * expertsPerLayer + expert] = ++uses;
         }
-        return index;
+      },
+      setEvictable(id: number, may: boolean): void {
+        evictable[id] = Number(may);
+      },
+      coldest(): number {
+        let coldest = -1;
+        for (let id = 0; id < counts.length; id++)
+          if (evictable[id] && (coldest < 0 || colder(id, coldest))) coldest = id;
+        return coldest;
       },
     };
+  };
+}
+
+function byHeat(layers: number, expertsPerLayer: number): Policy {
+  const heat = new Heat(equalBanks(layers, expertsPerLayer));
+  const eviction = new Eviction(heat);
+  const [rows, banks] = [new Int32Array(expertsPerLayer).fill(1), [...heat.banks.keys()]];
+  return {
+    beginToken: (): void => heat.beginPass({ decode: 1, prefill: 0, endsPrompt: false }),
+    use: (layer: number, experts: readonly number[]): void => heat.observe(layer, { experts, rows, tokens: 1 }),
+    setEvictable: (id: number, evictable: boolean): void => eviction.setEvictable(id, evictable),
+    coldest: (): number => eviction.coldest(banks),
   };
 }
 
@@ -40,40 +65,39 @@ export const POLICIES = {
   lru: counting(0, 1),
   lfu: counting(1, 1),
   decay: counting(1, 2 ** (1 / 32)),
-  heat: (layers: number, expertsPerLayer: number): Policy => new Heat(layers, expertsPerLayer),
+  heat: byHeat,
 } satisfies Record<string, PolicyMaker>;
 
 /** The percentage of hits of a cache that starts empty, admits every miss, and pins the experts of the running layer. */
 export function hitPercent({ expertsPerLayer, tokens }: Trace, residentShare: number, makePolicy: PolicyMaker): number {
   const layers = tokens[0].length;
   const policy = makePolicy(layers, expertsPerLayer);
-  const residents = new Int32Array(Math.round(layers * expertsPerLayer * residentShare));
-  const slots = new Int32Array(layers * expertsPerLayer).fill(-1);
-  let [filled, hits, uses] = [0, 0, 0];
+  const slots = Math.round(layers * expertsPerLayer * residentShare);
+  const residents = new Set<number>();
+  let [hits, uses] = [0, 0];
 
   function runLayer(ids: number[]): void {
-    const misses = ids.filter((id: number): boolean => slots[id] < 0);
-    for (const id of ids) {
-      policy.use(id, 1, 1);
-      if (slots[id] >= 0) residents[slots[id]] = -1;
-    }
+    const misses = ids.filter((id: number): boolean => !residents.has(id));
+    for (const id of ids) policy.setEvictable(id, false);
     for (const id of misses) {
-      const full = filled === residents.length;
-      const slot = full ? policy.coldest(residents) : filled++;
-      if (full) slots[residents[slot]] = -1;
-      slots[id] = slot;
-      residents[slot] = -1;
+      if (residents.size === slots) {
+        const evicted = policy.coldest();
+        residents.delete(evicted);
+        policy.setEvictable(evicted, false);
+      }
+      residents.add(id);
     }
-    for (const id of ids) residents[slots[id]] = id;
+    for (const id of ids) policy.setEvictable(id, true);
     hits += ids.length - misses.length;
     uses += ids.length;
   }
 
   for (const token of tokens) {
+    policy.beginToken();
     for (const [layer, experts] of token.entries()) {
+      policy.use(layer, experts);
       runLayer(experts.map((expert: number): number => layer * expertsPerLayer + expert));
     }
-    policy.advance(1);
   }
   return (100 * hits) / uses;
 }

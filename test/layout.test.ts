@@ -18,7 +18,8 @@ const LEVELS = [
   ["engine/planning"],
   ["convert"],
   ["models"],
-  ["pass", "layers"],
+  ["pass"],
+  ["layers"],
   ["store"],
   ["policy"],
   ["backends"],
@@ -52,6 +53,22 @@ test("every source file belongs to a level", () => {
 test("imports point down, never up or out of src", () => {
   expect(IMPORTS.length).toBeGreaterThan(FILES.length);
   expect(IMPORTS.filter(({ file, target }) => levelOf(target) < levelOf(file))).toEqual([]);
+});
+
+test("no import leads back to its own file, type imports included", () => {
+  // An import can be part of a circle only if its target imports something, and its file is imported.
+  let left = IMPORTS.map(({ file, target }) => [file, target.replace(/\.js$/, ".ts")]);
+  for (let before = Infinity; left.length < before; ) {
+    before = left.length;
+    const [importers, imported] = [0, 1].map((side) => new Set(left.map((pair) => pair[side])));
+    left = left.filter(([file, target]) => importers.has(target) && imported.has(file));
+  }
+  expect(left).toEqual([]);
+});
+
+test("layers know nothing of cards", () => {
+  const ofLayers = IMPORTS.filter(({ file }) => partOf(file) === "layers");
+  expect(ofLayers.filter(({ target }) => /gpu|cuda|vram|sites|placement/.test(target))).toEqual([]);
 });
 
 test("policies work on numbers alone", () => {

@@ -1,8 +1,8 @@
 import { codebooksShape } from "../../src/backends/codebooks.js";
 import type { Device } from "../../src/backends/gpu/device.js";
-import { type Operand, type Planes, quantizedWords } from "../../src/backends/kernels.js";
 import { type Matrix, type MatrixShape, packedBytes, placeMatrix, takesPlanes } from "../../src/backends/matrix.js";
 import { advance, Region, roundUp, type Span } from "../../src/backends/memory.js";
+import { type Operand, type Planes, quantizedWords } from "../../src/backends/operands.js";
 import { Tensor } from "../../src/backends/tensor.js";
 import { isVq } from "../../src/quant/vq.js";
 import { Noise } from "../noise.js";

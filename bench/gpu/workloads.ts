@@ -1,8 +1,8 @@
 // What the microbenchmark times. Shapes are Qwen3.6-35B-A3B's.
-import type { KernelCall } from "../../src/backends/gpu/device.js";
-import type { Product } from "../../src/backends/kernels.js";
+import type { KernelCall } from "../../src/backends/kernels.js";
 import { type Matrix, type MatrixShape, packedBytes } from "../../src/backends/matrix.js";
 import type { Span } from "../../src/backends/memory.js";
+import type { Product } from "../../src/backends/operands.js";
 import { Tensor } from "../../src/backends/tensor.js";
 import type { Encoding } from "../../src/quant/encoding.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";

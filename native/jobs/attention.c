@@ -17,6 +17,12 @@ kv_cache next_cache(arguments *a) {
   return c;
 }
 
+size_t next_position(arguments *a) {
+  size_t position = next_size(a), count;
+  const int32_t *origin = next_indices(a, &count, INT32_MAX - position);
+  return position + (origin && !a->error ? (size_t)*origin : 0);
+}
+
 typedef struct {
   const kernel_table *kernels;
   kv_cache cache;
@@ -40,10 +46,15 @@ static void store_tokens(const void *job, size_t begin, size_t end, void *scratc
 
 void store_keys_job(const processor *cpu, arguments *a) {
   storing s = {.kernels = cpu->kernels, .cache = next_cache(a)};
-  s.position = next_size(a);
+  size_t position = next_position(a), group_size = next_size(a);
   s.at = next_size(a);
   s.x = next_tensor(a);
-  if (a->error) return;
+  if (!require(a, group_size, "a number is out of range")) return;
+  // Only the last token of each group is stored.
+  size_t skipped = smaller(group_size - 1 - position % group_size, s.x.rows);
+  s.position = position / group_size;
+  s.x = (tensor){row_of(s.x, skipped < s.x.rows ? skipped : 0), ceiling(s.x.rows - skipped, group_size), s.x.cols,
+                 s.x.stride * group_size};
   bool fits = s.x.rows <= s.cache.capacity && s.x.cols % s.cache.heads == 0 &&
               s.at + s.x.cols / s.cache.heads <= s.cache.row_values;
   if (require(a, fits, "shapes differ")) pool_run(cpu->pool, store_tokens, &s, s.x.rows, 4 * s.x.cols);
@@ -211,7 +222,7 @@ static bool groups_are_whole(const attention *j, size_t first_token) {
 
 void attend_job(const processor *cpu, arguments *a) {
   attention j = {.kernels = cpu->kernels, .cache = next_cache(a)};
-  j.position = next_size(a);
+  j.position = next_position(a);
   j.window = next_size(a);
   j.scale = (float)next_number(a);
   j.q = next_tensor(a);

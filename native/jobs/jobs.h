@@ -1,8 +1,10 @@
 // A job checks its arguments, cuts the work into units and runs a kernel over them on the pool. It does nothing when
-// an argument is wrong. src/backends/native/kernels.ts writes the arguments in the order that they are read here.
+// an argument is wrong. It reads them in the order in which src/backends/kernels.ts declares them.
 #pragma once
 #include "../arguments.h"
 #include "../pool.h"
+
+enum { MAX_EXPERTS = 1 << 16 };
 
 typedef struct {
   const kernel_table *kernels;
@@ -13,15 +15,21 @@ typedef struct {
 typedef void job_function(const processor *cpu, arguments *a);
 
 kv_cache next_cache(arguments *a);
+// A number, plus the index in an optional tensor.
+size_t next_position(arguments *a);
+gate_function next_gate(arguments *a);
 // How many of a selection's first tokens have no more whole groups behind them than they may choose.
 size_t tokens_without_choice(tensor groups, size_t group_size, size_t position);
 
 // clang-format off
-#define EACH_JOB(X) \
-  X(set_grid) X(pack) X(pack_columns) X(encode) X(quantize) X(multiply) X(scan) X(norm) \
-  X(mix) X(gate) X(rotate) X(decay) X(blend) X(sum_rows) X(convolve) X(delta_rule) \
-  X(store_keys) X(select_keys) X(attend) X(pack_cells) X(tabulate) X(look_up) X(search_codebooks)
+// The kernels of a pass, which programs may hold.
+#define EACH_PASS_JOB(X) \
+  X(quantize) X(tabulate) X(multiply) X(norm) X(mix) X(gate) X(rotate) X(center) X(agreement) X(decay) X(blend) \
+  X(route) X(find_experts) X(experts) X(sum_rows) X(convolve) X(delta_rule) X(store_keys) X(select_keys) X(attend)
+// Those that load and convert weights. src/backends/native/kernels.ts writes their arguments.
+#define EACH_LOAD_JOB(X) X(set_grid) X(pack) X(pack_columns) X(pack_cells) X(encode) X(search_codebooks) X(scan)
 // clang-format on
 
 #define DECLARE_JOB(name) job_function name##_job;
-EACH_JOB(DECLARE_JOB)
+EACH_PASS_JOB(DECLARE_JOB)
+EACH_LOAD_JOB(DECLARE_JOB)

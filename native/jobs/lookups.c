@@ -1,5 +1,5 @@
 // Packing, tabulating and multiplying for vector-quantised matrices.
-#include "jobs.h"
+#include "products.h"
 #include <string.h>
 
 enum {
@@ -17,14 +17,13 @@ static vq_codec next_codec(arguments *a) {
   return c;
 }
 
-static vq_matrix next_vq_matrix(arguments *a) {
+vq_matrix next_vq_shape(arguments *a) {
   vq_matrix m = {.codec = next_codec(a)};
   m.rows = (size_t)next_whole(a, MAX_SIDE);
   size_t cols = (size_t)next_whole(a, MAX_SIDE);
   require(a, m.rows && cols && cols % CELL_COLS == 0, "a matrix is not made of whole cells");
   m.blocks = ceiling(m.rows, BLOCK_ROWS);
   m.cells = cols / CELL_COLS;
-  m.data = next_memory(a, cells_bytes(&m, m.cells) + m.blocks * BLOCK_ROWS * sizeof(uint16_t), 1);
   return m;
 }
 
@@ -48,7 +47,10 @@ static void pack_blocks(const void *job, size_t begin, size_t end, void *scratch
 }
 
 void pack_cells_job(const processor *cpu, arguments *a) {
-  cell_packing p = {.kernels = &cpu->kernels->lookups, .to = next_vq_matrix(a)};
+  any_product to = next_product_shape(cpu, a);
+  find_weights(a, &to, next_number(a));
+  if (!require(a, to.is_vq, "a matrix is not vector-quantised")) return;
+  cell_packing p = {.kernels = &cpu->kernels->lookups, .to = to.lookup.weights};
   size_t bytes = cells_bytes(&p.to, p.to.cells), scale_bytes = p.to.rows * sizeof(uint16_t);
   p.cells = next_memory(a, bytes, 1);
   const uint8_t *scales = next_memory(a, scale_bytes, 1);
@@ -57,16 +59,8 @@ void pack_cells_job(const processor *cpu, arguments *a) {
   pool_run(cpu->pool, pack_blocks, &p, p.to.blocks, 2 * bytes / p.to.blocks);
 }
 
-// Rows of input, and their tables where those are kept.
-typedef struct {
-  const lookup_kernels *kernels;
-  codebooks books;
-  int planes;
-  tensor x, tables;
-  size_t runs;
-} lookup_input;
-
-static lookup_input next_input(const processor *cpu, arguments *a, vq_codec codec) {
+static lookup_input next_input(const processor *cpu, arguments *a) {
+  vq_codec codec = next_codec(a);
   lookup_input in = {.kernels = &cpu->kernels->lookups, .books = next_codebooks(a, codec)};
   in.planes = (int)next_whole(a, 2);
   in.x = next_tensor(a);
@@ -96,20 +90,12 @@ static void tabulate_runs(const void *job, size_t begin, size_t end, void *scrat
 }
 
 void tabulate_job(const processor *cpu, arguments *a) {
-  lookup_input in = next_input(cpu, a, next_codec(a));
+  lookup_input in = next_input(cpu, a);
   if (require(a, in.tables.rows, "there are no tables to fill"))
     pool_run(cpu->pool, tabulate_runs, &in, in.x.rows * in.runs, run_table_bytes(in.books.codec) / 2);
 }
 
 // A unit of work is one token and one part of the rows. A part's tokens are consecutive units.
-typedef struct {
-  vq_matrix weights;
-  lookup_input input;
-  const int32_t *selection;
-  tensor out;
-  size_t part_blocks, start, end;
-} lookup_product;
-
 typedef struct {
   lookup_product *products;
   size_t count;
@@ -154,23 +140,21 @@ static void look_up_range(const void *job, size_t begin, size_t end, void *scrat
   }
 }
 
-static lookup_product next_lookup_product(const processor *cpu, arguments *a) {
-  lookup_product p = {.weights = next_vq_matrix(a)};
-  p.input = next_input(cpu, a, p.weights.codec);
+void next_lookup_operands(const processor *cpu, arguments *a, lookup_product *p) {
+  p->input = next_input(cpu, a);
   size_t selected;
-  p.selection = next_indices(a, &selected, p.input.x.rows);
-  p.out = next_tensor(a);
-  require(a, p.input.x.cols == p.weights.cells * CELL_COLS, "shapes differ");
-  require(a, has_shape(p.out, p.selection ? selected : p.input.x.rows, p.weights.rows), "shapes differ");
-  return p;
+  p->selection = next_indices(a, &selected, p->input.x.rows);
+  p->out = next_tensor(a);
+  vq_codec own = p->weights.codec, given = p->input.books.codec;
+  require(a, own.stages == given.stages && own.slots == given.slots, "codebooks differ from a codec");
+  require(a, p->input.x.cols == p->weights.cells * CELL_COLS, "shapes differ");
+  require(a, has_shape(p->out, p->selection ? selected : p->input.x.rows, p->weights.rows), "shapes differ");
 }
 
-void look_up_job(const processor *cpu, arguments *a) {
-  lookup_products all = {pool_shared_scratch(cpu->pool), (size_t)next_whole(a, SCRATCH_BYTES / sizeof *all.products)};
+void run_lookups(const processor *cpu, lookup_product *products, size_t count) {
+  lookup_products all = {products, count};
   size_t tokens = 0, bytes = 0, units = 0;
-  for (lookup_product *p = all.products; p < all.products + all.count; p++) {
-    *p = next_lookup_product(cpu, a);
-    if (a->error) return;
+  for (const lookup_product *p = products; p < products + count; p++) {
     tokens += p->out.rows;
     bytes += p->out.rows * cells_bytes(&p->weights, p->weights.cells);
   }

@@ -1,7 +1,7 @@
-// Packing, quantising and multiplying.
-#include "jobs.h"
+// Quantising activations, and multiplying them with matrices.
+#include "products.h"
 
-static matrix next_matrix(const processor *cpu, arguments *a) {
+static matrix next_plain_shape(const processor *cpu, arguments *a) {
   matrix m = {.encoding = cpu->kernels->encodings[next_whole(a, cpu->kernels->encoding_count - 1)]};
   m.rows = next_size(a);
   m.cols = (size_t)next_whole(a, 1 << 24);
@@ -9,99 +9,26 @@ static matrix next_matrix(const processor *cpu, arguments *a) {
   require(a, m.rows && m.cols && whole, "a matrix is not made of whole blocks");
   size_t row_bytes = stored_row_bytes(&m);
   m.panel_bytes = PANEL_ROWS * (m.encoding->block_values > 1 ? row_bytes : ceiling(row_bytes, 4) * 4);
-  m.panels = next_memory(a, (uint64_t)ceiling(m.rows, PANEL_ROWS) * m.panel_bytes, PANEL_ROWS);
   return m;
 }
 
-typedef struct {
-  const kernel_table *kernels;
-  matrix to;
-  const uint8_t *source;
-  size_t row_stride, column_stride;
-  const scale_grid *scales;
-} packing;
-
-// Scales of no bytes stand for none.
-static scale_grid next_scales(arguments *a, const matrix *m) {
-  const encoding *e = m->encoding;
-  scale_grid g = {.value_bytes = (size_t)next_whole(a, e->scale_bytes)};
-  if (!g.value_bytes) return g;
-  g.block_rows = next_size(a);
-  g.block_cols = next_size(a);
-  g.matrix_rows = next_size(a);
-  g.first_row = next_size(a);
-  g.row_step = (size_t)next_whole(a, 256);
-  bool fits = (g.value_bytes == e->scale_bytes || g.value_bytes == 2) && g.block_cols % e->block_values == 0;
-  if (!require(a, fits && g.block_rows && g.block_cols && g.matrix_rows, "scales do not fit their matrix")) return g;
-  g.row_bytes = ceiling(m->cols, g.block_cols) * g.value_bytes;
-  if (require(a, scales_before(&g, m->rows - 1) < INT32_MAX, "a number is out of range"))
-    g.data = next_memory(a, (uint64_t)(scales_before(&g, m->rows - 1) + 1) * g.row_bytes, 1);
-  return g;
+any_product next_product_shape(const processor *cpu, arguments *a) {
+  if (next_whole(a, 1)) return (any_product){.is_vq = true, .lookup = {.weights = next_vq_shape(a)}};
+  return (any_product){.plain = {.weights = next_plain_shape(cpu, a), .read_once = cpu->read_once}};
 }
 
-static void pack_panels(const void *job, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const packing *p = job;
-  for (size_t panel = begin; panel < end; panel++) p->kernels->pack(&p->to, p->source, p->row_stride, p->scales, panel);
+uint64_t weight_bytes(const any_product *p) {
+  if (!p->is_vq) return (uint64_t)ceiling(p->plain.weights.rows, PANEL_ROWS) * p->plain.weights.panel_bytes;
+  const vq_matrix *m = &p->lookup.weights;
+  return cells_bytes(m, m->cells) + m->blocks * BLOCK_ROWS * sizeof(uint16_t);
 }
 
-void pack_job(const processor *cpu, arguments *a) {
-  packing p = {.kernels = cpu->kernels, .to = next_matrix(cpu, a)};
-  scale_grid scales = next_scales(a, &p.to);
-  p.scales = scales.data ? &scales : NULL;
-  p.row_stride = next_size(a);
-  size_t row_bytes = p.scales ? code_bytes(&p.to) : stored_row_bytes(&p.to);
-  p.source = next_memory(a, (uint64_t)(p.to.rows - 1) * p.row_stride + row_bytes, 1);
-  if (!a->error) pool_run(cpu->pool, pack_panels, &p, ceiling(p.to.rows, PANEL_ROWS), 2 * p.to.panel_bytes);
+void find_weights(arguments *a, any_product *p, double address) {
+  if (p->is_vq) p->lookup.weights.data = memory_at(a, address, weight_bytes(p), 1);
+  else p->plain.weights.panels = memory_at(a, address, weight_bytes(p), PANEL_ROWS);
 }
 
-// Enough that a visit to a column reads several cache lines, and few enough to be written side by side.
-enum { COLUMN_PANELS = 8 };
-
-static void pack_column_strips(const void *job, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const packing *p = job;
-  for (size_t first = begin * COLUMN_PANELS; first < end * COLUMN_PANELS; first += COLUMN_PANELS)
-    p->kernels->pack_columns(&p->to, p->source, p->column_stride, p->row_stride, first,
-                             smaller(first + COLUMN_PANELS, ceiling(p->to.rows, PANEL_ROWS)));
-}
-
-void pack_columns_job(const processor *cpu, arguments *a) {
-  packing p = {.kernels = cpu->kernels, .to = next_matrix(cpu, a)};
-  p.column_stride = next_size(a);
-  p.row_stride = next_size(a);
-  const encoding *e = p.to.encoding;
-  if (!require(a, e->block_values == 1, "blocks cannot be packed from columns")) return;
-  uint64_t last = (uint64_t)(p.to.cols - 1) * p.column_stride + (uint64_t)(p.to.rows - 1) * p.row_stride;
-  p.source = next_memory(a, last + e->block_bytes, 1);
-  size_t strips = ceiling(p.to.rows, COLUMN_PANELS * PANEL_ROWS);
-  if (!a->error) pool_run(cpu->pool, pack_column_strips, &p, strips, 3 * COLUMN_PANELS * p.to.panel_bytes);
-}
-
-typedef struct {
-  const kernel_table *kernels;
-  matrix from;
-  encoder how;
-  uint8_t *out;
-} encoding_work;
-
-static void encode_panels(const void *job, size_t begin, size_t end, void *scratch) {
-  const encoding_work *w = job;
-  for (size_t panel = begin; panel < end; panel++) w->kernels->encode(&w->from, &w->how, w->out, panel, scratch);
-}
-
-void encode_job(const processor *cpu, arguments *a) {
-  encoding_work w = {.kernels = cpu->kernels, .from = next_matrix(cpu, a)};
-  w.how.bits = (int)next_whole(a, 8);
-  w.how.trials = (size_t)next_whole(a, sizeof w.how.peak_codes / sizeof(float));
-  for (size_t i = 0; i < w.how.trials; i++) w.how.peak_codes[i] = (float)next_number(a);
-  require(a, w.how.bits == 4 || w.how.bits == 8, "no such encoder");
-  require(a, w.from.encoding->codes == FLOAT_VALUES && w.from.cols % GROUP == 0, "a matrix cannot be encoded");
-  w.out = next_memory(a, (uint64_t)w.from.rows * (w.from.cols / GROUP) * encoded_block_bytes(&w.how), 1);
-  if (!a->error) pool_run(cpu->pool, encode_panels, &w, ceiling(w.from.rows, PANEL_ROWS), 8 * w.from.panel_bytes);
-}
-
-static size_t quantized_words(size_t cols, int planes) {
+size_t quantized_words(size_t cols, int planes) {
   return ceiling(cols, PADDED_COLUMNS) * (PADDED_COLUMNS / GROUP) * activation_group_bytes(planes) / 4;
 }
 
@@ -145,18 +72,21 @@ enum {
   MIN_BLOCK_TOKENS = 32,
 };
 
-static product next_product(const processor *cpu, arguments *a) {
-  product p = {.weights = next_matrix(cpu, a), .read_once = cpu->read_once};
-  p.planes = (int)next_whole(a, p.weights.encoding->codes == FLOAT_VALUES ? 0 : 2);
-  p.input = next_tensor(a);
-  size_t selected;
-  p.selection = next_indices(a, &selected, p.input.rows);
-  p.out = next_tensor(a);
-  require(a, p.input.cols == (p.planes ? quantized_words(p.weights.cols, p.planes) : p.weights.cols), "shapes differ");
-  require(a, has_shape(p.out, p.selection ? selected : p.input.rows, p.weights.rows), "shapes differ");
-  if (p.planes)
-    p.weights.cols = ceiling(p.weights.cols, p.weights.encoding->block_values) * p.weights.encoding->block_values;
-  return p;
+void next_operands(const processor *cpu, arguments *a, any_product *any) {
+  if (any->is_vq) {
+    next_lookup_operands(cpu, a, &any->lookup);
+    return;
+  }
+  product *p = &any->plain;
+  const encoding *e = p->weights.encoding;
+  p->planes = (int)next_whole(a, e->codes == FLOAT_VALUES ? 0 : 2);
+  p->input = next_tensor(a);
+  size_t selected, cols = p->weights.cols;
+  p->selection = next_indices(a, &selected, p->input.rows);
+  p->out = next_tensor(a);
+  require(a, p->input.cols == (p->planes ? quantized_words(cols, p->planes) : cols), "shapes differ");
+  require(a, has_shape(p->out, p->selection ? selected : p->input.rows, p->weights.rows), "shapes differ");
+  if (p->planes) p->weights.cols = ceiling(cols, e->block_values) * e->block_values;
 }
 
 static bool is_fused(const product *p) { return p->out.rows == 1 && p->weights.encoding->one_token[p->planes]; }
@@ -195,44 +125,40 @@ static void multiply_range(const void *job, size_t begin, size_t end, void *scra
   }
 }
 
-// Dense weights lie in the order of their use, so what follows a job's matrices is a good guess at the next job's. A
-// job of many matrices has gathered them from all over, and leaves the earlier guess standing.
-static void expect_following(pool *threads, const multiplication *m) {
-  enum { MAX_DENSE_PRODUCTS = 4, EXPECTED_BYTES = 1 << 20 };
-  if (m->count > MAX_DENSE_PRODUCTS) return;
-  const uint8_t *last = NULL;
-  for (size_t i = 0; i < m->count; i++) {
-    const matrix *w = &m->products[i].product.weights;
-    const uint8_t *end = w->panels + ceiling(w->rows, PANEL_ROWS) * w->panel_bytes;
-    if ((uintptr_t)end > (uintptr_t)last) last = end;
+// Both kinds of products have room in the pool's shared scratch.
+typedef struct {
+  planned_product plain[MAX_PRODUCTS];
+  lookup_product lookups[MAX_PRODUCTS];
+} product_room;
+_Static_assert(sizeof(product_room) <= SCRATCH_BYTES, "no room");
+
+void add_product(product_list *list, const any_product *p) {
+  product_room *room = pool_shared_scratch(list->cpu->pool);
+  if (p->is_vq) {
+    room->lookups[list->lookups++] = p->lookup;
+    return;
   }
-  if (last) pool_expect(threads, last, EXPECTED_BYTES);
+  planned_product *plan = &room->plain[list->plain++];
+  *plan = plan_product(p->plain, list->cost);
+  list->cost += plan->pieces * plan->piece_cost;
+}
+
+void run_products(const product_list *list) {
+  const processor *cpu = list->cpu;
+  product_room *room = pool_shared_scratch(cpu->pool);
+  multiplication m = {cpu->kernels, room->plain, list->plain};
+  pool_run(cpu->pool, multiply_range, &m, list->cost, COST_BYTES);
+  run_lookups(cpu, room->lookups, list->lookups);
 }
 
 void multiply_job(const processor *cpu, arguments *a) {
-  multiplication m = {cpu->kernels, pool_shared_scratch(cpu->pool),
-                      (size_t)next_whole(a, SCRATCH_BYTES / sizeof *m.products)};
-  size_t cost = 0;
-  for (size_t i = 0; i < m.count; i++) {
-    product p = next_product(cpu, a);
+  product_list list = {.cpu = cpu};
+  for (size_t left = (size_t)next_whole(a, MAX_PRODUCTS); left; left--) {
+    any_product p = next_product_shape(cpu, a);
+    find_weights(a, &p, next_number(a));
+    next_operands(cpu, a, &p);
     if (a->error) return;
-    m.products[i] = plan_product(p, cost);
-    cost += m.products[i].pieces * m.products[i].piece_cost;
+    add_product(&list, &p);
   }
-  if (a->error) return;
-  pool_run(cpu->pool, multiply_range, &m, cost, COST_BYTES);
-  expect_following(cpu->pool, &m);
-}
-
-enum { SCAN_UNIT_BYTES = 64 << 10 };
-
-static void scan_range(const void *job, size_t begin, size_t end, void *scratch) {
-  const packing *p = job;
-  *(uint32_t *)scratch = p->kernels->scan(p->source + begin * SCAN_UNIT_BYTES, (end - begin) * SCAN_UNIT_BYTES);
-}
-
-void scan_job(const processor *cpu, arguments *a) {
-  size_t bytes = next_size(a);
-  packing p = {.kernels = cpu->kernels, .source = next_memory(a, bytes, 1)};
-  if (!a->error) pool_run(cpu->pool, scan_range, &p, bytes / SCAN_UNIT_BYTES, SCAN_UNIT_BYTES);
+  run_products(&list);
 }

@@ -1,5 +1,6 @@
 // Jobs whose unit is one row of their output.
 #include "jobs.h"
+#include <math.h>
 #include <string.h>
 
 typedef struct row_job row_job;
@@ -12,6 +13,7 @@ struct row_job {
   const int32_t *indices;
   size_t width, option;
   float first, second;
+  gate_function gate;
 };
 
 static void run_rows(const void *job, size_t begin, size_t end, void *scratch) {
@@ -66,18 +68,22 @@ void mix_job(const processor *cpu, arguments *a) {
   each_row(cpu, a, &j, keeps_shape(&j) && j.y.cols == j.x.cols, mix_row, 4);
 }
 
+gate_function next_gate(arguments *a) {
+  gate_function f = {.kind = (gate_kind)next_whole(a, GATE_KINDS - 1)};
+  f.first = (float)next_number(a);
+  f.second = (float)next_number(a);
+  require(a, f.kind < GATE_SITU || (f.first > 0 && f.second > 0), "a gate's parameters are not above 0");
+  return f;
+}
+
 static void gate_row(const row_job *j, size_t row) {
-  gate_function f = {(gate_kind)j->option, j->first, j->second};
-  j->kernels->gate(f, row_of(j->y, row), j->y.cols == 1, row_of(j->x, row), j->x.cols, row_of(j->out, row));
+  j->kernels->gate(j->gate, row_of(j->y, row), j->y.cols == 1, row_of(j->x, row), j->x.cols, row_of(j->out, row));
 }
 
 void gate_job(const processor *cpu, arguments *a) {
   row_job j = next_row_job(a);
   j.y = next_tensor(a);
-  j.option = (size_t)next_whole(a, GATE_KINDS - 1);
-  j.first = (float)next_number(a);
-  j.second = (float)next_number(a);
-  require(a, j.option < GATE_SITU || (j.first > 0 && j.second > 0), "a gate's parameters are not above 0");
+  j.gate = next_gate(a);
   each_row(cpu, a, &j, keeps_shape(&j) && j.y.rows == j.x.rows && (j.y.cols == j.x.cols || j.y.cols == 1), gate_row, 6);
 }
 
@@ -93,6 +99,38 @@ void rotate_job(const processor *cpu, arguments *a) {
   j.option = (size_t)next_whole(a, 1);
   bool agree = j.x.rows == j.out.rows && j.width && (j.out.cols - 1) % j.width + 1 >= j.x.cols;
   each_row(cpu, a, &j, agree, rotate_row, 2);
+}
+
+static void center_row(const row_job *j, size_t row) {
+  const float *x = row_of(j->x, row);
+  double sum = 0;
+  for (size_t i = 0; i < j->x.cols; i++) sum += x[i];
+  double mean = sum / (double)j->x.cols;
+  for (size_t i = 0; i < j->x.cols; i++) row_of(j->out, row)[i] = (float)(x[i] - mean);
+}
+
+void center_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  each_row(cpu, a, &j, keeps_shape(&j), center_row, 32);
+}
+
+static void agreement_row(const row_job *j, size_t row) {
+  size_t width = j->x.cols / j->out.cols;
+  for (size_t run = 0; run < j->out.cols; run++) {
+    const float *x = row_of(j->x, row) + run * width, *y = row_of(j->y, row) + run * width;
+    double sum = 0;
+    for (size_t i = 0; i < width; i++) sum += (double)x[i] * y[i];
+    double root = sqrt(fmax(fabs(sum) / sqrt((double)width), 1e-6));
+    // Zero and NaN stay as they are.
+    row_of(j->out, row)[run] = (float)(sum > 0 ? root : sum < 0 ? -root : sum);
+  }
+}
+
+void agreement_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.y = next_tensor(a);
+  bool agree = j.out.rows == j.x.rows && j.out.cols && j.x.cols % j.out.cols == 0 && has_shape(j.y, j.x.rows, j.x.cols);
+  each_row(cpu, a, &j, agree, agreement_row, agree ? 16 * j.x.cols / j.out.cols : 0);
 }
 
 static void decay_row(const row_job *j, size_t row) {

@@ -154,7 +154,7 @@ size_t tokens_without_choice(tensor groups, size_t group_size, size_t position) 
 
 void select_keys_job(const processor *cpu, arguments *a) {
   indexing j = {.kernels = cpu->kernels, .cache = next_cache(a)};
-  j.position = next_size(a);
+  j.position = next_position(a);
   j.q = next_tensor(a);
   j.weights = next_tensor(a);
   j.groups = next_tensor(a);

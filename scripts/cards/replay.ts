@@ -1,13 +1,17 @@
 // Times a layout by playing a trace through it, with a clock for the host and for each card. It takes the residents
 // from the real policy, and nothing from the placer's estimate, which it is there to judge.
+
+import type { Demand, PassRows } from "../../src/policy/heat.js";
+import { equalBanks, Heat } from "../../src/policy/heat.js";
 import { type Component, type Hardware, HOST, type Layout, type Workload } from "../../src/policy/placement/layout.js";
-import { type Demand, Residency } from "../../src/policy/residency.js";
+import { Residency } from "../../src/policy/residency.js";
+import { ExpertDirectory } from "../../src/store/experts/directory.js";
 import type { Trace } from "../cache-simulation.js";
 
 const ISSUE_SECONDS = 1.5e-6;
 /** An upload of the selection, two roundings, two lists of products and the gate. */
 const EXPERT_CALLS = 6;
-/** One thread copies a newcomer into pinned memory, and then the bus carries it. */
+/** One thread copies a promoted expert into pinned memory, and then the bus carries it. */
 const COPY_BYTES_PER_SECOND = 12e9;
 const BUS_BYTES_PER_SECOND = 12e9;
 
@@ -37,16 +41,16 @@ class Clocks {
   bus = 0;
   readonly cards: number[];
 
-  constructor(private readonly rig: Hardware) {
-    this.cards = rig.cards.map((): number => 0);
+  constructor(private readonly hardware: Hardware) {
+    this.cards = hardware.cards.map((): number => 0);
   }
 
   compute(place: number, bytes: number, calls: number): void {
     if (place === HOST) {
-      this.host += bytes / this.rig.host.bytesPerSecond;
+      this.host += bytes / this.hardware.host.bytesPerSecond;
       return;
     }
-    const { bytesPerSecond, callSeconds } = this.rig.cards[place];
+    const { bytesPerSecond, callSeconds } = this.hardware.cards[place];
     this.cards[place] = Math.max(this.cards[place], this.host) + calls * callSeconds + bytes / bytesPerSecond;
     this.host += calls * ISSUE_SECONDS;
   }
@@ -54,7 +58,7 @@ class Clocks {
   /** A card's results reach the host some time after it has them. Even finished ones cost half of that to collect. */
   collect(place: number): void {
     if (place === HOST) return;
-    const { waitSeconds } = this.rig.cards[place];
+    const { waitSeconds } = this.hardware.cards[place];
     this.host = Math.max(this.host + waitSeconds / 2, this.cards[place] + waitSeconds);
   }
 
@@ -70,10 +74,10 @@ class RamCache {
   private readonly capacity: number;
   private readonly holdsAll: boolean;
 
-  constructor({ components, banks, expertsPerLayer }: Workload, rig: Hardware, layout: Layout, { slots }: Residency) {
-    let bytes = rig.host.spareBytes;
+  constructor({ components, banks, expertsPerLayer }: Workload, hardware: Hardware, layout: Layout, slots: Int32Array) {
+    let bytes = hardware.host.spareBytes;
     for (const [i, { weightBytes }] of components.entries()) if (layout.places[i] !== HOST) bytes += weightBytes;
-    for (const [card, { unified }] of rig.cards.entries()) if (unified) bytes -= layout.usedBytes[card];
+    for (const [card, { unified }] of hardware.cards.entries()) if (unified) bytes -= layout.usedBytes[card];
     this.capacity = (bytes * banks.length) / banks.reduce((all, bank): number => all + bank.slotBytes, 0);
     const rest = Array.from(slots.keys()).filter((id: number): boolean => slots[id] < 0);
     this.holdsAll = rest.length <= this.capacity;
@@ -97,18 +101,21 @@ class RamCache {
 
 export function replay(
   workload: Workload,
-  rig: Hardware,
+  hardware: Hardware,
   layout: Layout,
   passes: Demand[][],
   replans = true,
 ): Replayed {
   const { components, banks, expertsPerLayer } = workload;
   const { places, pools } = layout;
-  const residency = new Residency(workload, layout, replans);
-  const ram = new RamCache(workload, rig, layout, residency);
+  const heat = new Heat(equalBanks(banks.length, expertsPerLayer));
+  const directory = new ExpertDirectory(heat.ids);
+  const { cardPools, cardSlots } = directory;
+  const residency = new Residency(banks, layout, heat, directory, replans);
+  const ram = new RamCache(workload, hardware, layout, cardSlots);
   const bankOf = components.map((_, index): number => banks.findIndex(({ router }): boolean => router === index));
   const childrenOf = components.map((_, index) => [...components.keys()].filter((i) => components[i].parent === index));
-  let clocks = new Clocks(rig);
+  let clocks = new Clocks(hardware);
   let [hits, uses, swaps] = [0, 0, 0];
 
   function runChildren(index: number): void {
@@ -122,22 +129,23 @@ export function replay(
 
   function runExperts(bank: number, demand: Demand): void {
     const { slotBytes, router } = banks[bank];
-    const counts = rig.cards.map((): number => 0);
+    const counts = hardware.cards.map((): number => 0);
     let [missed, read] = [0, 0];
     for (const expert of demand.experts) {
       const id = bank * expertsPerLayer + expert;
-      if (residency.slots[id] >= 0) counts[pools[residency.pools[id]].card]++;
+      if (cardSlots[id] >= 0) counts[pools[cardPools[id]].card]++;
       else [missed, read] = [missed + 1, read + Number(!ram.use(id))];
     }
-    const readsEnd = clocks.host + (read * slotBytes) / rig.host.diskBytesPerSecond;
+    const readsEnd = clocks.host + (read * slotBytes) / hardware.host.diskBytesPerSecond;
     for (const [card, count] of counts.entries()) if (count > 0) clocks.compute(card, count * slotBytes, EXPERT_CALLS);
     runChildren(router);
     clocks.compute(HOST, (missed - read) * slotBytes, 0);
     clocks.host = Math.max(clocks.host, readsEnd);
     clocks.compute(HOST, read * slotBytes, 0);
-    for (const { newcomer, evicted } of residency.route(bank, demand)) {
+    heat.observe(bank, demand);
+    for (const { promoted, evicted } of residency.promote(bank, demand)) {
       clocks.swap(slotBytes);
-      ram.release(newcomer);
+      ram.release(promoted);
       if (evicted >= 0) ram.use(evicted);
       swaps++;
     }
@@ -146,7 +154,8 @@ export function replay(
     uses += demand.experts.length;
   }
 
-  function runPass(demands: Demand[]): void {
+  function runPass(demands: Demand[], rows: PassRows): void {
+    heat.beginPass(rows);
     let stream = HOST;
     clocks.host = Math.max(clocks.host, clocks.bus);
     components.forEach(({ parent, bytesPerToken, kernelCalls }: Component, index: number): void => {
@@ -161,13 +170,13 @@ export function replay(
       }
     });
     clocks.collect(stream);
-    residency.advance(demands[0].tokens);
+    residency.endPass();
   }
 
   const [prompt, ...answer] = passes;
-  runPass(prompt);
-  clocks = new Clocks(rig);
+  runPass(prompt, { decode: 0, prefill: prompt[0].tokens, endsPrompt: true });
+  clocks = new Clocks(hardware);
   [hits, uses, swaps] = [0, 0, 0];
-  for (const pass of answer) runPass(pass);
+  for (const pass of answer) runPass(pass, { decode: 1, prefill: 0, endsPrompt: false });
   return { tokenSeconds: clocks.host / answer.length, hitRate: hits / uses, swapsPerToken: swaps / answer.length };
 }

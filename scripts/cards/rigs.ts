@@ -69,7 +69,7 @@ const KINDS = {
 /** A kind of card, and its memory as a share of the experts' bytes. 8 GB are about 0.35 of Qwen3.6's. */
 export type CardChoice = readonly [kind: keyof typeof KINDS, share: number];
 
-export function rigOf(workload: Workload, cards: readonly CardChoice[], ramShare = 2): Hardware {
+export function hardwareOf(workload: Workload, cards: readonly CardChoice[], ramShare = 2): Hardware {
   const bytes = expertBytes(workload);
   const specOf = ([kind, share]: CardChoice): CardSpec => {
     const [gigabytes, callMicros, waitMicros] = KINDS[kind];

@@ -14,13 +14,15 @@ interface Choice {
 
 const placeIn = ([first, second, count]: Cut, layer: number): number => (layer < count ? first : second);
 
-function layoutOf(workload: Workload, rig: Hardware, { trunk, head, experts }: Choice): Layout | undefined {
+function layoutOf(workload: Workload, hardware: Hardware, { trunk, head, experts }: Choice): Layout | undefined {
   const places = workload.components.map(({ name, layer }): number =>
     name === "lmhead" ? head : placeIn(trunk, layer),
   );
   const homes = workload.banks.map(({ layer }) => ("shared" in experts ? experts.shared : [placeIn(experts, layer)]));
-  const layout = fillWithExperts(workload, rig, places, homes);
-  return layout.usedBytes.every((bytes, card): boolean => bytes <= rig.cards[card].budgetBytes) ? layout : undefined;
+  const layout = fillWithExperts(workload, hardware, places, homes);
+  return layout.usedBytes.every((bytes, card): boolean => bytes <= hardware.cards[card].budgetBytes)
+    ? layout
+    : undefined;
 }
 
 /**
@@ -29,14 +31,14 @@ function layoutOf(workload: Workload, rig: Hardware, { trunk, head, experts }: C
  */
 export function bestLayout(
   workload: Workload,
-  rig: Hardware,
+  hardware: Hardware,
   secondsOf: (layout: Layout) => number,
   steps: number,
 ): { layout: Layout; seconds: number } {
   const layers = workload.banks.length;
   const tried = new Map<string, { choice: Choice; layout: Layout; seconds: number }>();
   const attempt = (choice: Choice): void => {
-    const layout = layoutOf(workload, rig, choice);
+    const layout = layoutOf(workload, hardware, choice);
     const key = JSON.stringify(layout);
     if (layout && !tried.has(key)) tried.set(key, { choice, layout, seconds: secondsOf(layout) });
   };
@@ -46,7 +48,7 @@ export function bestLayout(
   const cuts = (first: number, second: number): Cut[] => counts.map((count: number): Cut => [first, second, count]);
   const fullest = (first: number, second: number, head: number): Cut => {
     const fits = (count: number) =>
-      layoutOf(workload, rig, { trunk: [first, HOST, count], head, experts: { shared: [] } });
+      layoutOf(workload, hardware, { trunk: [first, HOST, count], head, experts: { shared: [] } });
     let count = layers;
     while (count > 0 && !fits(count)) count--;
     return [first, second, count];

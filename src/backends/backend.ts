@@ -1,5 +1,6 @@
-import type { Kernels } from "./kernels.js";
+import type { KernelCall, Kernels } from "./kernels.js";
 import type { Allocator, Span } from "./memory.js";
+import type { Program } from "./program.js";
 
 export interface FileRead {
   readonly file: number;
@@ -31,6 +32,8 @@ export interface Backend extends Allocator {
   /** Lists what runs, such as `avx512+vnni`. */
   readonly name: string;
   readonly kernels: Kernels;
+  /** Prepares calls to be replayed. What they name must stay allocated, except for the targets of aliases. */
+  compile(calls: readonly KernelCall[]): Program;
   openReader(): FileReader;
   close(): void;
 }

@@ -1,150 +1,248 @@
 import type { Encoder } from "../quant/encoders.js";
-import type { Codebooks } from "./codebooks.js";
+import type { Arguments } from "./arguments.js";
+import type { ExpertTable, ExpertWork, Routes, Routing, SortedChoices } from "./expert-operands.js";
+import { MAX_EXPERTS } from "./expert-operands.js";
 import type { Matrix, ScaleGrid } from "./matrix.js";
-import { roundUp, type Span } from "./memory.js";
+import type { Span } from "./memory.js";
+import type {
+  Attending,
+  CodebookSearch,
+  DeltaRule,
+  Gate,
+  Indexing,
+  KeySelection,
+  KvCache,
+  Operand,
+  Planes,
+  Product,
+} from "./operands.js";
+import { cacheRowValues, MAX_CHOSEN_GROUPS, MAX_HEAD_SIZE, MAX_INDEX_HEADS, quantizedWords } from "./operands.js";
 import type { Tensor } from "./tensor.js";
 
-/** Byte planes per activation: none for float32, two for 16 bits, one for 8 bits. */
-export type Planes = 0 | 1 | 2;
+const NO_WINDOW = 2 ** 31 - 1;
+const MISSING_KEYS = "the keys are not all in the cache";
 
-/** Activations are quantised in groups of this many, each with a header of four words. */
-export const GROUP = 32;
-/** Zeros pad a quantised row to a multiple of this, so that a partial block of weights can be multiplied whole. */
-const PADDED_COLUMNS = 128;
-export const quantizedWords = (cols: number, planes: Planes): number =>
-  (roundUp(cols, PADDED_COLUMNS) / GROUP) * (4 + (planes * GROUP) / 4);
+const divides = (part: number, whole: number): boolean => Number.isInteger(part) && whole % part === 0;
 
-/** The input of products. A backend may use the rounded copy, or be more exact and use the values. */
-export interface Operand {
-  readonly values: Tensor;
-  readonly planes: Planes;
-  readonly quantized?: Tensor;
-  /** Those of the vector-quantised matrices that it is for. `planes` is then the bytes of an integer table's entry. */
-  readonly codebooks?: Codebooks;
-  /** Each codebook entry times the values, for many products to share. Without them each makes its own, alike. */
-  readonly tables?: Tensor;
-}
+/** An input, and an output of its shape. */
+const alike = (a: Arguments, x: Tensor, out: Tensor): Arguments => a.tensor(x).tensor(out, x.rows, x.cols);
 
-/** out = input x matrix transposed. */
-export interface Product {
-  readonly matrix: Matrix;
-  readonly input: Operand;
-  /** Indices: the input row of each output row. Without it they are the same. */
-  readonly selection?: Tensor;
-  readonly out: Tensor;
-}
-
-/** How a gate g acts on a value u. The plain ones are silu(g) u and σ(g) u. */
-export type Gate = "silu" | "sigmoid" | Situ | ClampedSwiglu;
-
-/** b tanh(g / b) σ(g) x c tanh(u / c), where b bounds the gate and c the value. */
-interface Situ {
-  readonly kind: "situ";
-  readonly gateBound: number;
-  readonly valueBound: number;
-}
-
-/** g σ(sharpness g) (u + 1), once g is held below `limit`, and u within it on both sides. */
-interface ClampedSwiglu {
-  readonly kind: "clamped";
-  readonly limit: number;
-  readonly sharpness: number;
-}
-
-/** The most numbers that a key or a value may have. */
-export const MAX_HEAD_SIZE = 1024;
-
-export interface KvShape {
-  readonly heads: number;
-  readonly keySize: number;
-  /** Where the value starts in a row: after the key, or at 0 where a latent serves as both. */
-  readonly valueAt: number;
-  readonly valueSize: number;
-}
-
-/** Laid out [heads, capacity, row]. Position p is in row p modulo the capacity. */
-export interface KvCache extends KvShape, Span {
-  readonly capacity: number;
-  /** 2 for float16, 4 for float32. */
-  readonly valueBytes: number;
-}
-
-export const cacheRowValues = (shape: KvShape): number => Math.max(shape.keySize, shape.valueAt + shape.valueSize);
-
-/** Some of the keys before each token, taken in groups of `groupSize` consecutive positions. */
-export interface KeySelection {
-  /**
-   * Indices, [tokens, n]: the chosen groups, in rising order. A token with at most n whole groups behind it sees them
-   * all, and its row is unused. Every token also sees the group that it has left unfinished.
-   */
-  readonly groups: Tensor;
-  readonly groupSize: number;
-}
-
-/** A group's score is the sum over heads of weight x max(0, query · key). */
-export interface Indexing {
-  /** One head, with a row for each group. */
-  readonly cache: KvCache;
-  /** The position of the first query. */
-  readonly position: number;
-  /** [tokens, heads x keySize] */
-  readonly queries: Tensor;
-  /** [tokens, heads], or one row for all. */
-  readonly weights: Tensor;
-}
-
-/** The limits of `selectKeys`, in heads and in chosen groups. */
-export const MAX_INDEX_HEADS = 96;
-export const MAX_CHOSEN_GROUPS = 16384;
-
-export interface Attending {
-  readonly cache: KvCache;
-  /** The position of the first query. The keys up to the last query's are already stored. */
-  readonly position: number;
-  /** [tokens, heads x keySize]. Consecutive heads share a KV head. */
-  readonly queries: Tensor;
-  readonly scale: number;
-  /** How many keys a query sees, its own included. Without it, all so far. */
-  readonly window?: number;
-  /** [1, heads]: a score per head that joins the softmax and has no value. */
-  readonly sinks?: Tensor;
-  /** Cannot be combined with a window. */
-  readonly selection?: KeySelection;
-}
-
-export interface DeltaRule {
-  /** Both [tokens, keyHeads x keySize]. */
-  readonly q: Tensor;
-  readonly k: Tensor;
-  /** [tokens, heads x valueSize] */
-  readonly v: Tensor;
-  /** The factor that the state keeps: [tokens, heads], or [tokens, heads x keySize] for one per key channel. */
-  readonly decay: Tensor;
-  /** [tokens, heads], before the sigmoid. */
-  readonly beta: Tensor;
-  /** Indices: the key head of each head. */
-  readonly keyHeads: Tensor;
-  /** [heads x keySize, valueSize], updated in place. */
-  readonly state: Tensor;
-}
-
-/** The search for the sum of one entry from each stage's codebook that lies nearest to a vector. */
-export interface CodebookSearch {
-  /** [stages x 2^indexBits, 8] */
-  readonly books: Tensor;
-  /** At most 4 stages of 5 to 8 bits, and 24 bits in all. */
-  readonly stages: number;
-  readonly indexBits: number;
-  /** The partial sums that go on from each stage to the next: at most 16. */
-  readonly beam: number;
+function expertTable(a: Arguments, { addresses, chosen, rows, starts }: ExpertTable): Arguments {
+  const experts = rows.cols;
+  return a
+    .tensor(rows, 1)
+    .tensor(starts, 1, experts)
+    .tensor(chosen, 1, experts + 1)
+    .tensor(addresses, 1, 2 * experts);
 }
 
 /**
- * Everything that a backend computes. The baseline defines each entry, and others replace what they can do better.
+ * The kernels of a pass. Each entry declares a kernel's arguments and their shapes, and everything else derives from it:
+ * the kernel's type, its call into the addon, its step in a recorded pass, and the checks before a card sees it. The
+ * baseline defines what each computes.
+ *
  * A row's result never depends on the other rows of a call, nor on the number of threads. An `out` may be the same
  * tensor as an input of its shape, except in `multiply`, `convolve`, `deltaRule`, `attend`, `blend` and `sumRows`.
  */
-export interface Kernels {
+export const KERNELS = {
+  quantize(a: Arguments, x: Tensor, planes: Planes, out: Tensor): void {
+    a.require(planes === 1 || planes === 2, "a number is out of range");
+    a.tensor(x).count(planes).tensor(out, x.rows, quantizedWords(x.cols, planes));
+  },
+
+  /** Fills the `tables` of an operand with codebooks. */
+  tabulate(a: Arguments, input: Operand): void {
+    a.require(input.tables !== undefined, "there are no tables to fill").tables(input);
+  },
+
+  /** GEMV for one token and GEMM for more, for several matrices as one job. */
+  multiply(a: Arguments, products: readonly Product[]): void {
+    a.count(products.length);
+    for (const { matrix, input, selection, out } of products) {
+      a.matrix(matrix).operand(input, matrix).optionalTensor(selection, 1);
+      a.tensor(out, selection ? selection.cols : input.values.rows, matrix.rows);
+    }
+  },
+
+  /** RMS norm of each run of `width` columns. `weight` repeats along the row. */
+  norm(a: Arguments, x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void {
+    alike(a, x, out).tensor(weight, 1).count(width).real(epsilon);
+    a.require(divides(width, x.cols) && divides(width, weight.cols));
+  },
+
+  /** x times xScale plus y times yScale, where the rows of y repeat. */
+  mix(a: Arguments, x: Tensor, xScale: number, y: Tensor, yScale: number, out: Tensor): void {
+    alike(a, x, out).tensor(y, y.rows, x.cols).real(xScale).real(yScale);
+  },
+
+  /** Gates each number of x. `gate` has x's shape or one column. */
+  gate(a: Arguments, kind: Gate, gate: Tensor, x: Tensor, out: Tensor): void {
+    alike(a, x, out)
+      .tensor(gate, x.rows, gate.cols === 1 ? 1 : x.cols)
+      .gate(kind);
+  },
+
+  /**
+   * RoPE: turns pairs at the start of each run of `headSize` columns, in place. A row of `angles` is the cosines and then
+   * the sines. Pair i is (2i, 2i + 1) when `adjacent`, and otherwise (i, i + pairs). The last run may be shorter.
+   */
+  rotate(a: Arguments, x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void {
+    a.tensor(angles, x.rows).tensor(x).count(headSize).count(Number(adjacent));
+    a.require(divides(2, angles.cols) && ((x.cols - 1) % headSize) + 1 >= angles.cols);
+  },
+
+  /** Subtracts each row's mean. */
+  center(a: Arguments, x: Tensor, out: Tensor): void {
+    alike(a, x, out);
+  },
+
+  /** For each of the `out.cols` runs of n columns, the root of |s| with the sign of s, where s = x · y / sqrt(n). */
+  agreement(a: Arguments, x: Tensor, y: Tensor, out: Tensor): void {
+    a.tensor(x).tensor(out, x.rows).tensor(y, x.rows, x.cols).require(divides(out.cols, x.cols));
+  },
+
+  /** With z = x + bias: exp(rate x softplus(z)), or given a `floor` below zero, exp(floor x σ(-rate x z)). */
+  decay(a: Arguments, x: Tensor, bias: Tensor, rate: Tensor, out: Tensor, floor = 0): void {
+    alike(a, x, out).tensor(bias, 1, x.cols).tensor(rate, 1, x.cols).real(floor);
+  },
+
+  /** Averages the runs of `out.cols` columns, by the softmax of probe · run / sqrt(mean(run²) + epsilon). */
+  blend(a: Arguments, x: Tensor, probe: Tensor, epsilon: number, out: Tensor): void {
+    a.tensor(x).tensor(out, x.rows, probe.cols).tensor(probe, 1).real(epsilon).require(divides(probe.cols, x.cols));
+  },
+
+  /** Chooses each token's top-k experts from its row of logits, and weighs them. Ties go to the lower index. */
+  route(a: Arguments, logits: Tensor, routing: Routing, { experts, weights }: Routes): void {
+    const { scoring, bias, groups = { count: 1, kept: 1 }, renormalize, scale = 1 } = routing;
+    a.tensor(logits).tensor(experts, logits.rows).tensor(weights, logits.rows, experts.cols);
+    a.optionalTensor(bias, 1, logits.cols).count(Number(scoring === "sigmoid"));
+    a.count(groups.count)
+      .count(groups.kept)
+      .count(renormalize ? 1 : 0)
+      .real(scale);
+    a.require(logits.cols <= MAX_EXPERTS && divides(groups.count, logits.cols) && groups.kept <= groups.count);
+    a.require(experts.cols <= (logits.cols / groups.count) * groups.kept);
+  },
+
+  /** Sorts the choices by expert, and notes them in the table. It misses if a chosen expert is not in memory. */
+  findExperts(a: Arguments, experts: Tensor, table: ExpertTable, { tokens, resultRows }: SortedChoices): void {
+    const choices = experts.rows * experts.cols;
+    expertTable(a, table).tensor(experts).tensor(tokens, 1, choices).tensor(resultRows, 1, choices);
+  },
+
+  /**
+   * Computes down(activation(gate(x), up(x))) for those experts that `findExperts` listed, that are in memory, and that
+   * are not yet done. It misses if any is left, and is then called again once more of them have arrived.
+   */
+  experts(a: Arguments, table: ExpertTable, work: ExpertWork): void {
+    const { format, activation, inputs, tokens, gates, hidden, results } = work;
+    const outs = [gates, hidden.values, results];
+    expertTable(a, table).gate(activation);
+    for (const [part, shape] of format.shapes.entries()) {
+      const isDown = part === 2;
+      a.shape(shape)
+        .operand(isDown ? hidden : inputs[part], shape)
+        .optionalTensor(isDown ? undefined : tokens, 1);
+      a.tensor(outs[part], tokens.cols, shape.rows).optionalTensor(format.biases?.[part], table.rows.cols, shape.rows);
+    }
+  },
+
+  /** out[t] = the sum, in order of i, of weights[t, i] x x[rows[t x n + i]] */
+  sumRows(a: Arguments, x: Tensor, rows: Tensor, weights: Tensor, out: Tensor): void {
+    a.tensor(x)
+      .tensor(out, weights.rows, x.cols)
+      .tensor(weights)
+      .tensor(rows, 1, weights.rows * weights.cols);
+  },
+
+  /** A causal filter per channel, then SiLU. `weight` is [taps, channels]; `history` holds the last taps - 1 inputs. */
+  convolve(a: Arguments, x: Tensor, weight: Tensor, history: Tensor, out: Tensor): void {
+    a.tensor(x)
+      .tensor(weight, weight.rows, x.cols)
+      .tensor(history, weight.rows - 1, x.cols)
+      .tensor(out, x.rows, x.cols);
+  },
+
+  deltaRule(a: Arguments, { q, k, v, decay, beta, keyHeads, state }: DeltaRule, out: Tensor): void {
+    const heads = beta.cols;
+    const keySize = state.rows / heads;
+    alike(a, q, k).tensor(v, q.rows, heads * state.cols);
+    a.tensor(decay, q.rows, decay.cols === heads ? heads : state.rows)
+      .tensor(beta, q.rows)
+      .tensor(state);
+    a.tensor(out, q.rows, v.cols).tensor(keyHeads, 1, heads);
+    a.require(divides(keySize, q.cols) && keySize <= MAX_HEAD_SIZE);
+  },
+
+  /** Stores x, [tokens, heads x n], in the KV cache, from column `at` of each head's rows. */
+  storeKeys(a: Arguments, x: Tensor, cache: KvCache, position: number, at: number): void {
+    const { heads, capacity, groupSize = 1 } = cache;
+    a.cache(cache, position, x.rows).count(groupSize).count(at).tensor(x);
+    a.require(at + x.cols / heads <= cacheRowValues(cache) && divides(heads, x.cols) && x.rows <= capacity * groupSize);
+  },
+
+  /** Chooses the groups of keys with the highest scores. Ties go to the earlier group. */
+  selectKeys(a: Arguments, { cache, position, queries, weights }: Indexing, { groups, groupSize }: KeySelection): void {
+    const tokens = queries.rows;
+    a.cache(cache, position, tokens).tensor(queries, tokens, weights.cols * cache.keySize);
+    a.tensor(weights, weights.rows === 1 ? 1 : tokens)
+      .tensor(groups, tokens)
+      .count(groupSize);
+    a.require(groupSize > 0 && cache.heads === 1);
+    a.require(weights.cols <= MAX_INDEX_HEADS && groups.cols <= MAX_CHOSEN_GROUPS, "too many heads or groups");
+    a.require(Math.floor((position + tokens) / groupSize) <= cache.capacity, MISSING_KEYS);
+  },
+
+  /** Causal attention over the KV cache: GQA, or MLA where a latent serves as key and value. */
+  attend(a: Arguments, inputs: Attending, out: Tensor): void {
+    const { cache, position, queries, scale, window = NO_WINDOW, sinks, selection } = inputs;
+    const [tokens, heads] = [queries.rows, queries.cols / cache.keySize];
+    a.cache(cache, position, tokens).count(window).real(scale).tensor(queries);
+    a.require(divides(cache.heads * cache.keySize, queries.cols));
+    a.optionalTensor(sinks, 1, heads).tensor(out, tokens, heads * cache.valueSize);
+    a.optionalTensor(selection?.groups, tokens)
+      .count(selection?.groupSize ?? 1)
+      .require(selection?.groupSize !== 0);
+    a.require(!selection || window === NO_WINDOW, "a selection is wrong within a window");
+    a.require(scale > 0, "a number is out of range");
+    a.require(window > 0 && Math.min(position + 1, window) + tokens - 1 <= cache.capacity, MISSING_KEYS);
+  },
+};
+
+export type KernelName = keyof typeof KERNELS;
+export const KERNEL_NAMES = Object.keys(KERNELS) as KernelName[];
+
+type ArgumentsOf<Declaration> = Declaration extends (a: Arguments, ...args: infer Args) => void ? Args : never;
+
+/** A kernel gives `false` when it misses, which is when it needs an expert that is not in memory. */
+export type PassKernels = {
+  [Name in keyof typeof KERNELS]: (...args: ArgumentsOf<(typeof KERNELS)[Name]>) => unknown;
+};
+
+/** One call of a kernel. */
+export type KernelCall = {
+  [Name in KernelName]: { readonly kernel: Name; readonly args: Parameters<PassKernels[Name]> };
+}[KernelName];
+
+type AnyKernel = (...args: unknown[]) => unknown;
+
+export const listArguments = ({ kernel, args }: KernelCall, a: Arguments): void =>
+  void (KERNELS[kernel] as AnyKernel)(a, ...args);
+
+export const callKernel = (kernels: Partial<PassKernels>, { kernel, args }: KernelCall): unknown =>
+  (kernels[kernel] as AnyKernel)(...args);
+
+/** A table whose kernels all go to one function. */
+export function kernelsCalling<Name extends KernelName = KernelName>(
+  hear: (call: KernelCall) => unknown,
+  names: readonly Name[] = KERNEL_NAMES as Name[],
+): Pick<PassKernels, Name> {
+  const entries = names.map((kernel: Name) => [kernel, (...args: unknown[]) => hear({ kernel, args } as KernelCall)]);
+  return Object.fromEntries(entries);
+}
+
+/** Everything that a CPU backend computes: the kernels of a pass, and those that load and convert weights. */
+export interface Kernels extends PassKernels {
   write(values: Float32Array | Int32Array, out: Tensor): void;
   /** The numbers of a tensor without gaps, valid until it is next written. */
   read(x: Tensor): Float32Array;
@@ -157,10 +255,6 @@ export interface Kernels {
   packCells(cells: Span, scales: Span, out: Matrix): void;
   /** Quantises a packed matrix of floats, and writes its rows as a file would store them. */
   encode(matrix: Matrix, encoder: Encoder, out: Span): void;
-  quantize(x: Tensor, planes: Planes, out: Tensor): void;
-  /** Fills the `tables` of an operand with codebooks. */
-  tabulate(input: Operand): void;
-  multiply(products: readonly Product[]): void;
   /** zlib's CRC-32. */
   checksum(span: Span, bytes: number): number;
   /**
@@ -168,36 +262,4 @@ export interface Kernels {
    * Every backend gives the same cells.
    */
   searchCodebooks(vectors: Tensor, search: CodebookSearch, cells: Tensor): void;
-
-  /** Normalises each run of `width` columns. `weight` repeats along the row. */
-  norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void;
-  /** a x aScale + b x bScale, where the rows of b repeat. */
-  mix(a: Tensor, aScale: number, b: Tensor, bScale: number, out: Tensor): void;
-  /** Gates each number of x. `gate` has x's shape or one column. */
-  gate(kind: Gate, gate: Tensor, x: Tensor, out: Tensor): void;
-  /**
-   * Turns pairs at the start of each run of `headSize` columns, in place. A row of `angles` is the cosines and then the
-   * sines. Pair i is (2i, 2i + 1) when `adjacent`, and otherwise (i, i + pairs). The last run may be shorter.
-   */
-  rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void;
-  /** Subtracts each row's mean. */
-  center(x: Tensor, out: Tensor): void;
-  /** For each of the `out.cols` runs of n columns, the root of |s| with the sign of s, where s = a · b / sqrt(n). */
-  agreement(a: Tensor, b: Tensor, out: Tensor): void;
-  /** With z = x + bias: exp(rate x softplus(z)), or given a `floor` below zero, exp(floor x σ(-rate x z)). */
-  decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor, floor?: number): void;
-  /** Averages the runs of `out.cols` columns, by the softmax of probe · run / sqrt(mean(run²) + epsilon). */
-  blend(x: Tensor, probe: Tensor, epsilon: number, out: Tensor): void;
-  /** out[t] = the sum, in order of i, of weights[t, i] x x[rows[t x n + i]] */
-  sumRows(x: Tensor, rows: Tensor, weights: Tensor, out: Tensor): void;
-
-  /** A causal filter per channel, then SiLU. `weight` is [taps, channels]; `history` holds the last taps - 1 inputs. */
-  convolve(x: Tensor, weight: Tensor, history: Tensor, out: Tensor): void;
-  deltaRule(inputs: DeltaRule, out: Tensor): void;
-
-  /** Stores x, [tokens, heads x n], from column `at` of each head's rows. */
-  storeKeys(x: Tensor, cache: KvCache, position: number, at: number): void;
-  /** Chooses the groups with the highest scores. Ties go to the earlier group. */
-  selectKeys(inputs: Indexing, out: KeySelection): void;
-  attend(inputs: Attending, out: Tensor): void;
 }

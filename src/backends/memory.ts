@@ -20,7 +20,7 @@ interface Views {
   readonly floats: Float32Array;
 }
 
-/** A place in a region. */
+/** An address: a region, and an offset in it. */
 export interface Span {
   readonly region: Region;
   readonly offset: number;
@@ -78,5 +78,20 @@ export class Region {
     this.allocation?.free();
     this.allocator = this.allocation = this.madeViews = undefined;
     this.base = 0;
+  }
+}
+
+/** Stands for whichever region it last pointed at. A recorded pass names a sequence's state this way. */
+export class AliasRegion extends Region {
+  private target?: Region;
+
+  pointAt(target: Region): void {
+    this.target = target;
+    this.base = target.base;
+    this.allocator = target.allocator;
+  }
+
+  override get views(): Views {
+    return this.target ? this.target.views : super.views;
   }
 }

@@ -1,8 +1,9 @@
 import { type Codebooks, tableWords } from "./codebooks.js";
 import type { DeviceKernels } from "./gpu/device.js";
-import { type Gate, type Kernels, type Operand, type Planes, type Product, quantizedWords } from "./kernels.js";
+import type { Kernels, PassKernels } from "./kernels.js";
 import { type Matrix, type MatrixShape, takesPlanes } from "./matrix.js";
 import { type Region, roundUp } from "./memory.js";
+import { type Gate, type Operand, type Planes, type Product, quantizedWords } from "./operands.js";
 import { Tensor } from "./tensor.js";
 
 /**
@@ -11,11 +12,18 @@ import { Tensor } from "./tensor.js";
  */
 export const MAX_TABULATED_ROWS = 4;
 
-/** What a layer may call, wherever it runs. */
-export type PassKernels = DeviceKernels & Pick<Kernels, "write">;
+/** Kernels that run at once, and so can also be given numbers from JavaScript. */
+export type WritingKernels = DeviceKernels & Pick<Kernels, "write">;
+
+/** Fills an operand's rounded copy or its lookup tables, where it has room for them. */
+export function readyOperand(kernels: Pick<PassKernels, "quantize" | "tabulate">, input: Operand): Operand {
+  if (input.quantized) kernels.quantize(input.values, input.planes, input.quantized);
+  if (input.tables) kernels.tabulate(input);
+  return input;
+}
 
 /** What layers compute with: the kernels, and a scratch arena that their results come from. */
-export class Ops<Table extends PassKernels = PassKernels> {
+export class Ops<Table extends DeviceKernels = DeviceKernels> {
   /** The most of the arena that was ever in use. */
   peakBytes = 0;
   private usedBytes = 0;
@@ -23,7 +31,7 @@ export class Ops<Table extends PassKernels = PassKernels> {
   constructor(
     readonly kernels: Table,
     private readonly arena: Region,
-    private readonly planes: Planes,
+    readonly planes: Planes,
   ) {}
 
   /** An uninitialised tensor, which lasts until the arena is rewound past it. */
@@ -43,38 +51,34 @@ export class Ops<Table extends PassKernels = PassKernels> {
     this.usedBytes = mark;
   }
 
-  upload(values: Float32Array | Int32Array, cols: number = values.length): Tensor {
+  upload(this: Ops<WritingKernels>, values: Float32Array | Int32Array, cols: number = values.length): Tensor {
     const out = this.tensor(values.length / cols, cols);
     this.kernels.write(values, out);
     return out;
   }
 
-  /** Readies x for products with matrices like these, rounding it once for all of them. */
-  operand(x: Tensor, users: readonly MatrixShape[]): Operand {
+  /** Room for x as the input of products with matrices like these. `ready` fills it. */
+  operandRoom(x: Tensor, users: readonly MatrixShape[]): Operand {
     const { planes } = this;
     if (planes === 0 || !users.some(takesPlanes)) return { values: x, planes: 0 };
-    const quantized = this.tensor(x.rows, quantizedWords(x.cols, planes));
-    this.kernels.quantize(x, planes, quantized);
-    return { values: x, planes, quantized };
+    return { values: x, planes, quantized: this.tensor(x.rows, quantizedWords(x.cols, planes)) };
   }
 
-  /** Readies x for products with vector-quantised matrices, each of which will make its own tables. */
-  lookupOperand(x: Tensor, codebooks: Codebooks): Operand {
-    return { values: x, planes: this.planes, codebooks };
-  }
-
-  /** Does the same for several sets of codebooks of one codec, and makes each set's tables once if x has few rows. */
-  tabulate(x: Tensor, sets: readonly Codebooks[]): Operand[] {
+  /** The same for vector-quantised matrices, with an operand for each set of codebooks. Few rows get room for tables. */
+  lookupRoom(x: Tensor, sets: readonly Codebooks[]): Operand[] {
     const words = tableWords(sets[0].codec, x.cols);
     const room = x.rows <= MAX_TABULATED_ROWS ? this.tableRoom(x.rows, sets.length * words) : undefined;
     return sets.map((codebooks: Codebooks, i: number): Operand => {
-      const input = { ...this.lookupOperand(x, codebooks), tables: room?.sliceColumns(i * words, words) };
-      if (room) this.kernels.tabulate(input);
-      return input;
+      return { values: x, planes: this.planes, codebooks, tables: room?.sliceColumns(i * words, words) };
     });
   }
 
-  /** Apart from `tensor`, because a plan must not count it for every token of a chunk. */
+  /** Readies x for products with matrices like these, rounding it once for all of them. */
+  operand(x: Tensor, users: readonly MatrixShape[]): Operand {
+    return readyOperand(this.kernels, this.operandRoom(x, users));
+  }
+
+  /** Sizing overrides this, because tables exist for only a few rows and must not be counted for a whole chunk. */
   protected tableRoom(rows: number, cols: number): Tensor {
     return this.tensor(rows, cols);
   }

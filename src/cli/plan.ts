@@ -21,7 +21,7 @@ interface Estimate {
 
 /** A token reads its weights from RAM, after reading from disk the experts that the cache lacks. */
 async function estimateSpeed(checkpoint: Checkpoint, plan: MemoryPlan, threads: number): Promise<Estimate> {
-  const hitRate = expectedHitRate(plan.residentShare);
+  const hitRate = expectedHitRate(plan.residentShare, plan.expertBytesPerToken / (plan.expertBytes || 1));
   const missedBytes = plan.expertBytesPerToken * (1 - hitRate);
   const largest = [...checkpoint.tensors.values()].reduce((a, b) => (b.bytes > a.bytes ? b : a));
   const ramBytesPerSecond = measureRamBandwidth(threads);

@@ -1,7 +1,6 @@
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { Step } from "../pass/network.js";
-import type { Layer, Pass } from "./layer.js";
+import type { Layer, Pass, Step } from "./layer.js";
 import type { Norm } from "./norm.js";
 
 /** Reads a residual stream that holds one sum for each block of layers, by attending over the first few. */
@@ -30,8 +29,8 @@ export class AttentionResidual implements Step {
     private readonly opens: boolean,
   ) {}
 
-  async advance(stream: Tensor, pass: Pass): Promise<void> {
-    const y = await this.layer.forward(this.reader.read(stream, pass.ops), pass);
+  advance(stream: Tensor, pass: Pass): void {
+    const y = this.layer.forward(this.reader.read(stream, pass.ops), pass);
     const sum = stream.sliceColumns(this.block * y.cols, y.cols);
     if (this.opens) pass.ops.copy(y, sum);
     else pass.ops.add(sum, y);

@@ -1,10 +1,10 @@
 import type { Tensor } from "../backends/tensor.js";
 import { type KeySelector, selectionOf } from "./key-selection.js";
+import type { CacheId } from "./layer.js";
 import { type Layer, type Pass, type Run, rowsOf } from "./layer.js";
 import { type Linear, project } from "./linear.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
-import type { CacheId } from "./state.js";
 
 export interface AttentionParts {
   readonly heads: number;

@@ -1,11 +1,11 @@
-import type { KeySelection } from "../backends/kernels.js";
 import type { Matrix } from "../backends/matrix.js";
+import type { KeySelection } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
 import { type KeySelector, selectionOf } from "./key-selection.js";
+import type { CacheId, TensorId } from "./layer.js";
 import { type Pass, rowsOf } from "./layer.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
-import type { CacheId, TensorId } from "./state.js";
 
 export interface BlockIndexerParts {
   readonly groupSize: number;
@@ -40,11 +40,7 @@ export class BlockIndexer implements KeySelector {
     for (const run of pass.runs) {
       const { position } = run;
       const cache = run.state.cache(p.cache);
-      const firstEnd = groupSize - 1 - (position % groupSize);
-      if (firstEnd < run.rows) {
-        const finished = rowsOf(keys, run).everyNthRow(firstEnd, groupSize);
-        ops.kernels.storeKeys(finished, cache, Math.floor(position / groupSize), 0);
-      }
+      ops.kernels.storeKeys(rowsOf(keys, run), cache, position, 0);
       const inputs = { cache, position, queries: rowsOf(queries, run), weights: p.headWeights };
       ops.kernels.selectKeys(inputs, selectionOf(selection, run));
     }

@@ -32,7 +32,7 @@ export interface ChannelDeltaNetParts {
 export class ChannelDeltaNet implements Layer {
   constructor(private readonly parts: ChannelDeltaNetParts) {}
 
-  forward(x: Tensor, pass: Pass): Tensor | Promise<Tensor> {
+  forward(x: Tensor, pass: Pass): Tensor {
     const p = this.parts;
     const { ops } = pass;
     const filtered = [p.query, p.key, p.value];

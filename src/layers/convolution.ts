@@ -1,6 +1,6 @@
 import type { Tensor } from "../backends/tensor.js";
+import type { TensorId } from "./layer.js";
 import { type Pass, rowsOf } from "./layer.js";
-import type { TensorId } from "./state.js";
 
 /** A short causal filter on each channel, followed by SiLU. */
 export class Convolution {

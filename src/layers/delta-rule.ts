@@ -1,8 +1,8 @@
-import type { DeltaRule as Inputs } from "../backends/kernels.js";
+import type { DeltaRule as Inputs } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
+import type { TensorId } from "./layer.js";
 import { type Pass, rowsOf } from "./layer.js";
 import type { Norm } from "./norm.js";
-import type { TensorId } from "./state.js";
 
 export interface DeltaRuleParts {
   /** These scale each head's key to length 1, and its query to 1 / sqrt(keySize). */

@@ -1,5 +1,5 @@
-import type { Gate } from "../backends/kernels.js";
 import type { Matrix } from "../backends/matrix.js";
+import type { Gate } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { Convolution } from "./convolution.js";
 import type { DeltaRule } from "./delta-rule.js";
@@ -27,7 +27,7 @@ export interface GatedDeltaNetParts {
 export class GatedDeltaNet implements Layer {
   constructor(private readonly parts: GatedDeltaNetParts) {}
 
-  forward(x: Tensor, pass: Pass): Tensor | Promise<Tensor> {
+  forward(x: Tensor, pass: Pass): Tensor {
     const p = this.parts;
     const { ops } = pass;
     const [mixed, gate, decay, beta] = ops.project(x, p.queryKeyValue, p.gate, p.alpha, p.beta);

@@ -1,8 +1,7 @@
 import type { Matrix } from "../backends/matrix.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { Step } from "../pass/network.js";
-import type { Layer, Pass } from "./layer.js";
+import type { Layer, Pass, Step } from "./layer.js";
 import type { Norm } from "./norm.js";
 
 /** The residual streams that lie side by side in `wide`. */
@@ -49,10 +48,10 @@ export class HyperConnection implements Step {
     private readonly layer: Layer,
   ) {}
 
-  async advance(wide: Tensor, pass: Pass): Promise<void> {
+  advance(wide: Tensor, pass: Pass): void {
     const { ops } = pass;
     const [x, shares] = this.mixer.mix(wide, ops, this.inject);
-    const y = await this.layer.forward(x, pass);
+    const y = this.layer.forward(x, pass);
     const share = ops.tensor(y.rows, y.cols);
     streamsOf(wide, shares.cols).forEach((stream: Tensor, i: number): void => {
       ops.kernels.gate("sigmoid", shares.sliceColumns(i, 1), y, share);

@@ -1,4 +1,4 @@
-import type { KeySelection } from "../backends/kernels.js";
+import type { KeySelection } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
 import { type Pass, type Run, rowsOf } from "./layer.js";
 

@@ -1,13 +1,13 @@
-import type { Product } from "../backends/kernels.js";
 import type { Matrix } from "../backends/matrix.js";
+import type { Product } from "../backends/operands.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import { type KeySelector, selectionOf } from "./key-selection.js";
+import type { CacheId } from "./layer.js";
 import { type Layer, type Pass, rowsOf } from "./layer.js";
 import { type Linear, project } from "./linear.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
-import type { CacheId } from "./state.js";
 
 export interface LatentAttentionParts {
   readonly scale: number;

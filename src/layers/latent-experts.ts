@@ -1,9 +1,8 @@
 import type { Matrix } from "../backends/matrix.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { Pass } from "./layer.js";
-import type { Experts, StartExperts } from "./mixture-of-experts.js";
+import type { Pass, PendingExperts, RouterScores } from "./layer.js";
+import type { Experts } from "./mixture-of-experts.js";
 import type { Norm } from "./norm.js";
-import type { Routes } from "./router.js";
 
 export interface LatentExpertsParts {
   readonly down: Matrix;
@@ -16,16 +15,15 @@ export interface LatentExpertsParts {
 export class LatentExperts implements Experts {
   constructor(private readonly parts: LatentExpertsParts) {}
 
-  prepare(x: Tensor, pass: Pass): StartExperts {
+  start(x: Tensor, scores: RouterScores, pass: Pass): PendingExperts {
     const { down, experts, norm, up } = this.parts;
     const { ops } = pass;
-    const start = experts.prepare(ops.linear(x, down), pass);
-    return (routes: Routes): (() => Promise<Tensor>) => {
-      const routed = start(routes);
-      return async (): Promise<Tensor> => {
-        const y = await routed(); // [tokens, latent]
+    const routed = experts.start(ops.linear(x, down), scores, pass);
+    return {
+      finish(): Tensor {
+        const y = routed.finish(); // [tokens, latent]
         return ops.linear(norm?.apply(y, ops, y) ?? y, up);
-      };
+      },
     };
   }
 }

@@ -1,37 +1,77 @@
+import type { Routing } from "../backends/expert-operands.js";
+import type { Gate, KvCache } from "../backends/operands.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { Places } from "../pass/places.js";
-import type { WeightStore } from "../store/store.js";
-import type { LayerState } from "./state.js";
+import type { ExpertBank } from "../store/experts/bank.js";
+import type { TableReader } from "../store/tables.js";
+
+/** Name a part of every sequence's state. A layer gets them when it is built. */
+export interface CacheId {
+  readonly cache: number;
+}
+export interface TensorId {
+  readonly tensor: number;
+}
+
+/** What the model remembers of one sequence. */
+export interface LayerState {
+  cache(id: CacheId): KvCache;
+  tensor(id: TensorId): Tensor;
+}
 
 /** Consecutive rows of a pass that belong to one sequence. */
 export interface Run {
   readonly firstRow: number;
   readonly rows: number;
-  /** Of the first row, in its sequence. */
+  /** Of the first row. A layer may only hand it to a kernel, because in a recorded pass it counts from a cache's `origin`. */
   readonly position: number;
   readonly state: LayerState;
 }
 
+/** The tokens of one pass, and the sequences that they continue, at their true positions. */
+export interface PassTokens {
+  readonly tokens: Int32Array;
+  readonly runs: readonly Run[];
+}
+
+/** Numbers that depend on a pass's tokens or positions. JavaScript writes them into the input block before it runs. */
+export interface PassInput {
+  readonly cols: number;
+  fill(batch: PassTokens, out: Tensor /* [tokens, cols] */, tables: TableReader): Promise<void> | void;
+}
+
+/** A router's logits, [tokens, experts], and how experts are chosen from them. */
+export interface RouterScores {
+  readonly logits: Tensor;
+  readonly routing: Routing;
+}
+
+/** Experts whose reads have begun. Other work can go before `finish`, which gives each token's weighted sum of them. */
+export interface PendingExperts {
+  finish(): Tensor;
+}
+
 /**
- * One trip through the model, as one place sees it. Products and experts see all its rows together; layers with state
- * see each run.
+ * One trip through the model. Products and experts see all its rows together; layers with state see each run. Its
+ * kernels are recorded and run later, so a layer never sees the numbers in a tensor.
  */
 export interface Pass {
   readonly ops: Ops;
-  readonly store: WeightStore;
-  /** One for each row. */
-  readonly tokens: Int32Array;
   readonly runs: readonly Run[];
-  readonly place: number;
-  readonly places: Places;
   /** What a step leaves for later ones, beside the residual stream. */
-  carried?: Tensor;
+  readonly carried?: Tensor;
+  input(source: PassInput): Tensor;
+  startExperts(bank: ExpertBank, activation: Gate, x: Tensor, scores: RouterScores): PendingExperts;
 }
 
 /** A layer says what is computed. It does not know which backend runs it, or where its weights are. */
 export interface Layer {
-  forward(x: Tensor /* [tokens, hidden] */, pass: Pass): Tensor | Promise<Tensor>;
+  forward(x: Tensor /* [tokens, hidden] */, pass: Pass): Tensor;
+}
+
+/** Updates the residual stream in place. */
+export interface Step {
+  advance(stream: Tensor /* [tokens, width] */, pass: Pass): void;
 }
 
 export const rowsOf = (x: Tensor, run: Run): Tensor => x.sliceRows(run.firstRow, run.rows);

@@ -1,14 +1,24 @@
+import type { Routing } from "../backends/expert-operands.js";
+import type { Gate } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { Layer, Pass } from "./layer.js";
-import type { Router, Routes } from "./router.js";
+import type { ExpertBank } from "../store/experts/bank.js";
+import type { Layer, Pass, PendingExperts, RouterScores } from "./layer.js";
+import type { Linear } from "./linear.js";
+import { project } from "./linear.js";
 
-/** Starts the reads and the cards. The function that it returns does the rest, so other work can go between the two. */
-export type StartExperts = (routes: Routes) => () => Promise<Tensor>;
+export interface Router extends Routing {
+  readonly scorer: Linear;
+}
 
 export interface Experts {
-  /** Whatever need not wait for the router. */
-  prepare(x: Tensor, pass: Pass): StartExperts;
+  start(x: Tensor, scores: RouterScores, pass: Pass): PendingExperts;
 }
+
+/** Gated feed-forward networks, of which each token uses its router's top k. */
+export const expertsOf = (bank: ExpertBank, activation: Gate): Experts => ({
+  start: (x: Tensor, scores: RouterScores, pass: Pass): PendingExperts =>
+    pass.startExperts(bank, activation, x, scores),
+});
 
 /** Routed experts, plus an optional expert that every token uses. */
 export class MixtureOfExperts implements Layer {
@@ -18,10 +28,11 @@ export class MixtureOfExperts implements Layer {
     private readonly shared?: Layer,
   ) {}
 
-  async forward(x: Tensor /* [tokens, hidden] */, pass: Pass): Promise<Tensor> {
-    const start = this.experts.prepare(x, pass);
-    const routed = start(await this.router.choose(x, pass)); // reads and GPU work begin here
-    const shared = await this.shared?.forward(x, pass);
-    return pass.ops.add(await routed(), shared);
+  forward(x: Tensor /* [tokens, hidden] */, pass: Pass): Tensor {
+    const [logits] = project(pass.ops, x, this.router.scorer); // [tokens, experts]
+    const routed = this.experts.start(x, { logits, routing: this.router }, pass);
+    // The shared expert is computed while missing experts are read.
+    const shared = this.shared?.forward(x, pass);
+    return pass.ops.add(routed.finish(), shared);
   }
 }

@@ -1,4 +1,4 @@
-import type { Gate } from "../backends/kernels.js";
+import type { Gate } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { Layer, Pass } from "./layer.js";
 import { type Linear, project } from "./linear.js";

@@ -1,6 +1,5 @@
 import type { Tensor } from "../backends/tensor.js";
-import type { Step } from "../pass/network.js";
-import type { Layer, Pass } from "./layer.js";
+import type { Layer, Pass, Step } from "./layer.js";
 import type { Norm } from "./norm.js";
 
 /** stream += scale x layer(norm(stream)) */
@@ -11,7 +10,7 @@ export class Residual implements Step {
     private readonly scale = 1,
   ) {}
 
-  async advance(stream: Tensor, pass: Pass): Promise<void> {
-    pass.ops.add(stream, await this.layer.forward(this.norm.apply(stream, pass.ops), pass), this.scale);
+  advance(stream: Tensor, pass: Pass): void {
+    pass.ops.add(stream, this.layer.forward(this.norm.apply(stream, pass.ops), pass), this.scale);
   }
 }

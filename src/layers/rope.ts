@@ -1,5 +1,5 @@
 import type { Tensor } from "../backends/tensor.js";
-import type { Pass } from "./layer.js";
+import type { Pass, PassInput, PassTokens } from "./layer.js";
 
 export interface RopeSettings {
   /** Radians per position, for each pair. Called at first use, since a file may hold part of the answer. */
@@ -13,16 +13,15 @@ export interface RopeSettings {
 }
 
 /** Rotary position embedding. One object serves all layers, so a pass computes its angles once. */
-export class Rope {
+export class Rope implements PassInput {
   private frequencies?: Float32Array;
-  private last?: { readonly runs: Pass["runs"]; readonly angles: Float32Array };
 
   constructor(
     private readonly settings: RopeSettings,
     private readonly delay = 0,
   ) {}
 
-  get size(): number {
+  get cols(): number {
     return this.settings.size;
   }
 
@@ -33,15 +32,14 @@ export class Rope {
 
   /** Turns the start of each head of each tensor, in place. */
   apply(pass: Pass, headSize: number, ...tensors: Tensor[]): void {
-    if (this.last?.runs !== pass.runs) this.last = { runs: pass.runs, angles: this.angles(pass) };
-    const angles = pass.ops.upload(this.last.angles, this.settings.size);
+    const angles = pass.input(this);
     for (const x of tensors) pass.ops.kernels.rotate(x, angles, headSize, this.settings.adjacent);
   }
 
-  private angles({ runs, tokens }: Pass): Float32Array /* [tokens, cosines and sines] */ {
+  fill({ runs }: PassTokens, out: Tensor /* [tokens, cosines and sines] */): void {
     const { size, gain } = this.settings;
     this.frequencies ??= this.settings.frequencies();
-    const table = new Float32Array(tokens.length * size);
+    const table = out.reshape(out.rows * size).floats(0);
     for (const run of runs) {
       for (let t = 0; t < run.rows; t++) {
         for (let i = 0, at = (run.firstRow + t) * size; i < size / 2; i++, at++) {
@@ -52,6 +50,5 @@ export class Rope {
         }
       }
     }
-    return table;
   }
 }

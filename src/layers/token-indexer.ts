@@ -1,11 +1,11 @@
-import type { KeySelection } from "../backends/kernels.js";
 import type { Matrix } from "../backends/matrix.js";
+import type { KeySelection } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
 import { type KeySelector, selectionOf } from "./key-selection.js";
+import type { CacheId } from "./layer.js";
 import { type Pass, rowsOf } from "./layer.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
-import type { CacheId } from "./state.js";
 
 /** The keys that the latest indexer of a pass chose, for the layers that have no indexer. */
 export const latestSelection: KeySelector = {

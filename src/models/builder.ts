@@ -1,9 +1,10 @@
+import { MAX_EXPERTS } from "../backends/expert-operands.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
-import type { Layer } from "../layers/layer.js";
+import type { Layer, Step } from "../layers/layer.js";
 import { Norm } from "../layers/norm.js";
-import { StateLayout } from "../layers/state.js";
-import type { Network, PlacedStep, Step } from "../pass/network.js";
-import { Placed } from "../pass/places.js";
+import type { Network, PlacedStep } from "../pass/network.js";
+import { Placed } from "../pass/placed-pass.js";
+import { StateLayout } from "../pass/state.js";
 import type { ComponentName } from "../policy/placement/layout.js";
 import type { TrunkForm } from "../quant/encoders.js";
 import { roomToRead } from "../store/disk.js";
@@ -131,7 +132,11 @@ export class Builder {
   ): ExpertBank {
     const { settings } = this;
     if (perToken > experts) settings.refuse(`it routes each token to ${perToken} of only ${experts} experts`);
-    const bank = { index: this.banks.length, layer: this.layerInHand, experts, shapes: sources(0), sources, ...extras };
+    if (experts > MAX_EXPERTS)
+      settings.refuse(`it has ${experts} experts a layer, and up to ${MAX_EXPERTS} are supported`);
+    const [index, layer, last] = [this.banks.length, this.layerInHand, this.banks.at(-1)];
+    const firstId = last ? last.firstId + last.experts : 0;
+    const bank = { index, layer, firstId, experts, perToken, shapes: sources(0), sources, ...extras };
     // Every expert is checked now, and not when a token first asks for it. Records all have one format.
     for (let expert = 1; expert < experts && !bank.envelope; expert++) {
       if (sources(expert).every((source, i): boolean => isStoredAlike(source, bank.shapes[i]))) continue;

@@ -1,7 +1,6 @@
-import type { Gate } from "../backends/kernels.js";
+import type { Gate } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
-import { MixtureOfExperts } from "../layers/mixture-of-experts.js";
-import { RoutedExperts } from "../layers/routed-experts.js";
+import { expertsOf, MixtureOfExperts } from "../layers/mixture-of-experts.js";
 import type { Network } from "../pass/network.js";
 import { MXFP4_PAIRS } from "../quant/scaled.js";
 import { storedColumns } from "../store/sources/stored-columns.js";
@@ -72,7 +71,7 @@ function feedForward(model: Builder, layer: Weights): MixtureOfExperts {
   const biases = model.sites.onHost(() => expertBiases(layer, expertCount(model), width, hidden));
   return new MixtureOfExperts(
     router(model, layer, { name: "mlp.router", renormalize: true }),
-    new RoutedExperts(expertBank(model, layer, width, hidden, sources, { biases }), activation),
+    expertsOf(expertBank(model, layer, width, hidden, sources, { biases }), activation),
   );
 }
 

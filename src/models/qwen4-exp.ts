@@ -1,8 +1,8 @@
-import type { Gate } from "../backends/kernels.js";
 import type { Matrix } from "../backends/matrix.js";
+import type { Gate } from "../backends/operands.js";
 import { HyperConnection, StreamMixer, widen } from "../layers/hyper-connection.js";
-import type { Layer } from "../layers/layer.js";
-import { Network, type PlacedStep, type Step } from "../pass/network.js";
+import type { Layer, Step } from "../layers/layer.js";
+import { Network, type PlacedStep } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { vocabularyParts } from "./parts/decoder.js";

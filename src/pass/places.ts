@@ -1,86 +1,97 @@
-import type { Remote } from "../backends/gpu/link.js";
-import type { Kernels } from "../backends/kernels.js";
-import type { Ops } from "../backends/ops.js";
+import type { DeviceKernels } from "../backends/gpu/device.js";
+import type { CardLink } from "../backends/gpu/link.js";
+import type { Region } from "../backends/memory.js";
+import type { Planes } from "../backends/operands.js";
+import { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { Layer, Pass } from "../layers/layer.js";
 import { HOST } from "../policy/placement/layout.js";
-import type { Site } from "../store/sites.js";
+import type { ExpertDirectory } from "../store/experts/directory.js";
+import type { VramTier } from "../store/experts/vram.js";
+import type { PassContext } from "./recording.js";
+import { Recording } from "./recording.js";
 
-/** The host and the cards of one pass, and the ways between them. Cards reach each other only through RAM. */
+/** Where experts may be computed, beside the CPU. */
+export type ExpertHomes = Pick<VramTier, "formatsOf" | "holdsAll">;
+
+/** The memory that a pass is recorded for. */
+export interface PassMemory {
+  readonly planes: Planes;
+  /** Scratch memory: the host's, and then each card's. */
+  readonly arenas: readonly Region[];
+  readonly inputBlock: Region;
+  readonly directory: ExpertDirectory;
+  readonly homes?: ExpertHomes;
+}
+
+/**
+ * A place is the host or a card. This records work for each place of one pass, and the copies between them. Cards reach
+ * each other only through RAM.
+ */
 export class Places {
-  readonly host: Pass;
-  private readonly passes: Pass[];
+  readonly recording = new Recording();
+  /** Hands out the tensors of the input block. */
+  readonly inputBlock: Ops;
+  private readonly ops: readonly Ops[];
 
+  /** Sizing passes its own kind of `Ops`. */
   constructor(
-    common: Pick<Pass, "store" | "tokens" | "runs">,
-    readonly hostOps: Ops<Kernels>,
-    private readonly cards: readonly Remote[] = [],
+    readonly memory: PassMemory,
+    OpsClass: typeof Ops<DeviceKernels> = Ops,
   ) {
-    const { store, tokens, runs } = common;
-    this.passes = [hostOps, ...cards.map(({ ops }: Remote): Ops => ops)].map(
-      (ops: Ops, i: number): Pass => ({ ops, store, tokens, runs, places: this, place: HOST + i, carried: undefined }),
+    const { recording } = this;
+    const { arenas, inputBlock, planes } = memory;
+    this.inputBlock = new Ops(recording.kernels, inputBlock, planes);
+    this.ops = arenas.map(
+      (arena: Region, i: number): Ops =>
+        new OpsClass(i === 0 ? recording.kernels : recording.kernelsOn(i - 1), arena, planes),
     );
-    [this.host] = this.passes;
   }
 
-  at(place: number): Pass {
-    return this.passes[place - HOST];
-  }
-
-  of(site: Site): Pass {
-    return this.at(site.place);
+  at(place: number): Ops {
+    return this.ops[place - HOST];
   }
 
   mark(): number[] {
-    return this.passes.map(({ ops }: Pass): number => ops.mark());
+    return this.ops.map((ops: Ops): number => ops.mark());
   }
 
   rewind(marks: readonly number[]): void {
-    for (let i = 0; i < marks.length; i++) this.passes[i].ops.rewind(marks[i]);
+    for (const [i, ops] of this.ops.entries()) ops.rewind(marks[i]);
   }
 
   /** Sets the cards to work on what they have been given. */
   flush(): void {
-    for (const card of this.cards) card.flush();
+    if (this.ops.length > 1) this.recording.act(({ cards }: PassContext): void => flushAll(cards));
   }
 
-  send(onHost: Tensor, to: Pass, out: Tensor = to.ops.tensor(onHost.rows, onHost.cols)): Tensor {
-    this.cards[to.place].send(onHost, out);
+  send(onHost: Tensor, card: number, out: Tensor = this.at(card).tensor(onHost.rows, onHost.cols)): Tensor {
+    this.recording.act(({ cards }: PassContext): void => cards[card].send(onHost, out));
     return out;
   }
 
-  fetch(x: Tensor, from: Pass, onHost: Tensor): Promise<void> {
-    return this.cards[from.place].fetch(x, onHost);
+  /** Copies tensors from a card, with one wait for all. */
+  fetch(card: number, tensors: readonly Tensor[], onHost: readonly Tensor[]): void {
+    this.recording.act(({ cards }: PassContext): Promise<void> => {
+      for (const [i, x] of tensors.entries()) cards[card].startFetch(x, onHost[i]);
+      return cards[card].wait();
+    });
   }
 
-  /** The numbers of a tensor, which last as long as the host's scratch does. */
-  async read(x: Tensor, from: Pass): Promise<Float32Array> {
-    return this.hostOps.kernels.read(from === this.host ? x : await this.move(x, from, this.host));
+  /** The same tensors in the host's memory. */
+  toHost(from: number, ...tensors: Tensor[]): Tensor[] {
+    if (from === HOST) return tensors;
+    const onHost = tensors.map(({ rows, cols }: Tensor): Tensor => this.at(HOST).tensor(rows, cols));
+    this.fetch(from, tensors, onHost);
+    return onHost;
   }
 
-  async move(x: Tensor, from: Pass, to: Pass): Promise<Tensor> {
-    if (from === this.host) return this.send(x, to);
-    const onHost = this.hostOps.tensor(x.rows, x.cols);
-    await this.fetch(x, from, onHost);
-    return to === this.host ? onHost : this.send(onHost, to);
+  move(x: Tensor, from: number, to: number): Tensor {
+    if (from === to) return x;
+    const [onHost] = this.toHost(from, x);
+    return to === HOST ? onHost : this.send(onHost, to);
   }
 }
 
-/** A layer inside another that may run in a different place. */
-export class Placed implements Layer {
-  constructor(
-    private readonly site: Site,
-    private readonly layer: Layer,
-  ) {}
-
-  forward(x: Tensor, pass: Pass): Tensor | Promise<Tensor> {
-    const there = pass.places.of(this.site);
-    return there === pass ? this.layer.forward(x, pass) : this.visit(x, pass, there);
-  }
-
-  private async visit(x: Tensor, pass: Pass, there: Pass): Promise<Tensor> {
-    const { places } = pass;
-    const y = await this.layer.forward(await places.move(x, pass, there), there);
-    return places.move(y, there, pass);
-  }
+export function flushAll(cards: readonly CardLink[]): void {
+  for (const { device } of cards) device.flush();
 }

@@ -1,18 +1,19 @@
 import type { Tensor } from "../backends/tensor.js";
-import type { Pass } from "../layers/layer.js";
+import { HOST } from "../policy/placement/layout.js";
+import { PlacedPass } from "./placed-pass.js";
 
 /** The residual stream of a pass, which stays where the last step left it. */
 export class ResidualStream {
-  private readonly copies = new Map<Pass, Tensor>();
+  /** By place: the pass there, and its copy of the stream. */
+  private readonly copies = new Map<number, { pass: PlacedPass; values: Tensor }>();
 
   /** `carriedCols` is the width of `Pass.carried`, which travels with it. */
   constructor(
     public values: Tensor /* [tokens, width] */,
-    public pass: Pass,
+    public pass: PlacedPass,
     private carriedCols = 0,
   ) {
-    this.copies.set(pass, values);
-    this.reserveCarried(pass);
+    this.addCopy(pass, values);
   }
 
   /** Moves these rows to the front, and forgets the others and whatever was carried. */
@@ -26,29 +27,33 @@ export class ResidualStream {
   }
 
   /** Only between steps, because the room that it takes in a new place must last for the pass. */
-  async moveTo(to: Pass): Promise<void> {
-    const { places } = to;
-    const onHost = this.tensorsAt(places.host);
-    if (this.pass !== places.host) {
-      await Promise.all(this.tensorsAt(this.pass).map((x, i): Promise<void> => places.fetch(x, this.pass, onHost[i])));
-    }
-    const there = this.tensorsAt(to);
-    if (to !== places.host) for (const [i, x] of onHost.entries()) places.send(x, to, there[i]);
+  moveTo(place: number): void {
+    const { shape, place: from } = this.pass;
+    if (place === from) return;
+    const onHost = this.tensorsAt(HOST);
+    if (from !== HOST) shape.places.fetch(from, this.tensorsAt(from), onHost);
+    const there = this.tensorsAt(place);
+    if (place !== HOST) for (const [i, x] of onHost.entries()) shape.places.send(x, place, there[i]);
     [this.values] = there;
-    this.pass = to;
+    this.pass = this.copyAt(place).pass;
   }
 
-  private tensorsAt(pass: Pass): Tensor[] {
-    const { rows, cols } = this.values;
-    if (!this.copies.has(pass)) {
-      this.copies.set(pass, pass.ops.tensor(rows, cols));
-      this.reserveCarried(pass);
-    }
-    const values = (this.copies.get(pass) as Tensor).sliceRows(0, rows);
-    return this.carriedCols > 0 ? [values, pass.carried as Tensor] : [values];
+  private tensorsAt(place: number): Tensor[] {
+    const { pass, values } = this.copyAt(place);
+    const kept = values.sliceRows(0, this.values.rows);
+    return this.carriedCols > 0 ? [kept, pass.carried as Tensor] : [kept];
   }
 
-  private reserveCarried(pass: Pass): void {
-    if (this.carriedCols > 0) pass.carried = pass.ops.tensor(this.values.rows, this.carriedCols);
+  private copyAt(place: number): { pass: PlacedPass; values: Tensor } {
+    const known = this.copies.get(place);
+    if (known) return known;
+    const pass = new PlacedPass(this.pass.shape, place);
+    return this.addCopy(pass, pass.ops.tensor(this.values.rows, this.values.cols));
+  }
+
+  private addCopy(pass: PlacedPass, values: Tensor): { pass: PlacedPass; values: Tensor } {
+    if (this.carriedCols > 0) pass.carried = pass.ops.tensor(values.rows, this.carriedCols);
+    this.copies.set(pass.place, { pass, values });
+    return { pass, values };
   }
 }

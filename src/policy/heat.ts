@@ -1,189 +1,260 @@
 /** How many tokens each average of use remembers. */
 const RECENT_TOKENS = 2.5;
 const STEADY_TOKENS = 192;
-const LIFETIME_TOKENS = 8192;
-/** A prompt only hints at the answer's routing, so a pass of any length counts as this many tokens at most. */
+const LONG_RUN_TOKENS = 1536;
+/** A prompt only hints at the answer's routing, so a chunk of any length counts as this many tokens at most. */
 const PROMPT_WEIGHT_TOKENS = 32;
 /** Steady use keeps a say, since it alone can order the experts that no recent token chose. */
 const MAX_RECENT_WEIGHT = 0.9;
 /** Saved heat fills this part of an average's memory, so that it soon gives way to what this run sees. */
 const RESTORED_TRUST = 1 / 8;
-/** Smaller shares are dropped before they decay into denormal numbers, which are slow. */
-const NEGLIGIBLE_SHARE = 1e-20;
+/** When the quickest average's scale falls below this, all are rescaled, long before a square could overflow. */
+const LEAST_SCALE = 1e-100;
 
-/** For each expert, a moving average of the share of tokens that choose it. */
+/** A bank is one layer's routed experts. Their ids are consecutive, and unique in the model. */
+export interface BankIds {
+  readonly firstId: number;
+  readonly experts: number;
+}
+
+/** Banks of one size, with their ids. */
+export const equalBanks = (banks: number, experts: number): BankIds[] =>
+  Array.from({ length: banks }, (_: unknown, bank: number): BankIds => ({ firstId: bank * experts, experts }));
+
+/** The experts that a bank's router chose in one pass. They are numbered within the bank. */
+export interface Demand {
+  readonly experts: ArrayLike<number> & Iterable<number>;
+  /** By expert: how many tokens chose it. */
+  readonly rows: Int32Array;
+  /** The tokens that the router saw. */
+  readonly tokens: number;
+}
+
+/** The rows of a pass, by the kind of their segments. */
+export interface PassRows {
+  readonly decode: number;
+  readonly prefill: number;
+  /** Whether a prompt's last chunk is among them. */
+  readonly endsPrompt: boolean;
+}
+
+/**
+ * For each of a bank's experts, a moving average of the share of tokens that choose it. The shares have a common scale,
+ * so a pass fades them all with one multiplication, and touches only the experts that it chose.
+ */
 class Usage {
-  readonly shares: Float32Array;
-  private seenTokens = 0;
+  readonly unscaled: Float64Array;
+  scale = 1;
+  seenTokens = 0;
 
   constructor(
     experts: number,
     private readonly memoryTokens: number,
   ) {
-    this.shares = new Float32Array(experts);
+    this.unscaled = new Float64Array(experts);
   }
 
-  /** Makes room in experts `from` to `to` for a pass that counts as `weightTokens`. */
-  fade(from: number, to: number, weightTokens: number): void {
-    const shares = this.shares;
-    const kept = this.seenTokens / (this.seenTokens + weightTokens);
-    for (let id = from; id < to; id++) shares[id] = shares[id] > NEGLIGIBLE_SHARE ? shares[id] * kept : 0;
+  share(expert: number): number {
+    return this.unscaled[expert] * this.scale;
   }
 
-  add(id: number, share: number, weightTokens: number): void {
-    this.shares[id] += (share * weightTokens) / (this.seenTokens + weightTokens);
-  }
-
-  advance(tokens: number): void {
-    this.seenTokens = Math.min(this.seenTokens + tokens, this.memoryTokens);
+  /** Makes room for a pass that counts as `tokens`. Returns what to add to an expert that all its tokens chose. */
+  fade(tokens: number): number {
+    const total = this.seenTokens + tokens;
+    // Before the first pass every share is 0, whatever the scale.
+    if (this.seenTokens > 0) this.scale *= this.seenTokens / total;
+    this.seenTokens = Math.min(total, this.memoryTokens);
+    return tokens / total / this.scale;
   }
 
   restore(saved: Float32Array): void {
-    this.shares.set(saved);
+    this.unscaled.set(saved);
+    this.scale = 1;
     this.seenTokens = this.memoryTokens * RESTORED_TRUST;
+  }
+
+  /** Multiplies the scale into the numbers. */
+  rescale(): void {
+    const { unscaled, scale } = this;
+    // Tiny shares are dropped before they become denormal numbers, which are slow.
+    for (let i = 0; i < unscaled.length; i++) unscaled[i] = unscaled[i] * scale > LEAST_SCALE ? unscaled[i] * scale : 0;
+    this.scale = 1;
+  }
+}
+
+/** Least-squares sums, whose ratio is the part of a surge (recent use above steady use) that comes true. */
+interface SurgeFit {
+  covariance: number;
+  variance: number;
+}
+
+/** The heat of one bank's experts. */
+export class BankHeat {
+  /** When the bank last ran, in passes. Its fraction is how far through a pass the bank comes. */
+  ranAt = 0;
+  readonly longRun: Usage;
+  private readonly recent: Usage;
+  private readonly steady: Usage;
+  private recentWeight = 0;
+  /** Sums over all experts of the products of their unscaled shares, which the fit needs. */
+  private recentSquares = 0;
+  private crossProducts = 0;
+  private steadySquares = 0;
+
+  constructor(experts: number) {
+    this.recent = new Usage(experts, RECENT_TOKENS);
+    this.steady = new Usage(experts, STEADY_TOKENS);
+    this.longRun = new Usage(experts, LONG_RUN_TOKENS);
+  }
+
+  /** The chance that the next token chooses an expert. */
+  chance(expert: number): number {
+    const steady = this.steady.share(expert);
+    return steady + this.recentWeight * (this.recent.share(expert) - steady);
+  }
+
+  /** The pass at which an expert is expected next. Of two equally likely ones, that of a bank which just ran is later. */
+  due(expert: number): number {
+    return this.ranAt + 1 / this.chance(expert);
+  }
+
+  /** About how many of the last 1,500 tokens chose an expert. */
+  uses(expert: number): number {
+    return this.longRun.share(expert) * this.longRun.seenTokens;
+  }
+
+  /** Learns from a pass that counts as `weightTokens`. A pass with a prompt in it has no `fit`. */
+  observe({ experts, rows, tokens }: Demand, weightTokens: number, fit?: SurgeFit): void {
+    const { recent, steady, longRun } = this;
+    const fitted = fit && fit.variance > 0 ? fit.covariance / fit.variance : 0;
+    this.recentWeight = Math.min(Math.max(fitted, 0), MAX_RECENT_WEIGHT);
+    if (recent.scale < LEAST_SCALE) this.rescale();
+    const recentScale = recent.scale;
+    const steadyScale = steady.scale;
+    const cross = this.crossProducts * recentScale * steadyScale;
+    const steadySquares = this.steadySquares * steadyScale * steadyScale;
+    const surgeSquares = this.recentSquares * recentScale * recentScale - 2 * cross + steadySquares;
+    const toRecent = recent.fade(weightTokens) / tokens;
+    const toSteady = steady.fade(weightTokens) / tokens;
+    const toLongRun = longRun.fade(weightTokens) / tokens;
+
+    // The unscaled shares of the chosen experts, summed over their tokens, are all that the sums below need.
+    let recentSum = 0;
+    let steadySum = 0;
+    let rowSquares = 0;
+    for (let i = 0; i < experts.length; i++) {
+      const expert = experts[i];
+      const count = rows[expert];
+      recentSum += recent.unscaled[expert] * count;
+      steadySum += steady.unscaled[expert] * count;
+      rowSquares += count * count;
+      recent.unscaled[expert] += toRecent * count;
+      steady.unscaled[expert] += toSteady * count;
+      longRun.unscaled[expert] += toLongRun * count;
+    }
+    this.recentSquares += toRecent * (2 * recentSum + toRecent * rowSquares);
+    this.steadySquares += toSteady * (2 * steadySum + toSteady * rowSquares);
+    this.crossProducts += toRecent * steadySum + toSteady * (recentSum + toRecent * rowSquares);
+    if (!fit) return;
+    fit.variance += Math.max(surgeSquares, 0);
+    fit.covariance += (recentSum * recentScale - steadySum * steadyScale) / tokens - (cross - steadySquares);
+  }
+
+  restore(saved: Float32Array): void {
+    for (const usage of [this.recent, this.steady, this.longRun]) usage.restore(saved);
+    this.sumProducts();
+  }
+
+  private rescale(): void {
+    for (const usage of [this.recent, this.steady, this.longRun]) usage.rescale();
+    this.sumProducts();
+  }
+
+  private sumProducts(): void {
+    const [recent, steady] = [this.recent.unscaled, this.steady.unscaled];
+    this.recentSquares = this.crossProducts = this.steadySquares = 0;
+    for (let expert = 0; expert < recent.length; expert++) {
+      this.recentSquares += recent[expert] * recent[expert];
+      this.crossProducts += recent[expert] * steady[expert];
+      this.steadySquares += steady[expert] * steady[expert];
+    }
   }
 }
 
 /**
- * Predicts when each expert is next needed, so that a cache can evict the one that is needed last.
- * An expert's id is `layer * expertsPerLayer + expert`.
+ * Heat estimates the chance that a token chooses each expert. RAM evicts by it, cards promote by it, and it is saved for
+ * the next start.
  *
- * The chance that a token chooses an expert is a blend of its recent and its steady use. Real text returns to the
- * experts of the last few tokens and random tokens do not, so the blend is fitted to the routing as it is seen.
+ * The chance is a blend of an expert's recent and its steady use. Real text returns to the experts of the last few
+ * tokens and random tokens do not, so the blend is fitted to the routing as it is seen.
  */
 export class Heat {
-  private readonly recent: Usage;
-  private readonly steady: Usage;
-  private readonly lifetime: Usage;
-  private readonly averages: Usage[];
-  /** The pass at which an expert is expected next, at `id + 1`, so that a pinned entry needs no test of its own. */
-  private readonly due: Float64Array;
-  /** How far each expert of the open layer had its recent use above its steady use, before this pass. */
-  private readonly surges: Float32Array;
-  /** Least-squares sums, whose ratio is the part of a surge that comes true. */
-  private readonly fit = { covariance: 0, variance: 0 };
-  private recentWeight = 0;
-  private openLayer = -1;
+  readonly banks: readonly BankHeat[];
+  /** By id. */
+  readonly bankOf: Uint16Array;
+  /** Whether the current pass has part of a prompt. */
+  inPrompt = false;
+  private readonly fit: SurgeFit = { covariance: 0, variance: 0 };
+  private weightTokens = 0;
   private passes = 0;
   private promptChunks = 0;
 
-  constructor(
-    private readonly layers: number,
-    private readonly expertsPerLayer: number,
-  ) {
-    const experts = layers * expertsPerLayer;
-    this.recent = new Usage(experts, RECENT_TOKENS);
-    this.steady = new Usage(experts, STEADY_TOKENS);
-    this.lifetime = new Usage(experts, LIFETIME_TOKENS);
-    this.averages = [this.recent, this.steady, this.lifetime];
-    this.due = new Float64Array(experts + 1).fill(Infinity);
-    this.due[0] = -Infinity;
-    this.surges = new Float32Array(expertsPerLayer);
+  constructor(readonly ids: readonly BankIds[]) {
+    this.banks = ids.map(({ experts }: BankIds): BankHeat => new BankHeat(experts));
+    this.bankOf = Uint16Array.from(ids.flatMap(({ experts }: BankIds, bank: number) => Array(experts).fill(bank)));
   }
 
-  /**
-   * Notes that an expert serves `rows` of this pass's `passRows` tokens.
-   * Call it for all of a layer's chosen experts together, before any of them is fetched.
-   */
-  use(id: number, rows: number, passRows: number): void {
-    const layer = Math.floor(id / this.expertsPerLayer);
-    const isPrompt = passRows > PROMPT_WEIGHT_TOKENS;
+  beginPass({ decode, prefill, endsPrompt }: PassRows): void {
     // Each further chunk of one prompt counts for less, or a long prompt would outweigh all that came before it.
-    const weightTokens = isPrompt ? PROMPT_WEIGHT_TOKENS / (1 + this.promptChunks) : passRows;
-    if (layer !== this.openLayer) this.open(layer, weightTokens, isPrompt);
-    const share = rows / passRows;
-    this.fit.covariance += this.surges[id % this.expertsPerLayer] * share;
-    for (const average of this.averages) average.add(id, share, weightTokens);
-    this.predict(id, id + 1, layer);
-  }
-
-  /** Ends a pass. */
-  advance(passRows: number): void {
-    for (const average of this.averages) average.advance(passRows);
+    this.weightTokens = decode + Math.min(prefill, PROMPT_WEIGHT_TOKENS / (1 + this.promptChunks));
+    this.inPrompt = prefill > 0;
+    this.promptChunks = this.inPrompt && !endsPrompt ? this.promptChunks + 1 : 0;
     this.fit.covariance *= 1 - 1 / STEADY_TOKENS;
     this.fit.variance *= 1 - 1 / STEADY_TOKENS;
-    this.promptChunks = passRows > PROMPT_WEIGHT_TOKENS ? this.promptChunks + 1 : 0;
-    this.openLayer = -1;
     this.passes++;
   }
 
-  /** The index of the resident to evict, or -1 if there is none. Entries of -1 are pinned. */
-  coldest(residents: Int32Array): number {
-    const due = this.due;
-    let index = -1;
-    let latest = -Infinity;
-    for (let i = 0; i < residents.length; i++) {
-      const pass = due[residents[i] + 1];
-      if (pass > latest) {
-        latest = pass;
-        index = i;
-      }
-    }
-    return index;
+  /** Learns from one bank's routing in the current pass. Not being chosen is evidence too. */
+  observe(bank: number, demand: Demand): void {
+    // A prompt's totals say nothing of how one token follows another, so they act through steady use alone.
+    this.banks[bank].observe(demand, Math.min(this.weightTokens, demand.tokens), this.inPrompt ? undefined : this.fit);
+    this.banks[bank].ranAt = this.passes + bank / this.banks.length;
   }
 
-  /** The experts that were ever used, by long-run frequency. */
+  uses(id: number): number {
+    const bank = this.bankOf[id];
+    return this.banks[bank].uses(id - this.ids[bank].firstId);
+  }
+
+  /** The ids of the experts that were ever used, by long-run frequency. */
   hottestFirst(): Int32Array {
-    const { shares } = this.lifetime;
+    const shares = this.save();
     const used = Int32Array.from(shares.keys()).filter((id: number): boolean => shares[id] > 0);
     return used.sort((a: number, b: number): number => shares[b] - shares[a]);
   }
 
-  /** For each expert, the long-run share of tokens that choose it. */
+  /** By id: the long-run share of tokens that choose the expert. */
   save(): Float32Array {
-    return this.lifetime.shares.slice();
+    const { bankOf, banks, ids } = this;
+    return Float32Array.from(bankOf, (bank: number, id: number) => banks[bank].longRun.share(id - ids[bank].firstId));
   }
 
   restore(saved: Float32Array): void {
-    const { layers, expertsPerLayer } = this;
-    if (saved.length !== layers * expertsPerLayer) {
-      throw new RangeError(`Heat of ${saved.length} experts does not fit ${layers} layers of ${expertsPerLayer}.`);
+    if (saved.length !== this.bankOf.length) {
+      throw new RangeError(`Heat of ${saved.length} experts does not fit a model of ${this.bankOf.length}.`);
     }
-    for (const average of this.averages) average.restore(saved);
-    for (let layer = 0; layer < layers; layer++) {
-      this.predict(layer * expertsPerLayer, (layer + 1) * expertsPerLayer, layer);
+    for (const [bank, { firstId, experts }] of this.ids.entries()) {
+      this.banks[bank].restore(saved.subarray(firstId, firstId + experts));
     }
-  }
-
-  /** Ages a layer's experts as the pass reaches them: not being chosen is evidence too. */
-  private open(layer: number, weightTokens: number, isPrompt: boolean): void {
-    const from = layer * this.expertsPerLayer;
-    const to = from + this.expertsPerLayer;
-    const recent = this.recent.shares;
-    const steady = this.steady.shares;
-    const { fit, surges } = this;
-    // A prompt's totals say nothing of how one token follows another, so they act through steady use alone.
-    const fitted = isPrompt || fit.variance === 0 ? 0 : fit.covariance / fit.variance;
-    this.recentWeight = Math.min(Math.max(fitted, 0), MAX_RECENT_WEIGHT);
-    let { covariance, variance } = fit;
-    for (let id = from; id < to; id++) {
-      const surge = isPrompt ? 0 : recent[id] - steady[id];
-      surges[id - from] = surge;
-      covariance -= surge * steady[id];
-      variance += surge * surge;
-    }
-    fit.covariance = covariance;
-    fit.variance = variance;
-    for (const average of this.averages) average.fade(from, to, weightTokens);
-    this.predict(from, to, layer);
-    this.openLayer = layer;
-  }
-
-  /** Layers take turns, so of two equally likely experts the one whose layer has just run is due later. */
-  private predict(from: number, to: number, layer: number): void {
-    const { due, recentWeight } = this;
-    const recent = this.recent.shares;
-    const steady = this.steady.shares;
-    const now = this.passes + layer / this.layers;
-    for (let id = from; id < to; id++) due[id + 1] = now + 1 / (steady[id] + recentWeight * (recent[id] - steady[id]));
   }
 }
 
 /**
- * A rough hit rate while decoding, for a cache that holds this share of all experts. The curve runs between the
- * routing traces of Kimi-Linear (8 of 256 experts) and OLMoE (8 of 64).
+ * A rough hit rate while decoding, for a tier that holds `residentShare` of the experts. The smaller the share that one
+ * token chooses, the more they specialise. The curve is fitted to the routing traces of Kimi-Linear (8 of 256) and
+ * OLMoE (8 of 64), and goes no further.
  */
-export function expectedHitRate(residentShare: number): number {
-  const share = Math.min(Math.max(residentShare, 0), 1);
-  return 1 - (1 - Math.sqrt(share)) ** 1.6;
+export function expectedHitRate(residentShare: number, chosenShare: number): number {
+  const evenness = Math.min(1.3 * Math.max(chosenShare, 1 / 32) ** 0.3, 1);
+  return 1 - (1 - Math.min(Math.max(residentShare, 0), 1) ** evenness) ** 1.5;
 }

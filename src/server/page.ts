@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
-import { TIERS } from "../engine/runtime/types.js";
 import type { Usage } from "../library/answer.js";
 import type { Model } from "../library/model.js";
+import { TIERS } from "../store/experts/directory.js";
 import { HttpError } from "./errors.js";
 import type { Reading } from "./monitor.js";
 import type { PageStatus } from "./page-status.js";

@@ -21,7 +21,7 @@ export const roomToRead = (extents: readonly Extent[]): number =>
 /** Extents on their way into memory. */
 export interface Transfer {
   /** Where each extent's first byte lands. */
-  readonly places: readonly Span[];
+  readonly addresses: readonly Span[];
   /** The reads that are still under way. Until there are none the memory is theirs, even after an error. */
   pending: number;
   error?: Error;
@@ -44,6 +44,8 @@ function describeError(result: number): string {
 /** Reads extents in the background, past the page cache where that is wanted and the file system allows it. */
 export class Disk {
   bytesRead = 0;
+  /** Time spent handing reads to the reader, whose threads may take the core to start them. */
+  startingMs = 0;
   private readonly files = new Map<string, number>();
   private readonly reads = new Map<number, Read>();
   private nextTicket = 0;
@@ -65,7 +67,7 @@ export class Disk {
 
   /** `into` must be aligned and have `roomToRead(extents)`. Extents that touch in the file become one read. */
   fetch(extents: readonly Extent[], into: Span): Transfer {
-    const transfer = { places: new Array<Span>(extents.length), pending: 0 };
+    const transfer = { addresses: new Array<Span>(extents.length), pending: 0 };
     const order = extents.map((_: Extent, i: number): number => i).sort((a, b) => inFileOrder(extents[a], extents[b]));
     const reads: Read[] = [];
     for (const index of order) {
@@ -78,7 +80,7 @@ export class Disk {
         reads.push(read);
       }
       read.needed = Math.max(read.needed, offset + bytes - read.offset);
-      transfer.places[index] = advance(read.into, offset - read.offset);
+      transfer.addresses[index] = advance(read.into, offset - read.offset);
     }
     transfer.pending = reads.length;
     for (const read of reads) this.submit(read);
@@ -128,7 +130,9 @@ export class Disk {
       const file = this.fileNumber(read.file);
       read.bypassed = this.bypassCache;
       this.nextTicket = (this.nextTicket + 1) % 2 ** 31;
+      const began = performance.now();
       this.reader.submit(this.nextTicket, { file, offset, needed, into, bytes: roundUp(needed, IO_ALIGNMENT) });
+      this.startingMs += performance.now() - began;
       this.reads.set(this.nextTicket, read);
     } catch (error) {
       read.transfer.pending--;

@@ -137,7 +137,7 @@ export class Trunk {
         while (transfer.pending > 0) await disk.wait();
         if (transfer.error) throw transfer.error;
         const link = links[placeOf(site)];
-        source.pack(transfer.places, link ? placeMatrix(out, packed) : out, backend.kernels, work);
+        source.pack(transfer.addresses, link ? placeMatrix(out, packed) : out, backend.kernels, work);
         if (link) await link.stage(bytesAt(packed, roundUp(packedBytes(out), 4)), out);
         onLoaded(storedBytes(source));
       }

@@ -9,6 +9,7 @@ const natives = choices.slice(0, -1).map((choice) => [new Workbench(choice, 1), 
 
 /** One for each native variant. */
 export const NATIVE_BENCHES = natives.map(([alone]) => alone);
+export const ALL_BENCHES = [...NATIVE_BENCHES, baseline];
 
 afterAll(() => {
   for (const bench of [baseline, ...natives.flat()]) bench.close();
@@ -36,7 +37,7 @@ export function expectLikeBaseline(kernelCase, { seeds = 25, bound = FLOAT_BOUND
 
 /** Runs a case that computes one thing in two ways, as its two outputs, which must have the same bits. */
 export function expectSameBitsBothWays(kernelCase, { seeds = 10 } = {}) {
-  for (const bench of [baseline, ...NATIVE_BENCHES]) {
+  for (const bench of ALL_BENCHES) {
     for (let seed = 1; seed <= (bench === baseline ? 1 : seeds); seed++) {
       const [first, second] = bench.run(kernelCase, seed);
       expect(sameBits(first.values, second.values), `${bench.name}, with seed ${seed}`).toBe(true);

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dot } from "../../src/backends/baseline/functions.js";
-import { quantizedWords } from "../../src/backends/kernels.js";
 import { packedBytes, placeMatrix, storedRowBytes } from "../../src/backends/matrix.js";
 import { bytesAt, Region, roundUp } from "../../src/backends/memory.js";
+import { quantizedWords } from "../../src/backends/operands.js";
 import { Tensor } from "../../src/backends/tensor.js";
 import { seededRandom } from "../../src/engine/sampling/random.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";

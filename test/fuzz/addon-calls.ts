@@ -1,12 +1,15 @@
 // Sound calls of every job, taken down as the kernel suite's cases make them.
 import { storedBytes } from "../../src/backends/matrix.js";
-import { Call, loadAddon, REGION_SPACING } from "../../src/backends/native/addon.js";
+import { loadAddon, REGION_SPACING } from "../../src/backends/native/addon.js";
+import { Call } from "../../src/backends/native/call.js";
 import { NativeBackend } from "../../src/backends/native/index.js";
 import { Tensor } from "../../src/backends/tensor.js";
 import { ENCODERS } from "../../src/quant/encoders.js";
+import { ENCODINGS } from "../../src/quant/encodings.js";
 import { BF16 } from "../../src/quant/plain.js";
 import { FP8_32 } from "../../src/quant/scaled.js";
 import { attendOnce, SITUATIONS } from "../backends/cases/attention.js";
+import { expertsOnce, ROUTING_CASES } from "../backends/cases/experts.js";
 import { CODECS, someProducts } from "../backends/cases/lookups.js";
 import { columnsFor, product } from "../backends/cases/products.js";
 import { convolveOnce, deltaRuleOnce } from "../backends/cases/recurrence.js";
@@ -51,6 +54,9 @@ const CASES = [
   ...CODECS.map((codec, i) => someProducts(codec, i % 3)),
   ...Object.values(ROWWISE_CASES),
   ...Object.values(SITUATIONS).map((situation, i) => attendOnce(situation, i % 2 ? 2 : 4)),
+  ...Object.values(ROUTING_CASES),
+  expertsOnce(BF16, 0),
+  expertsOnce(ENCODINGS.Q4_0, 2),
   selectOnce(() => ({ behind: 300, keySize: 8 })),
   convolveOnce(),
   deltaRuleOnce(true),
@@ -66,7 +72,7 @@ class Recorder extends Workbench {
   }
 }
 
-/** By export: lists of arguments, each with the regions that it names and what those held. */
+/** By job: lists of arguments, each with the regions that it names and what those held. */
 export function soundCalls(set, threads) {
   const calls = {};
   let bench: Recorder | undefined;
@@ -79,12 +85,14 @@ export function soundCalls(set, threads) {
       regions.push(regionOf(bench.region.views.bytes.slice(block.offset, block.offset + block.bytes)));
       return regions.at(-1).address + at - block.offset;
     });
-    calls[name] ??= [];
-    calls[name].push({ numbers: relocated, regions });
+    // The kernels of a pass share one export, and are listed apart so that each gets its share of inputs.
+    const key = name === "run_job" ? `${name} ${numbers[1]}` : name;
+    calls[key] ??= [];
+    calls[key].push({ name, numbers: relocated, regions });
   };
   const listen = (name) => (count) => {
     const numbers = [...list.subarray(0, count)];
-    if (bench?.blocks && name !== "view") takeDown(name, numbers);
+    if (bench?.blocks && name !== "view" && name !== "pass_jobs") takeDown(name, numbers);
     return call(name, numbers);
   };
   const listener = Object.fromEntries(Object.keys(addon).map((name) => [name, listen(name)]));

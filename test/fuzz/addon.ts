@@ -55,20 +55,48 @@ function useResources(dice) {
 
 const SOME_FILE = fixture("models", "llama", "logits.f32");
 
+/** Picks a sound call and restores its memory, some of which it may then spoil. */
+function prepare(dice, jobs) {
+  const picked = dice.pick(dice.pick(jobs));
+  for (const { bytes, content } of picked.regions) bytes.set(content);
+  if (dice.oneIn(4)) {
+    const { bytes } = dice.pick(picked.regions);
+    const at = dice.below(bytes.length);
+    bytes.fill(dice.pick([0, 0x7f, 0x80, 0xff]), at, at + dice.pick([1, 4, bytes.length]));
+  }
+  return picked;
+}
+
+/** A few sound calls as a program, with its steps' headers, their arguments, its bounds or its type spoiled. */
+function runProgram(dice, jobs) {
+  const calls = Array.from({ length: 1 + dice.below(4) }, () => prepare(dice, jobs).numbers);
+  const sound = calls.flatMap(([, job, ...rest]) => {
+    const prefetch = dice.oneIn(2) ? [0] : [4, rest.find(isAddress)];
+    return [2 + prefetch.length + rest.length, job, dice.below(4), ...prefetch, ...rest];
+  });
+  const spoil = (numbers, oneIn) =>
+    dice.oneIn(oneIn) ? numbers : dice.repeat(numbers, (some) => mutateArguments(dice, some));
+  const numbers = spoil(sound, 4);
+  const bounds = [calls[0][0], 0, numbers.length, 50];
+  const program = dice.oneIn(30)
+    ? dice.pick([undefined, numbers, Float32Array.from(numbers), new Float64Array(0)])
+    : Float64Array.from(numbers);
+  call("run_program", dice.oneIn(5) ? spoil(bounds, 10) : bounds, program);
+}
+
 export function addonArguments() {
   const sets = addon.instruction_sets(0).filter(({ usable }) => usable);
   // Each variant has kernels of its own behind the same checks.
-  const variants = sets.map((set) => Object.entries(soundCalls(set, 1)));
+  const variants = sets.map((set) => Object.values(soundCalls(set, 1)));
   return (dice) => {
     if (dice.oneIn(20)) return useResources(dice);
-    const [name, calls] = dice.pick(dice.pick([variants[0], dice.pick(variants)]));
-    const { numbers, regions } = dice.pick(calls);
-    for (const { bytes, content } of regions) bytes.set(content);
-    if (dice.oneIn(4)) {
-      const { bytes } = dice.pick(regions);
-      const at = dice.below(bytes.length);
-      bytes.fill(dice.pick([0, 0x7f, 0x80, 0xff]), at, at + dice.pick([1, 4, bytes.length]));
-    }
+    const jobs = dice.pick([variants[0], dice.pick(variants)]);
+    if (dice.oneIn(4))
+      return runProgram(
+        dice,
+        jobs.filter(([{ name }]) => name === "run_job"),
+      );
+    const { name, numbers } = prepare(dice, jobs);
     call(name, dice.oneIn(10) ? numbers : dice.repeat(numbers, (changed) => mutateArguments(dice, changed)));
   };
 }

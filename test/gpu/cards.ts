@@ -2,7 +2,7 @@ import { DeviceFailure } from "../../src/backends/gpu/device.js";
 import { planRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { logitsOf } from "../support/runtime.js";
-import { kernelsCalling } from "./spans.js";
+import { deviceKernelsCalling } from "./spans.js";
 
 const CALLS = ["allocate", "upload", "download", "flush", "wait", "stage", "join"];
 
@@ -30,7 +30,7 @@ export function lentCard(device, { failAt = Infinity, index = device.card.index 
       device.join();
       await device.wait();
     };
-    lent.kernels = kernelsCalling(({ kernel, args }) => {
+    lent.kernels = deviceKernelsCalling(({ kernel, args }) => {
       count("dispatch");
       device.kernels[kernel](...args);
     });

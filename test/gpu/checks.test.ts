@@ -8,14 +8,14 @@ import { weights } from "../backends/cases/lookups.js";
 import { refusals } from "../backends/cases/refusals.js";
 import { Workbench } from "../backends/workbench.js";
 import { KERNEL_CASES } from "./kernel-cases.js";
-import { kernelsCalling, moveSpans } from "./spans.js";
+import { deviceKernelsCalling, moveSpans } from "./spans.js";
 
 const bench = new Workbench(chooseBackend(), 1);
 afterAll(() => bench.close());
 
 const passed = [];
 const checked = checkedKernels(
-  kernelsCalling((call) => passed.push(call)),
+  deviceKernelsCalling((call) => passed.push(call)),
   (region) => region === bench.region,
 );
 bench.kernels = { ...bench.kernels, ...checked };

@@ -1,7 +1,7 @@
 import { Region } from "../../src/backends/memory.js";
 import { chooseBackend } from "../../src/backends/select.js";
 import { Workbench } from "../backends/workbench.js";
-import { kernelsCalling, moveSpans } from "./spans.js";
+import { deviceKernelsCalling, moveSpans } from "./spans.js";
 
 /** As many as a layer on a card draws on: scratch, trunk, state and a slab of experts. */
 const SEVERAL_REGIONS = 4;
@@ -18,7 +18,7 @@ export class DeviceBench extends Workbench {
     super(chooseBackend(), 1, memoryBytes);
     this.name = "The device";
     this.device = device;
-    this.kernels = { ...this.kernels, ...kernelsCalling((call) => this.calls.push(call)) };
+    this.kernels = { ...this.kernels, ...deviceKernelsCalling((call) => this.calls.push(call)) };
   }
 
   begin(seed) {

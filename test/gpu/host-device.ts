@@ -1,7 +1,7 @@
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
 import { bytesAt, Region } from "../../src/backends/memory.js";
 import { chooseBackend } from "../../src/backends/select.js";
-import { kernelsCalling, moveSpans } from "./spans.js";
+import { deviceKernelsCalling, moveSpans } from "./spans.js";
 
 const POISON = 0xff;
 
@@ -40,7 +40,7 @@ class HostDevice {
   usedBytes = 0;
   peakBytes = 0;
   closed = false;
-  kernels = kernelsCalling((call) => this.#launch(call));
+  kernels = deviceKernelsCalling((call) => this.#launch(call));
 
   #backend = chooseBackend().start(1, 1);
   /** By base: the host memory behind each allocation that is in use. */

@@ -1,6 +1,6 @@
 // Each case has a name, a function that calls kernels on a workbench, and how many seeds to run it with. A device may
 // lack what an `optional` one needs.
-import { cacheRowValues } from "../../src/backends/kernels.js";
+import { cacheRowValues } from "../../src/backends/operands.js";
 import { Tensor } from "../../src/backends/tensor.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";
 import { VQ3R, VQ4P, vqEncoding } from "../../src/quant/vq.js";

@@ -1,3 +1,5 @@
+import { DEVICE_KERNEL_NAMES } from "../../src/backends/gpu/device.js";
+import { kernelsCalling } from "../../src/backends/kernels.js";
 import { Tensor } from "../../src/backends/tensor.js";
 
 /** A copy of a kernel's arguments, with each span in the place that `move` gives for it. What was shared stays so. */
@@ -18,11 +20,5 @@ function copyOf(value, move, copies) {
     : { ...value, region, offset };
 }
 
-const DEVICE_KERNELS = [
-  ...["quantize", "tabulate", "multiply", "norm", "mix", "gate", "rotate", "center", "agreement", "decay", "blend"],
-  ...["sumRows", "convolve", "deltaRule", "storeKeys", "selectKeys", "attend"],
-];
-
 /** A table of `DeviceKernels` that hands each call to `take`, as a `KernelCall`. */
-export const kernelsCalling = (take) =>
-  Object.fromEntries(DEVICE_KERNELS.map((kernel) => [kernel, (...args) => void take({ kernel, args })]));
+export const deviceKernelsCalling = (take) => kernelsCalling((call) => void take(call), DEVICE_KERNEL_NAMES);

@@ -1,5 +1,6 @@
 // Whole models on any device. `open` gives a device each time that it is called.
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { Heat } from "../../src/policy/heat.js";
 import { Residency } from "../../src/policy/residency.js";
 import { relativeError } from "../support/numbers.js";
 import { logitsOf, MODELS, recording, withRuntime } from "../support/runtime.js";
@@ -9,12 +10,17 @@ export const QWEN = MODELS.find(({ name }) => name === "qwen3_5_moe (GGUF)");
 
 /** Until mocks are restored, every decoded token seems far hotter than all before it, so each layer swaps. */
 function forceSwaps() {
-  const { route } = Residency.prototype;
-  let weight = 8;
-  vi.spyOn(Residency.prototype, "route").mockImplementation(function (bank, demand) {
+  const { uses } = Heat.prototype;
+  const { promote } = Residency.prototype;
+  let [weight, boosts] = [8, new Map()];
+  vi.spyOn(Heat.prototype, "uses").mockImplementation(function (id) {
+    return uses.call(this, id) + (boosts.get(id) ?? 0);
+  });
+  vi.spyOn(Residency.prototype, "promote").mockImplementation(function (bank, demand) {
     if (bank === 0) weight = Math.min(weight * 4, 1e30);
-    const rows = Float64Array.from(demand.rows, (count) => count * weight);
-    return route.call(this, bank, demand.tokens === 1 ? { ...demand, rows } : demand);
+    if (!this.heat.inPrompt)
+      for (const expert of demand.experts) boosts.set(this.heat.ids[bank].firstId + expert, weight);
+    return promote.call(this, bank, demand);
   });
 }
 
@@ -121,7 +127,7 @@ export async function converse(options) {
     await runtime.forward([recording(state, tokens.slice(0, 10), logits)]);
     await state.settle();
     const snapshot = state.snapshot();
-    await runtime.forward([{ state, tokens: [5], logitsWanted: "none" }]);
+    await runtime.forward([{ kind: "decode", state, tokens: [5], logitsWanted: "none" }]);
     state.restore(snapshot);
     for (const token of tokens.slice(10, 12)) await runtime.forward([recording(state, [token], logits)]);
     return runtime.backend;

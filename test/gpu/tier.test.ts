@@ -2,9 +2,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
 import { planRuntime } from "../../src/engine/runtime/load.js";
-import { TIERS } from "../../src/engine/runtime/types.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { parsePlacing } from "../../src/policy/placement/place-list.js";
+import { TIERS } from "../../src/store/experts/directory.js";
 import { scratchFolder } from "../support/files.js";
 import { NOISE_SHAPE, noiseTokens, writeNoiseModel } from "../support/noise-model.js";
 import { relativeError } from "../support/numbers.js";
@@ -187,4 +187,18 @@ test("cards are refused with the baseline, and a list that does not fit says so"
     /--place needs .* on card 0/,
   );
   await expect(plan(noise, onCard({ place: parsePlacing("lmhead=1") }))).rejects.toThrow(/names card 1/);
+});
+
+test("sequences never keep more snapshots than the CPU's plan has room for after a failure", async () => {
+  const { plan: alone } = await plan(QWEN.path, { threads: 1, precision: "exact", chunk: 8 });
+  const card = hostCard();
+  const options = onCard({ gpu: [card], chunk: 8, ramBytes: Math.ceil(alone.minimumBytes + alone.stateBytes / 4) });
+  await withRuntime(QWEN.path, options, async (runtime) => {
+    const { snapshots } = runtime.plan;
+    expect(runtime.backend).toMatch(/webgpu/);
+    card.devices[0].wait = () => Promise.reject(new DeviceFailure("It is gone."));
+    await logitsOf(runtime, [1, 2]);
+    expect(runtime.backend).not.toMatch(/webgpu/);
+    expect(snapshots).toBeLessThanOrEqual(runtime.plan.snapshots);
+  });
 });

@@ -1,5 +1,4 @@
 import { afterAll, describe, expect, test } from "vitest";
-import { relativeError } from "../support/numbers.js";
 import {
   ALL_MODELS,
   BACKEND_NAMES,
@@ -46,6 +45,19 @@ describe.each(BACKEND_NAMES)("on the %s backend", (backend) => {
       await runtime.forward([recording(other, others, theirs), recording(state, tail, ours)]);
       expectFrom(cut, Float32Array.from(ours), "a snapshot, then the second of two sequences in a pass");
       expect(sameBits(Float32Array.from(theirs), ofOthers), "the first of two sequences in a pass").toBe(true);
+
+      state.restore(snapshot);
+      other.truncate(0);
+      const together = [[], []];
+      for (const [i, token] of tail.slice(0, 6).entries()) {
+        const segments = [recording(state, [token], together[0]), recording(other, [others[i]], together[1])];
+        // The same program serves both orders.
+        await runtime.forward(i % 2 ? segments : segments.toReversed());
+      }
+      for (const [i, alone] of [expected.subarray(cut * vocab), ofOthers].entries()) {
+        const logits = Float32Array.from(together[i]);
+        expect(sameBits(logits, alone.subarray(0, logits.length)), "two sequences that decode together").toBe(true);
+      }
     });
 
     await withOptions({ threads: 2, expertCacheBytes: 0 }, async (runtime) => {
@@ -53,8 +65,12 @@ describe.each(BACKEND_NAMES)("on the %s backend", (backend) => {
       expectFrom(0, await logitsOf(runtime, tokens, 7, state), "no expert cache, and chunks of 7");
 
       state.truncate(0);
+      const replayed = await logitsOf(runtime, tokens.slice(0, 10), 1, state);
+      expect(sameBits(replayed, expected.subarray(0, replayed.length)), "no expert cache, and decoding").toBe(true);
+
+      state.truncate(0);
       const last = [];
-      await runtime.forward([{ tokens: head, state, logitsWanted: "none" }]);
+      await runtime.forward([{ kind: "prefill", tokens: head, state, logitsWanted: "none" }]);
       await runtime.forward([{ ...recording(state, tail, last), logitsWanted: "last" }]);
       expectFrom(tokens.length - 1, Float32Array.from(last), "only the last position wanted");
     });
@@ -63,7 +79,7 @@ describe.each(BACKEND_NAMES)("on the %s backend", (backend) => {
 
 test.each(ALL_MODELS)("with exact, a chunked prompt of $name is as a token at a time", async ({ path, tokens }) => {
   await withRuntime(path, { precision: "exact", sequences: 2 }, async (runtime) => {
-    expect(relativeError(await logitsOf(runtime, tokens, 13), await logitsOf(runtime, tokens, 1))).toBeLessThan(1e-5);
+    expect(sameBits(await logitsOf(runtime, tokens, 13), await logitsOf(runtime, tokens, 1))).toBe(true);
   });
 });
 

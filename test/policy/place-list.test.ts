@@ -1,12 +1,12 @@
 import { describe, expect, test } from "vitest";
-import { qwenLike, rigOf } from "../../scripts/cards/rigs.js";
+import { hardwareOf, qwenLike } from "../../scripts/cards/rigs.js";
 import { TierwiseError } from "../../src/errors.js";
 import { HOST } from "../../src/policy/placement/layout.js";
 import { parsePlacing } from "../../src/policy/placement/place-list.js";
 import { rankLayouts } from "../../src/policy/placement/placement.js";
 
 const MODEL = qwenLike(8, 256);
-const RIG = rigOf(MODEL, [
+const RIG = hardwareOf(MODEL, [
   ["middling", 0.35],
   ["slower than the CPU", 0.35],
 ]);
@@ -47,7 +47,7 @@ describe("a list is obeyed as written", () => {
 
 describe("a list is refused", () => {
   const lacking = { ...MODEL, components: MODEL.components.map((part) => ({ ...part, lacks: ["IQ1_S products"] })) };
-  const tiny = rigOf(MODEL, [["fast", 0.01]]);
+  const tiny = hardwareOf(MODEL, [["fast", 0.01]]);
 
   test.each([
     ["", '"" is not name=place'],

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { judgeAuto } from "../../scripts/cards/judge.js";
-import { expertBytes, PAIRS, qwenLike, rigOf } from "../../scripts/cards/rigs.js";
+import { expertBytes, hardwareOf, PAIRS, qwenLike } from "../../scripts/cards/rigs.js";
 import { TierwiseError } from "../../src/errors.js";
 import { sum } from "../../src/numbers.js";
 import { HOST, homeOf } from "../../src/policy/placement/layout.js";
@@ -13,7 +13,8 @@ import { topics } from "./topics.js";
 const MODEL = qwenLike(8, 256);
 const AUTO = { place: "auto", home: "auto", insisted: false };
 
-const rank = (cards, wishes, workload = MODEL) => rankLayouts(workload, rigOf(MODEL, cards), { ...AUTO, ...wishes });
+const rank = (cards, wishes, workload = MODEL) =>
+  rankLayouts(workload, hardwareOf(MODEL, cards), { ...AUTO, ...wishes });
 const choose = (...args) => rank(...args)[0].layout;
 const placesIn = ({ places }) => [...new Set(places)].sort();
 const slotsOn = ({ pools }, card) => sum(pools.map((pool) => (pool.card === card ? pool.slots : 0)));
@@ -40,10 +41,10 @@ describe("one card", () => {
   });
 
   test("that would only hold the CPU up is left unused, unless it was named", () => {
-    const { host, cards } = rigOf(MODEL, [["slow", 0.35]]);
-    const rig = { host, cards: [{ ...cards[0], bytesPerSecond: 2e9 }] };
-    expect(rankLayouts(MODEL, rig, AUTO)[0].layout.usedBytes).toEqual([0]);
-    expect(slotsOn(rankLayouts(MODEL, rig, { ...AUTO, insisted: true })[0].layout, 0)).toBeGreaterThan(0);
+    const { host, cards } = hardwareOf(MODEL, [["slow", 0.35]]);
+    const hardware = { host, cards: [{ ...cards[0], bytesPerSecond: 2e9 }] };
+    expect(rankLayouts(MODEL, hardware, AUTO)[0].layout.usedBytes).toEqual([0]);
+    expect(slotsOn(rankLayouts(MODEL, hardware, { ...AUTO, insisted: true })[0].layout, 0)).toBeGreaterThan(0);
   });
 
   test("gets the trunk with --place all however slow it is, and none with --place off however fast", () => {
@@ -133,17 +134,17 @@ test("no layout exceeds a card's budget, or what RAM can spare for unified memor
     ([layers, experts, commonBytes], cards, spareBytes, wishes) => {
       const plain = qwenLike(layers, experts, 2);
       const workload = { ...plain, banks: plain.banks.map((bank) => ({ ...bank, commonBytes })) };
-      const rig = { host: { bytesPerSecond: 50e9, diskBytesPerSecond: 2e9, spareBytes }, cards };
+      const hardware = { host: { bytesPerSecond: 50e9, diskBytesPerSecond: 2e9, spareBytes }, cards };
       const automatic = typeof wishes.place === "string";
       let candidates = [];
       try {
-        candidates = rankLayouts(workload, rig, wishes);
+        candidates = rankLayouts(workload, hardware, wishes);
         expect(candidates.length).toBeGreaterThan(0);
       } catch (error) {
         if (automatic || !(error instanceof TierwiseError)) throw error;
       }
       for (const { layout, seconds } of candidates) {
-        const held = cards.map((_, index) => heldBytes(workload, rig, layout, index));
+        const held = cards.map((_, index) => heldBytes(workload, hardware, layout, index));
         expect(
           held.every((bytes, i) => bytes <= layout.usedBytes[i] && layout.usedBytes[i] <= cards[i].budgetBytes),
         ).toBe(true);

@@ -1,30 +1,38 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { demandOf } from "../../scripts/cards/replay.js";
-import { isPrompt, Residency } from "../../src/policy/residency.js";
+import { equalBanks, Heat } from "../../src/policy/heat.js";
+import { Residency } from "../../src/policy/residency.js";
+import { ExpertDirectory } from "../../src/store/experts/directory.js";
 import { topics } from "./topics.js";
 
 /** Banks of equal experts, with so many slots on each card. */
-function residencyOf(banks, expertsPerLayer, slots, { heat, replans } = {}) {
+function residencyOf(banks, expertsPerLayer, slots, { heat: saved, replans } = {}) {
   const pools = slots.map((count, card) => ({ card, slotBytes: 1, slots: count }));
   const layout = { homes: Array(banks).fill([...slots.keys()]), pools };
-  const workload = {
-    banks: Array(banks).fill({ slotBytes: 1 }),
-    expertsPerLayer,
-    heat: heat && Float32Array.from(heat),
-  };
-  const residency = new Residency(workload, layout, replans);
-  const pass = (tokens) => {
-    const swaps = tokens[0].flatMap((_, bank) => residency.route(bank, demandOf(tokens, bank, expertsPerLayer)));
-    residency.advance(tokens.length);
+  const heat = new Heat(equalBanks(banks, expertsPerLayer));
+  if (saved) heat.restore(Float32Array.from(saved));
+  const { cardPools, cardSlots } = new ExpertDirectory(heat.ids);
+  const residency = new Residency(Array(banks).fill({ slotBytes: 1 }), layout, heat, { cardPools, cardSlots }, replans);
+  /** Each swap comes with the experts that its layer was using, where `withUse` is set. */
+  const pass = (tokens, kind = "prefill", withUse = false) => {
+    heat.beginPass({ decode: 0, prefill: 0, [kind]: tokens.length, endsPrompt: false });
+    const swaps = tokens[0].flatMap((_, bank) => {
+      const demand = demandOf(tokens, bank, expertsPerLayer);
+      const used = demand.experts.map((expert) => bank * expertsPerLayer + expert);
+      heat.observe(bank, demand);
+      return residency.promote(bank, demand).map((swap) => (withUse ? { ...swap, used } : swap));
+    });
+    residency.endPass();
     return swaps;
   };
-  const isResident = (id) => residency.slots[id] >= 0;
+  const isResident = (id) => cardSlots[id] >= 0;
   return {
     residency,
+    cardSlots,
     pass,
-    decode: (tokens) => tokens.flatMap((token) => pass([token])),
-    residents: () => [...residency.slots.keys()].filter(isResident),
+    decode: (tokens) => tokens.flatMap((token) => pass([token], "decode")),
+    residents: () => [...cardSlots.keys()].filter(isResident),
     coverage(tokens) {
       const ids = tokens.flatMap((token) =>
         token.flatMap((chosen, bank) => chosen.map((e) => bank * expertsPerLayer + e)),
@@ -48,18 +56,18 @@ describe("at the start", () => {
 });
 
 describe("while decoding", () => {
-  test("a newcomer needs a quarter more heat than the coldest resident, and 4", () => {
+  test("a miss needs a quarter more heat than the coldest resident, and 4", () => {
     const { decode } = residencyOf(1, 3, [2]);
     decode([...choosing(20, 0, 1), ...choosing(50, 0)]);
     expect(decode(choosing(29, 2))).toEqual([]);
-    expect(decode(choosing(1, 2))).toEqual([{ newcomer: 2, evicted: 1 }]);
+    expect(decode(choosing(1, 2))).toEqual([{ promoted: 2, evicted: 1 }]);
   });
 
-  test("heat halves after 1024 tokens", () => {
+  test("old uses count for half after a thousand tokens", () => {
     const { decode } = residencyOf(1, 3, [2]);
-    decode([...choosing(80, 0, 1), ...choosing(944, 0)]);
-    expect(decode(choosing(54, 2))).toEqual([]);
-    expect(decode(choosing(1, 2))).toHaveLength(1);
+    decode([...choosing(1536, 0), ...choosing(80, 0, 1), ...choosing(1000, 0)]);
+    expect(decode(choosing(52, 2))).toEqual([]);
+    expect(decode(choosing(3, 2))).toHaveLength(1);
   });
 
   test("two equal experts do not trade places", () => {
@@ -72,7 +80,7 @@ describe("while decoding", () => {
     decode(choosing(50, 0, 1));
     residency.vacate(1);
     residency.vacate(1);
-    expect(decode(choosing(1, 3))).toEqual([{ newcomer: 3, evicted: -1 }]);
+    expect(decode(choosing(1, 3))).toEqual([{ promoted: 3, evicted: -1 }]);
   });
 });
 
@@ -86,7 +94,7 @@ describe("a prompt", () => {
   test("trades those that it uses too, for ones that it uses over twice as much in all its passes", () => {
     const { pass } = residencyOf(1, 3, [2]);
     expect(pass([...choosing(30, 0), ...choosing(10, 1), ...choosing(21, 2)])).toEqual([]);
-    expect(pass([...choosing(30, 0), ...choosing(1, 2)])).toEqual([{ newcomer: 2, evicted: 1 }]);
+    expect(pass([...choosing(30, 0), ...choosing(1, 2)])).toEqual([{ promoted: 2, evicted: 1 }]);
   });
 
   test("swaps at most 24 experts of a layer in a pass", () => {
@@ -135,26 +143,23 @@ describe("after a change of topic", () => {
 
 test("a slot holds one expert, on its home card, and a decoded token evicts none that it uses", () => {
   const token = fc.array(fc.uniqueArray(fc.nat(7), { minLength: 2, maxLength: 2 }), { minLength: 2, maxLength: 2 });
-  const pass = fc.tuple(fc.array(token, { minLength: 1, maxLength: 3 }), fc.constantFrom(1, 5, 20));
+  const pass = fc.tuple(
+    fc.array(token, { minLength: 1, maxLength: 3 }),
+    fc.constantFrom(1, 5, 20),
+    fc.constantFrom("prefill", "decode"),
+  );
   const property = fc.property(
     fc.tuple(fc.nat(8), fc.nat(8)),
     fc.array(pass, { maxLength: 40, size: "max" }),
     (slots, passes) => {
-      const { residency, residents } = residencyOf(2, 8, slots);
-      for (const [some, times] of passes) {
-        const tokens = Array(times).fill(some).flat();
-        for (const bank of [0, 1]) {
-          const demand = demandOf(tokens, bank, 8);
-          const inUse = (id) => demand.experts.includes(id - 8 * bank);
-          const swaps = residency.route(bank, demand);
-          expect(
-            swaps.every(({ newcomer, evicted }) => inUse(newcomer) && (isPrompt(tokens.length) || !inUse(evicted))),
-          ).toBe(true);
+      const { cardSlots, residents, pass } = residencyOf(2, 8, slots);
+      for (const [some, times, kind] of passes) {
+        for (const { promoted, evicted, used } of pass(Array(times).fill(some).flat(), kind, true)) {
+          expect(used.includes(promoted) && (kind === "prefill" || !used.includes(evicted))).toBe(true);
         }
-        residency.advance(tokens.length);
       }
-      const seats = residents().map((id) => `${id % 2} ${residency.slots[id]}`);
-      expect(seats.sort()).toEqual(
+      const taken = residents().map((id) => `${id % 2} ${cardSlots[id]}`);
+      expect(taken.sort()).toEqual(
         slots.flatMap((count, card) => Array.from({ length: count }, (_, i) => `${card} ${i}`)),
       );
     },

@@ -42,7 +42,7 @@ function openDisk(backendName, bypassCache, change = () => ({})) {
       if (transfer.error) throw transfer.error;
       extents.forEach(({ file, offset, bytes }, i) => {
         const expected = CONTENT[FILES.indexOf(file)].subarray(offset, offset + bytes);
-        expect(expected.equals(bytesAt(transfer.places[i], bytes))).toBe(true);
+        expect(expected.equals(bytesAt(transfer.addresses[i], bytes))).toBe(true);
       });
     } finally {
       region.free();

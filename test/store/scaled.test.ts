@@ -123,7 +123,7 @@ describe.each(CASES)("%s", (_, make) => {
     await withOps(usableBackends()[0], 0, async (ops) => {
       const reader = new TableReader();
       const out = ops.tensor(2, source.cols);
-      await reader.readRows(tableOf(source), [source.rows - 1, 0], out, ops.kernels).finally(() => reader.close());
+      await reader.readRows(tableOf(source), [source.rows - 1, 0], out).finally(() => reader.close());
       expect(relativeError(out.floats(0), values.subarray(-source.cols))).toBe(0);
       expect(relativeError(out.floats(1), values.subarray(0, source.cols))).toBe(0);
     });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { TierwiseError } from "../../src/errors.js";
+import { TIERS } from "../../src/store/experts/directory.js";
 import { scratchFolder } from "../support/files.js";
 import { noiseTokens, writeNoiseModel } from "../support/noise-model.js";
 import { logitsOf, sameBits, withRuntime } from "../support/runtime.js";
@@ -86,4 +87,29 @@ test("saved heat warms the next start", async () => {
     expect(sameBits(await logitsOf(runtime, tokens, 1), cold.logits)).toBe(true);
     expect(runtime.counters().expertMisses).toBe(0);
   });
+});
+
+test("a chunk that skips the last layer reads none of its experts", async () => {
+  await withRuntime(original, STREAMED, async (runtime) => {
+    const state = runtime.createSequence();
+    await runtime.forward([{ kind: "prefill", tokens: noiseTokens(100), state, logitsWanted: "none" }]);
+    const { expertsPerLayer } = runtime.facts;
+    const inRam = Array.from(runtime.tiers().homes, (home) => TIERS[home] === "ram");
+    expect(inRam.slice(0, -expertsPerLayer)).toContain(true);
+    expect(inRam.slice(-expertsPerLayer)).not.toContain(true);
+  });
+});
+
+test("heat follows a shift in routing as quickly for 33 sequences as for 32", async () => {
+  const heatAfterShift = (sequences) =>
+    withRuntime(original, { sequences, chunk: 64, context: 32, threads: 1 }, async (runtime) => {
+      const states = Array.from({ length: sequences }, () => runtime.createSequence());
+      const decode = (token) =>
+        runtime.forward(states.map((state) => ({ kind: "decode", tokens: [token], state, logitsWanted: "none" })));
+      for (let pass = 0; pass < 20; pass++) await decode(5);
+      const before = runtime.tiers().heat;
+      for (let pass = 0; pass < 3; pass++) await decode(9);
+      return Math.max(...runtime.tiers().heat.filter((_, id) => before[id] === 0));
+    });
+  expect((await heatAfterShift(33)) / (await heatAfterShift(32))).toBeCloseTo(1, 1);
 });

@@ -2,11 +2,12 @@ import { readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { baselineBackend } from "../../src/backends/baseline/index.js";
 import { bytesAt } from "../../src/backends/memory.js";
-import { Heat } from "../../src/policy/heat.js";
+import { equalBanks, Heat } from "../../src/policy/heat.js";
 import { F32 } from "../../src/quant/plain.js";
 import { Disk } from "../../src/store/disk.js";
 import { slotBytes } from "../../src/store/experts/bank.js";
-import { Tiers } from "../../src/store/experts/ram.js";
+import { ExpertDirectory } from "../../src/store/experts/directory.js";
+import { RamTier } from "../../src/store/experts/ram.js";
 import { storedRows } from "../../src/store/sources/source.js";
 import { fileWith } from "../support/folders.js";
 
@@ -22,6 +23,7 @@ const file = fileWith(
 );
 const banks = Array.from({ length: LAYERS }, (_, index) => ({
   index,
+  firstId: index * EXPERTS,
   experts: EXPERTS,
   shapes: [SHAPE],
   sources: (expert) => [storedRows(SHAPE, file, (index * EXPERTS + expert) * EXPERT_BYTES)],
@@ -30,32 +32,44 @@ const banks = Array.from({ length: LAYERS }, (_, index) => ({
 function openTiers(slots, bytesOfSlot = slotBytes(banks[0])) {
   const disk = new Disk(baselineBackend.openReader(), false, () => {});
   const plan = { pools: [{ slotBytes: bytesOfSlot, slots }], transitSlots: TRANSIT_SLOTS, keeps: true };
-  const tiers = new Tiers(banks, plan, baselineBackend, disk, new Heat(LAYERS, EXPERTS));
+  const directory = new ExpertDirectory(banks).allocate(baselineBackend);
+  const tiers = new RamTier(banks, plan, directory, baselineBackend, disk, new Heat(equalBanks(LAYERS, EXPERTS)));
   onTestFinished(() => disk.close());
 
-  /** Asks every layer for these experts, checks what arrives, and gives the number of misses. */
+  /** Begins a pass in which every layer's router chooses these experts. */
+  function begin(experts, tokens) {
+    for (const { chosen, rows } of directory.tables) {
+      chosen.indices().set([experts.length, ...experts]);
+      rows.indices().fill(Math.ceil((2 * tokens) / EXPERTS));
+    }
+    const rows = { decode: 0, prefill: 0, [tokens > 1 ? "prefill" : "decode"]: tokens, endsPrompt: false };
+    tiers.beginPass(
+      banks.map((bank) => ({ bank, tokens })),
+      rows,
+    );
+  }
+
+  /** Runs such a pass, checks what arrives, and gives the number of misses. */
   async function pass(experts, tokens = 1, afterLayer = () => {}) {
     const before = tiers.counts.expertMisses;
-    const rows = new Int32Array(EXPERTS).fill(Math.ceil((2 * tokens) / EXPERTS));
-    tiers.beginPass();
+    begin(experts, tokens);
     for (const bank of banks) {
-      const stream = tiers.fetchExperts(bank, { experts, rows, tokens });
+      const fetch = tiers.fetchExperts(bank.index);
       const arrived = [];
-      while (arrived.length < experts.length) {
-        for (const { expert, matrices } of await stream.next(baselineBackend.kernels)) {
-          const id = bank.index * EXPERTS + expert;
-          expect(Buffer.alloc(EXPERT_BYTES, id).equals(bytesAt(matrices[0], EXPERT_BYTES))).toBe(true);
-          arrived.push(expert);
+      do {
+        for (const id of fetch.batch) {
+          expect(Buffer.alloc(EXPERT_BYTES, id).equals(bytesAt(directory.ramAddress(id), EXPERT_BYTES))).toBe(true);
+          arrived.push(id - bank.firstId);
         }
-      }
-      expect(await stream.next(baselineBackend.kernels)).toEqual([]);
+        await fetch.next(baselineBackend.kernels);
+      } while (fetch.batch.length > 0);
       expect(arrived.sort((a, b) => a - b)).toEqual(experts);
       await afterLayer(bank);
     }
-    tiers.endPass(tokens);
+    tiers.endPass(true);
     return tiers.counts.expertMisses - before;
   }
-  return { tiers, disk, pass };
+  return { tiers, disk, begin, pass };
 }
 
 test("a prompt reads each expert once, through the fewest slots that a plan gives", async () => {
@@ -91,12 +105,12 @@ test("experts that were read ahead in vain give their slots back", async () => {
 });
 
 test("a read that failed after its pass had ended does not fail the next pass", async () => {
-  const { tiers, pass } = openTiers(24);
+  const { tiers, begin, pass } = openTiers(24);
   const whole = readFileSync(file);
   truncateSync(file, 0);
-  tiers.beginPass();
-  tiers.fetchExperts(banks[0], { experts: [1, 2], rows: new Int32Array(EXPERTS).fill(1), tokens: 1 });
-  tiers.endPass(1);
+  begin([1, 2], 1);
+  tiers.fetchExperts(0);
+  tiers.endPass(false);
   await tiers.settle();
   writeFileSync(file, whole);
   await pass([1, 2]);

@@ -39,8 +39,9 @@ export async function withRuntime(path, options, use, observer = {}) {
   }
 }
 
-/** A segment that keeps a copy of each position's logits in `into`. */
+/** A segment that keeps a copy of each position's logits in `into`. A single token is decoded. */
 export const recording = (state, tokens, into) => ({
+  kind: tokens.length === 1 ? "decode" : "prefill",
   tokens,
   state,
   logitsWanted: "all",

@@ -1,5 +1,13 @@
 import { floatToHalf, halfToFloat } from "../../quant/half.js";
-import { type Attending, cacheRowValues, type Indexing, type KeySelection, type KvCache } from "../kernels.js";
+import {
+  type Attending,
+  cacheRowValues,
+  type Indexing,
+  type KeySelection,
+  type KvCache,
+  positionIn,
+  rowsToStore,
+} from "../operands.js";
 import type { Tensor } from "../tensor.js";
 
 /** The index of a row's first number, in units of the cache's own numbers. */
@@ -9,9 +17,10 @@ const rowStart = (cache: KvCache, head: number, position: number): number =>
 export function storeKeys(x: Tensor, cache: KvCache, position: number, at: number): void {
   const { halves, floats } = cache.region.views;
   const size = x.cols / cache.heads;
-  for (let t = 0; t < x.rows; t++) {
-    x.floats(t).forEach((value: number, i: number): void => {
-      const to = rowStart(cache, Math.floor(i / size), position + t) + at + (i % size);
+  const { rows, first } = rowsToStore(x, cache, position);
+  for (let t = 0; rows && t < rows.rows; t++) {
+    rows.floats(t).forEach((value: number, i: number): void => {
+      const to = rowStart(cache, Math.floor(i / size), first + t) + at + (i % size);
       if (cache.valueBytes === 2) halves[to] = floatToHalf(value);
       else floats[to] = value;
     });
@@ -29,7 +38,7 @@ const range = (first: number, end: number): number[] =>
 export function selectKeys({ cache, position, queries, weights }: Indexing, { groups, groupSize }: KeySelection): void {
   const cached = cacheReader(cache);
   for (let t = 0; t < queries.rows; t++) {
-    const candidates = range(0, Math.floor((position + t + 1) / groupSize));
+    const candidates = range(0, Math.floor((positionIn(cache, position) + t + 1) / groupSize));
     if (candidates.length <= groups.cols) continue;
     const scores = candidates.map((group: number): number =>
       weights.floats(t % weights.rows).reduce((score: number, weight: number, head: number): number => {
@@ -48,8 +57,8 @@ export function selectKeys({ cache, position, queries, weights }: Indexing, { gr
 }
 
 /** The positions that token `t` of a call attends to. */
-function visibleKeys({ position, window = Infinity, selection }: Attending, t: number): number[] {
-  const end = position + t + 1;
+function visibleKeys({ cache, position, window = Infinity, selection }: Attending, t: number): number[] {
+  const end = positionIn(cache, position) + t + 1;
   if (!selection || Math.floor(end / selection.groupSize) <= selection.groups.cols) {
     return range(Math.max(end - window, 0), end);
   }

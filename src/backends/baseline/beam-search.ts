@@ -1,4 +1,4 @@
-import type { CodebookSearch } from "../kernels.js";
+import type { CodebookSearch } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 
 /** Entries that are equal modulo this compete, and only the best of them may join the beam. That spares a sort. */

@@ -3,9 +3,9 @@ import { type Encoder, encodeBlock } from "../../quant/encoders.js";
 import { decode } from "../../quant/encoding.js";
 import { codeBytes, gatherBlocks, scaleRowBytes } from "../../quant/scaled.js";
 import { decodeVqRow, indexBytes, isVq, type VqShape } from "../../quant/vq.js";
-import type { Product } from "../kernels.js";
 import { type Matrix, packedRowBytes, type ScaleGrid, scaleRowOf, storedRowBytes } from "../matrix.js";
 import { advance, bytesAt, type Span } from "../memory.js";
+import type { Product } from "../operands.js";
 import { dot } from "./functions.js";
 
 function scalesOfRow(grid: ScaleGrid, row: number, cols: number): Uint8Array {

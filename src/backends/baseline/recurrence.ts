@@ -1,4 +1,4 @@
-import type { DeltaRule } from "../kernels.js";
+import type { DeltaRule } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import { sigmoid, silu } from "./functions.js";
 

@@ -1,4 +1,4 @@
-import type { Gate } from "../kernels.js";
+import type { Gate } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import { dot, sigmoid, silu, softBound, softplus } from "./functions.js";
 

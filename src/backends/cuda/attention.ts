@@ -1,6 +1,6 @@
 import type { DeviceKernels } from "../gpu/device.js";
-import { type Attending, cacheRowValues, type Indexing, type KeySelection, type KvCache } from "../kernels.js";
 import { roundUp } from "../memory.js";
+import { type Attending, cacheRowValues, type Indexing, type KeySelection, type KvCache } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import { type ComputeQueue, WARP } from "./compute-queue.js";
 import { declareKernel } from "./modules.js";

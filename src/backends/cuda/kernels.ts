@@ -1,5 +1,6 @@
-import type { DeviceKernels, KernelCall } from "../gpu/device.js";
-import type { DeltaRule, KvCache, Product } from "../kernels.js";
+import type { DeviceKernels } from "../gpu/device.js";
+import type { KernelCall } from "../kernels.js";
+import type { DeltaRule, KvCache, Product } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import { attentionKernels, MAX_KEY_SIZE, MAX_SCORED_GROUPS, MAX_VALUE_SIZE } from "./attention.js";
 import type { ComputeQueue } from "./compute-queue.js";

@@ -1,5 +1,5 @@
-import { GROUP, type Product } from "../kernels.js";
 import { PANEL_ROWS, packedRowBytes } from "../matrix.js";
+import { GROUP, type Product } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import { type ComputeQueue, WARP } from "./compute-queue.js";
 import { type EncodingKernels, EXACT_FAMILY, EXACT_TILES, kernelsFor } from "./encodings.js";

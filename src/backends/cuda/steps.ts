@@ -1,6 +1,6 @@
 // The kernels that native/cuda/modules/steps.cu runs.
 import type { DeviceKernels } from "../gpu/device.js";
-import { cacheRowValues, type Gate, type KvCache, type Planes } from "../kernels.js";
+import { cacheRowValues, type Gate, type KvCache, type Planes } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import { type ComputeQueue, MAX_STEP_THREADS, WARP } from "./compute-queue.js";
 import { addressOf, type RecordWriter } from "./records.js";

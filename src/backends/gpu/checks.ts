@@ -1,176 +1,119 @@
-import {
-  type Attending,
-  cacheRowValues,
-  type DeltaRule,
-  type Gate,
-  type Indexing,
-  type KeySelection,
-  type KvCache,
-  MAX_CHOSEN_GROUPS,
-  MAX_HEAD_SIZE,
-  MAX_INDEX_HEADS,
-  type Operand,
-  type Planes,
-  type Product,
-  quantizedWords,
-} from "../kernels.js";
-import type { Region } from "../memory.js";
+import { CELL_COLS, isVq } from "../../quant/vq.js";
+import type { Arguments } from "../arguments.js";
+import { codebooksShape, tableWords } from "../codebooks.js";
+import type { KernelCall } from "../kernels.js";
+import { callKernel, kernelsCalling, listArguments } from "../kernels.js";
+import type { Matrix, MatrixShape } from "../matrix.js";
+import { packedBytes, takesPlanes } from "../matrix.js";
+import type { Region, Span } from "../memory.js";
+import type { Gate, KvCache, Operand } from "../operands.js";
+import { cacheRowValues, gateNumbers, MAX_HEAD_SIZE, quantizedWords, rowsToStore } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import type { DeviceKernels } from "./device.js";
-import { demand, isCount, OperandChecks } from "./operands.js";
+import { DEVICE_KERNEL_NAMES } from "./device.js";
 
-const divides = (part: number, whole: number): boolean => isCount(part) && whole % part === 0;
+const MATRIX_ALIGNMENT = 64;
+const OUT_OF_RANGE = "a number is out of range";
 
-function isSound(gate: Gate): boolean {
-  if (typeof gate === "string") return true;
-  return gate.kind === "situ" ? gate.gateBound > 0 && gate.valueBound > 0 : gate.limit > 0 && gate.sharpness > 0;
+/** A whole number from 0 that a kernel's 32-bit integers hold. */
+const isCount = (value: number): boolean => (value | 0) === value && value >= 0;
+
+/** Checks that each argument is sound and lies in one card's memory, as native/jobs do for the CPU. */
+class CardArguments implements Arguments {
+  constructor(private readonly owns: (region: Region) => boolean) {}
+
+  require(holds: boolean, otherwise = "shapes differ"): this {
+    if (!holds) throw new RangeError(`A kernel call for a card was refused: ${otherwise}.`);
+    return this;
+  }
+
+  count(value: number): this {
+    return this.require(isCount(value), OUT_OF_RANGE);
+  }
+
+  real(): this {
+    return this;
+  }
+
+  tensor(x: Tensor, rows: number = x.rows, cols: number = x.cols): this {
+    const { stride } = x;
+    this.require(isCount(x.rows) && isCount(x.cols) && isCount(stride), OUT_OF_RANGE);
+    this.require(x.rows === rows && x.cols === cols && rows > 0);
+    this.require(cols > 0 && cols <= stride, "a tensor's rows are empty or overlap");
+    return this.span(x, 4 * ((rows - 1) * stride + cols), 4);
+  }
+
+  optionalTensor(x: Tensor | undefined, rows?: number, cols?: number): this {
+    return x ? this.tensor(x, rows, cols) : this;
+  }
+
+  gate(gate: Gate): this {
+    const [kind, first, second] = gateNumbers(gate);
+    return this.require(kind < 2 || (first > 0 && second > 0), "a gate's parameters are not above 0");
+  }
+
+  shape({ encoding, rows, cols }: MatrixShape): this {
+    const whole = cols % encoding.blockValues === 0 || encoding.scaleBytes !== undefined;
+    return this.count(rows)
+      .count(cols)
+      .require(rows > 0 && cols > 0 && whole, "a matrix is not made of whole blocks");
+  }
+
+  matrix(matrix: Matrix): this {
+    return this.shape(matrix).span(matrix, packedBytes(matrix), MATRIX_ALIGNMENT);
+  }
+
+  operand(input: Operand, shape: MatrixShape): this {
+    const { values, planes, quantized, codebooks } = input;
+    this.tables(input).require(values.cols === shape.cols);
+    return isVq(shape)
+      ? this.require(codebooks?.codec.name === shape.encoding.name, "a matrix needs an operand with its codebooks")
+      : this.require(planes === 0 || quantized !== undefined || !takesPlanes(shape), "an operand was not quantised");
+  }
+
+  tables({ values, planes, quantized, codebooks, tables }: Operand): this {
+    this.require(planes === 0 || planes === 1 || planes === 2, OUT_OF_RANGE).tensor(values);
+    this.optionalTensor(quantized, values.rows, quantizedWords(values.cols, planes));
+    if (!codebooks) return this.require(!tables, "tables need codebooks");
+    const { codec, entries } = codebooks;
+    const [rows, cols] = codebooksShape(codec);
+    this.require(entries.rows === rows && entries.stride === cols, "codebooks differ from a codec");
+    this.tensor(entries, rows, cols).require(values.cols % CELL_COLS === 0);
+    return this.optionalTensor(tables, values.rows, tableWords(codec, values.cols));
+  }
+
+  cache(cache: KvCache, position: number, tokens: number): this {
+    const { heads, capacity, keySize, valueAt, valueSize, valueBytes } = cache;
+    this.count(heads).count(capacity).count(keySize).count(valueAt).count(valueSize);
+    this.count(position).count(position + tokens);
+    this.require(keySize <= MAX_HEAD_SIZE && valueSize <= MAX_HEAD_SIZE && valueAt <= keySize, OUT_OF_RANGE);
+    this.require(heads * capacity * keySize * valueSize > 0 && (valueBytes === 2 || valueBytes === 4), "not a cache");
+    this.require(!cache.origin, "a card takes positions as numbers");
+    return this.span(cache, heads * capacity * cacheRowValues(cache) * valueBytes, 4);
+  }
+
+  private span({ region, offset }: Span, bytes: number, alignment: number): this {
+    this.require(this.owns(region), "the card has no such region");
+    this.require(offset >= 0 && offset + bytes <= region.bytes, "a span lies outside its region");
+    return this.require(offset % alignment === 0, "an address is not aligned");
+  }
 }
 
 /**
- * A card's kernels behind the checks that native/jobs make for the CPU's. A call that fails one throws a `RangeError`,
- * and the card sees none of it. Indices are on the card, where the kernels clamp them.
+ * A card's kernels behind the checks that their declarations imply. A call that fails one throws a `RangeError`, and the
+ * card sees none of it. Indices are on the card, where the kernels clamp them.
  */
 export function checkedKernels(kernels: DeviceKernels, owns: (region: Region) => boolean): DeviceKernels {
-  const check = new OperandChecks(owns);
-  const alike = (x: Tensor, out: Tensor): void => {
-    check.tensor(x);
-    check.tensor(out, x.rows, x.cols);
-  };
-  const checkGroups = ({ groups, groupSize }: KeySelection, tokens: number): void => {
-    check.tensor(groups, tokens);
-    demand(isCount(groupSize) && groupSize > 0);
-  };
+  const checks = new CardArguments(owns);
+  return kernelsCalling((call: KernelCall): void => {
+    listArguments(call, checks);
+    if (call.kernel === "storeKeys" && call.args[1].groupSize) storeGroupEnds(kernels, ...call.args);
+    else if (call.kernel !== "multiply" || call.args[0].length > 0) callKernel(kernels, call);
+  }, DEVICE_KERNEL_NAMES);
+}
 
-  return {
-    quantize(x: Tensor, planes: Planes, out: Tensor): void {
-      demand(planes === 1 || planes === 2, "a number is out of range");
-      check.tensor(x);
-      check.tensor(out, x.rows, quantizedWords(x.cols, planes));
-      kernels.quantize(x, planes, out);
-    },
-    tabulate(input: Operand): void {
-      check.operand(input);
-      demand(input.tables !== undefined, "there are no tables to fill");
-      kernels.tabulate(input);
-    },
-    multiply(products: readonly Product[]): void {
-      for (let i = 0; i < products.length; i++) {
-        const { matrix, input, selection, out } = products[i];
-        check.matrix(matrix);
-        if (i === 0 || input !== products[i - 1].input) check.operand(input);
-        check.suits(input, matrix);
-        if (selection) check.tensor(selection, 1);
-        check.tensor(out, selection ? selection.cols : input.values.rows, matrix.rows);
-      }
-      if (products.length > 0) kernels.multiply(products);
-    },
-    norm(x: Tensor, weight: Tensor, width: number, epsilon: number, out: Tensor): void {
-      alike(x, out);
-      check.tensor(weight, 1);
-      demand(divides(width, x.cols) && divides(width, weight.cols));
-      kernels.norm(x, weight, width, epsilon, out);
-    },
-    mix(a: Tensor, aScale: number, b: Tensor, bScale: number, out: Tensor): void {
-      alike(a, out);
-      check.tensor(b, b.rows, a.cols);
-      kernels.mix(a, aScale, b, bScale, out);
-    },
-    gate(kind: Gate, gate: Tensor, x: Tensor, out: Tensor): void {
-      demand(isSound(kind), "a gate's parameters are not above 0");
-      alike(x, out);
-      check.tensor(gate, x.rows, gate.cols === 1 ? 1 : x.cols);
-      kernels.gate(kind, gate, x, out);
-    },
-    rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void {
-      check.tensor(x);
-      check.tensor(angles, x.rows);
-      // The last run may end with the columns that turn.
-      demand(isCount(headSize) && divides(2, angles.cols) && ((x.cols - 1) % headSize) + 1 >= angles.cols);
-      kernels.rotate(x, angles, headSize, adjacent);
-    },
-    center(x: Tensor, out: Tensor): void {
-      alike(x, out);
-      kernels.center(x, out);
-    },
-    agreement(a: Tensor, b: Tensor, out: Tensor): void {
-      alike(a, b);
-      check.tensor(out, a.rows);
-      demand(divides(out.cols, a.cols));
-      kernels.agreement(a, b, out);
-    },
-    decay(x: Tensor, bias: Tensor, rate: Tensor, out: Tensor, floor?: number): void {
-      alike(x, out);
-      check.tensor(bias, 1, x.cols);
-      check.tensor(rate, 1, x.cols);
-      kernels.decay(x, bias, rate, out, floor);
-    },
-    blend(x: Tensor, probe: Tensor, epsilon: number, out: Tensor): void {
-      check.tensor(x);
-      check.tensor(probe, 1);
-      check.tensor(out, x.rows, probe.cols);
-      demand(divides(probe.cols, x.cols));
-      kernels.blend(x, probe, epsilon, out);
-    },
-    sumRows(x: Tensor, rows: Tensor, weights: Tensor, out: Tensor): void {
-      check.tensor(x);
-      check.tensor(weights);
-      check.tensor(rows, 1, weights.rows * weights.cols);
-      check.tensor(out, weights.rows, x.cols);
-      kernels.sumRows(x, rows, weights, out);
-    },
-    convolve(x: Tensor, weight: Tensor, history: Tensor, out: Tensor): void {
-      alike(x, out);
-      check.tensor(weight, weight.rows, x.cols);
-      check.tensor(history, weight.rows - 1, x.cols);
-      kernels.convolve(x, weight, history, out);
-    },
-    deltaRule(inputs: DeltaRule, out: Tensor): void {
-      const { q, k, v, decay, beta, keyHeads, state } = inputs;
-      const heads = beta.cols;
-      const keySize = state.rows / heads;
-      alike(q, k);
-      check.tensor(beta, q.rows);
-      check.tensor(state);
-      demand(divides(keySize, q.cols) && keySize <= MAX_HEAD_SIZE);
-      check.tensor(v, q.rows, heads * state.cols);
-      check.tensor(out, q.rows, v.cols);
-      check.tensor(decay, q.rows, decay.cols === heads ? heads : state.rows);
-      check.tensor(keyHeads, 1, heads);
-      kernels.deltaRule(inputs, out);
-    },
-    storeKeys(x: Tensor, cache: KvCache, position: number, at: number): void {
-      check.tensor(x);
-      check.cache(cache, position, x.rows);
-      const fits = isCount(at) && at + x.cols / cache.heads <= cacheRowValues(cache);
-      demand(fits && divides(cache.heads, x.cols) && x.rows <= cache.capacity);
-      kernels.storeKeys(x, cache, position, at);
-    },
-    selectKeys(inputs: Indexing, out: KeySelection): void {
-      const { cache, position, queries, weights } = inputs;
-      check.tensor(queries, queries.rows, weights.cols * cache.keySize);
-      check.cache(cache, position, queries.rows);
-      check.tensor(weights, weights.rows === 1 ? 1 : queries.rows);
-      checkGroups(out, queries.rows);
-      demand(cache.heads === 1);
-      demand(weights.cols <= MAX_INDEX_HEADS && out.groups.cols <= MAX_CHOSEN_GROUPS, "too many heads or groups");
-      const wholeGroups = Math.floor((position + queries.rows) / out.groupSize);
-      demand(wholeGroups <= cache.capacity, "the keys are not all in the cache");
-      kernels.selectKeys(inputs, out);
-    },
-    attend(inputs: Attending, out: Tensor): void {
-      const { cache, position, queries, scale, window, sinks, selection } = inputs;
-      check.tensor(queries);
-      check.cache(cache, position, queries.rows);
-      demand(divides(cache.heads * cache.keySize, queries.cols));
-      const heads = queries.cols / cache.keySize;
-      check.tensor(out, queries.rows, heads * cache.valueSize);
-      if (sinks) check.tensor(sinks, 1, heads);
-      if (selection) checkGroups(selection, queries.rows);
-      demand(!selection || window === undefined, "a selection is wrong within a window");
-      demand(scale > 0 && (window === undefined || isCount(window)), "a number is out of range");
-      const seenFirst = Math.min(position + 1, window ?? Number.POSITIVE_INFINITY);
-      demand(seenFirst > 0 && seenFirst + queries.rows - 1 <= cache.capacity, "the keys are not all in the cache");
-      kernels.attend(inputs, out);
-    },
-  };
+/** A card's own kernel stores every row that it is given. */
+function storeGroupEnds(kernels: DeviceKernels, x: Tensor, cache: KvCache, position: number, at: number): void {
+  const { rows, first } = rowsToStore(x, cache, position);
+  if (rows) kernels.storeKeys(rows, { ...cache, groupSize: undefined }, first, at);
 }

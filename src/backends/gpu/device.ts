@@ -1,19 +1,18 @@
-import type { Kernels } from "../kernels.js";
+import type { KernelCall, KernelName, PassKernels } from "../kernels.js";
+import { KERNEL_NAMES } from "../kernels.js";
 import type { Allocator, Span } from "../memory.js";
 
 export const GPU_APIS = ["cuda", "webgpu"] as const;
 export type GpuApi = (typeof GPU_APIS)[number];
 
-/** The kernels of a pass. Weights are packed by the host's native backend, and reach a card as those same bytes. */
-export type DeviceKernels = Omit<
-  Kernels,
-  "write" | "read" | "pack" | "packColumns" | "packCells" | "encode" | "checksum" | "searchCodebooks"
->;
+/** The host routes, and hands a card its experts as plain products. */
+const HOST_KERNELS = ["route", "findExperts", "experts"] as const;
 
-/** One call of a kernel. */
-export type KernelCall = {
-  [Name in keyof DeviceKernels]: { readonly kernel: Name; readonly args: Parameters<DeviceKernels[Name]> };
-}[keyof DeviceKernels];
+/** The kernels of a pass. Weights are packed by the host's native backend, and reach a card as those same bytes. */
+export type DeviceKernels = Omit<PassKernels, (typeof HOST_KERNELS)[number]>;
+export const DEVICE_KERNEL_NAMES = KERNEL_NAMES.filter(
+  (name: KernelName): boolean => !HOST_KERNELS.some((own: string): boolean => own === name),
+) as (keyof DeviceKernels)[];
 
 /** Why an API has no card to offer, such as a missing driver. The message completes "CUDA is unavailable: ". */
 export class NoCards extends Error {}

@@ -1,6 +1,5 @@
-import type { Planes } from "../kernels.js";
 import { bytesAt, Region, type Span } from "../memory.js";
-import { Ops, type PassKernels } from "../ops.js";
+import type { WritingKernels } from "../ops.js";
 import type { Tensor } from "../tensor.js";
 import { checkedKernels } from "./checks.js";
 import type { Device } from "./device.js";
@@ -19,22 +18,13 @@ function hostBytes(x: Tensor, onCard: Tensor): Uint8Array {
   return bytesAt(x, x.rows * x.cols * 4);
 }
 
-/** A card, as a pass uses it. Tensors that cross the bus have no gaps. */
-export interface Remote {
-  readonly ops: Ops;
-  send(onHost: Tensor, out: Tensor): void;
-  /** Fetches that are asked for together share one wait. */
-  fetch(x: Tensor, onHost: Tensor): Promise<void>;
-  flush(): void;
-}
-
 /** The only way to a device. It checks every address, and has the scratch memory that passes use there. */
 export class CardLink {
-  readonly kernels: PassKernels;
+  readonly kernels: WritingKernels;
   /** Of weights, as against activations and state. */
   stagedBytes = 0;
   waitingMs = 0;
-  private readonly arena = new Region();
+  readonly arena = new Region();
   private waiting?: Promise<void>;
   private bulkBytes = 0;
 
@@ -50,17 +40,14 @@ export class CardLink {
     this.arena.allocate(this.device);
   }
 
-  forPass(planes: Planes): Remote {
-    const { device } = this;
-    return {
-      ops: new Ops(this.kernels, this.arena, planes),
-      send: (onHost: Tensor, out: Tensor): void => this.upload(hostBytes(onHost, out), out),
-      fetch: (x: Tensor, onHost: Tensor): Promise<void> => {
-        this.download(x, hostBytes(onHost, x));
-        return this.wait();
-      },
-      flush: (): void => device.flush(),
-    };
+  /** Tensors that cross the bus have no gaps. */
+  send(onHost: Tensor, out: Tensor): void {
+    this.upload(hostBytes(onHost, out), out);
+  }
+
+  /** `onHost` is filled by the time that the next `wait` ends. */
+  startFetch(x: Tensor, onHost: Tensor): void {
+    this.download(x, hostBytes(onHost, x));
   }
 
   upload(bytes: Uint8Array, to: Span): void {

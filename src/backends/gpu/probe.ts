@@ -1,7 +1,8 @@
 import type { Backend } from "../backend.js";
-import type { Planes } from "../kernels.js";
 import { type Matrix, type MatrixShape, PANEL_ROWS, packedBytes, packedRowBytes, placeMatrix } from "../matrix.js";
 import { bytesAt, Region, roundUp } from "../memory.js";
+import type { Planes } from "../operands.js";
+import type { WritingKernels } from "../ops.js";
 import { Ops } from "../ops.js";
 import type { CardLink } from "./link.js";
 
@@ -64,7 +65,7 @@ class Bench {
   }
 
   /** `done` waits for what `ops` was given, and takes `idleSeconds` when that is nothing. */
-  async measure(ops: Ops, done: () => unknown, idleSeconds: number): Promise<Speeds> {
+  async measure(ops: Ops<WritingKernels>, done: () => unknown, idleSeconds: number): Promise<Speeds> {
     const x = ops.upload(
       new Float32Array(BATCH_ROWS * this.trial.shape.cols).map((_, i) => Math.sin(i)),
       this.trial.shape.cols,

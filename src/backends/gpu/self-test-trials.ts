@@ -1,8 +1,8 @@
 import type { Encoding } from "../../quant/encoding.js";
-import { type Operand, type Planes, type Product, quantizedWords } from "../kernels.js";
+import type { KernelCall } from "../kernels.js";
 import { type Matrix, takesPlanes } from "../matrix.js";
+import { type Operand, type Planes, type Product, quantizedWords } from "../operands.js";
 import type { Tensor } from "../tensor.js";
-import type { KernelCall } from "./device.js";
 import type { NoiseLayout } from "./noise-layout.js";
 
 /** Calls whose outputs must agree within `bound`, relative L2. */

@@ -1,18 +1,16 @@
 import type { Encoding } from "../../quant/encoding.js";
 import type { Backend } from "../backend.js";
-import type { Planes } from "../kernels.js";
+import type { KernelCall } from "../kernels.js";
+import { callKernel } from "../kernels.js";
 import { bytesAt, Region } from "../memory.js";
+import type { Planes } from "../operands.js";
 import type { Tensor } from "../tensor.js";
-import type { Device, DeviceKernels, KernelCall } from "./device.js";
+import type { Device } from "./device.js";
 import { NoiseLayout } from "./noise-layout.js";
 import { LAYER_TRIALS, productTrial, type Trial } from "./self-test-trials.js";
 
 /** More than any trial lays out. */
 const TRIAL_BYTES = 256 << 10;
-
-function call(kernels: DeviceKernels, { kernel, args }: KernelCall): void {
-  (kernels[kernel] as (...args: KernelCall["args"]) => void)(...args);
-}
 
 function relativeError(actual: Float32Array, expected: Float32Array): number {
   let [error, size] = [0, 0];
@@ -47,14 +45,14 @@ export async function selfTest(
     host.views.bytes.fill(0, 0, onCard.usedBytes);
     const hostCalls = trial.calls(onHost, 0);
     device.upload(bytesAt({ region: host, offset: 0 }, onHost.usedBytes), { region: card, offset: 0 });
-    for (const each of cardCalls) call(device.kernels, each);
+    for (const each of cardCalls) callKernel(device.kernels, each);
     const results = onCard.outputs.map((x: Tensor): Float32Array => {
       const values = new Float32Array(x.rows * x.cols);
       device.download(x, new Uint8Array(values.buffer));
       return values;
     });
     device.flush();
-    for (const each of hostCalls) call(cpu.kernels, each);
+    for (const each of hostCalls) callKernel(cpu.kernels, each);
     await device.wait();
     return Math.max(
       ...onHost.outputs.map((x, i): number => relativeError(results[i], x.reshape(x.rows * x.cols).floats(0))),

@@ -1,6 +1,7 @@
 import { toNamespacedPath } from "node:path";
 import type { FileRead, FileReader, ReadListener } from "../backend.js";
-import { type Addon, Call } from "./addon.js";
+import type { Addon } from "./addon.js";
+import { Call } from "./call.js";
 
 /** They only wait for the disk, so their number is the depth of its queue and has nothing to do with cores. */
 const READER_THREADS = 16;
@@ -24,7 +25,7 @@ export class NativeFileReader implements FileReader {
   }
 
   submit(ticket: number, { file, offset, bytes, needed, into }: FileRead): void {
-    this.call.with(this.id).number(file).number(ticket).number(offset).number(bytes).number(needed).span(into);
+    this.call.with(this.id).count(file).count(ticket).count(offset).count(bytes).count(needed).span(into);
     this.call.run(this.addon.submit_read);
   }
 
@@ -43,7 +44,7 @@ export class NativeFileReader implements FileReader {
   }
 
   private collect(wait: boolean, listener: ReadListener): void {
-    const count = this.call.with(this.id).number(Number(wait)).run(this.addon.collect_reads);
+    const count = this.call.with(this.id).count(Number(wait)).run(this.addon.collect_reads);
     // A listener may call the addon, which overwrites the list.
     const results = this.call.list.slice(0, 2 * count);
     for (let i = 0; i < results.length; i += 2) listener(results[i], results[i + 1]);

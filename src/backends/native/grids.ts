@@ -1,5 +1,6 @@
 import { IQ1_GRID, IQ2_S_GRID, IQ2_XS_GRID, IQ2_XXS_GRID, IQ3_S_GRID, IQ3_XXS_GRID } from "../../quant/iq-grids.js";
-import type { Addon, Call } from "./addon.js";
+import type { Addon } from "./addon.js";
+import type { Call } from "./call.js";
 
 /** In the order of `grid_kind` in native/kernels/table.h, each with the number of values in a point. */
 const GRIDS = [
@@ -25,8 +26,8 @@ export const gridWords = (): Int32Array[] =>
 
 export function sendGrids(addon: Addon, call: Call, processor: number): void {
   for (const [kind, words] of gridWords().entries()) {
-    call.with(processor).number(kind).number(words.length);
-    for (const word of words) call.number(word);
+    call.with(processor).count(kind).count(words.length);
+    for (const word of words) call.count(word);
     call.run(addon.set_grid);
   }
 }

@@ -1,5 +1,6 @@
 import { holdExit, holdExitBriefly, releaseExit } from "../../platform/exit-gate.js";
-import type { Card, Device, DeviceCounters, DeviceKernels, KernelCall } from "../gpu/device.js";
+import type { Card, Device, DeviceCounters, DeviceKernels } from "../gpu/device.js";
+import type { KernelCall } from "../kernels.js";
 import { type Allocation, Region, roundUp, type Span } from "../memory.js";
 import { Buffers } from "./buffers.js";
 import { Commands, INBOX_BYTES } from "./commands.js";

@@ -1,6 +1,7 @@
 import { TierwiseError } from "../../errors.js";
+import type { TIERS } from "../../store/experts/directory.js";
 import { checkContext } from "../runtime/limits.js";
-import { type Counters, PHASES, type Profile, type Runtime, type Sequence, type TIERS } from "../runtime/types.js";
+import { type Counters, PHASES, type Profile, type Runtime, type Sequence } from "../runtime/types.js";
 import { argmax } from "../sampling/logits.js";
 import { seededRandom } from "../sampling/random.js";
 import type { Caller, Progress } from "../scheduler/caller.js";
@@ -111,11 +112,11 @@ export async function benchmark(
   const total = depth + prompt + generate + sharedTokens;
   const observer = countingObserver(total, caller.cancelled, nowAndThen(caller.emit));
   const uncounted = { cancelled: caller.cancelled };
-  const step = { state, logitsWanted: "last", onLogits: argmax } as const;
+  const step = { kind: "decode", state, logitsWanted: "last", onLogits: argmax } as const;
 
   await feed(runtime, { ...step, tokens: draw(1) }, uncounted);
   state.truncate(0);
-  const past = { tokens: draw(depth), state, logitsWanted: "none" } as const;
+  const past = { kind: "prefill", tokens: draw(depth), state, logitsWanted: "none" } as const;
   await feed(runtime, past, observer);
 
   const result: BenchmarkResult = {};
@@ -124,7 +125,9 @@ export async function benchmark(
     const snapshot = !state.canTruncate && depth > 0 && runtime.plan.snapshots > 0 ? state.snapshot() : undefined;
     try {
       const tokens = draw(prompt);
-      result.prefill = await timePhase(runtime, prompt, profile, () => feed(runtime, { ...step, tokens }, observer));
+      result.prefill = await timePhase(runtime, prompt, profile, () =>
+        feed(runtime, { ...step, kind: "prefill", tokens }, observer),
+      );
       if (snapshot) state.restore(snapshot);
       else state.truncate(state.canTruncate ? depth : 0);
     } finally {

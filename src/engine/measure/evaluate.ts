@@ -57,10 +57,14 @@ export async function evaluateTokens(
       if (index + 1 < tokens.length) scorer.add(logits, tokens[index + 1]);
       else pick(logits);
     };
-    return feed(runtime, { tokens, state, logitsWanted: "all", onLogits }, observer);
+    return feed(runtime, { kind: "prefill", tokens, state, logitsWanted: "all", onLogits }, observer);
   });
   while (greedy.length < count) {
-    await feed(runtime, { tokens: greedy.slice(-1), state, logitsWanted: "last", onLogits: pick }, observer);
+    await feed(
+      runtime,
+      { kind: "decode", tokens: greedy.slice(-1), state, logitsWanted: "last", onLogits: pick },
+      observer,
+    );
   }
   return { greedy, ...scorer.score };
 }
@@ -112,8 +116,12 @@ export async function measurePerplexity(
         if (index + 1 < tokens.length) scorer.add(logits, tokens[index + 1]);
       };
       state.truncate(0);
-      await feed(runtime, { tokens: window.slice(0, unscored), state, logitsWanted: "none" }, observer);
-      await feed(runtime, { tokens, state, logitsWanted: "all", onLogits }, observer);
+      await feed(
+        runtime,
+        { kind: "prefill", tokens: window.slice(0, unscored), state, logitsWanted: "none" },
+        observer,
+      );
+      await feed(runtime, { kind: "prefill", tokens, state, logitsWanted: "all", onLogits }, observer);
     }
   });
   return { windows: windows.length, ...scorer.score };

@@ -19,12 +19,13 @@ export async function runPass(runtime: Runtime, segments: readonly Segment[], ob
 /** Feeds any number of tokens, a chunk at a time. `onLogits` gets indices into all of them. */
 export async function feed(
   runtime: Runtime,
-  { tokens, state, logitsWanted, onLogits }: Segment & { tokens: readonly number[] },
+  { kind, tokens, state, logitsWanted, onLogits }: Segment & { tokens: readonly number[] },
   observer: FeedObserver,
 ): Promise<void> {
   for (let start = 0; start < tokens.length; start += runtime.plan.chunk) {
     const end = Math.min(start + runtime.plan.chunk, tokens.length);
     const segment: Segment = {
+      kind,
       tokens: tokens.slice(start, end),
       state,
       logitsWanted: logitsWanted === "last" && end < tokens.length ? "none" : logitsWanted,

@@ -3,6 +3,7 @@ import type { Checkpoint } from "../../formats/checkpoint.js";
 import { buildModel } from "../../models/registry.js";
 import { sum } from "../../numbers.js";
 import type { CardPool } from "../../policy/placement/layout.js";
+import type { MemoryPlan } from "../../policy/plan.js";
 import { type Needs, OverBudget } from "../../policy/plan.js";
 import type { Blueprint } from "./blueprint.js";
 import { budgetOf, type CardPlan, planCards, usesCards } from "./card-plan.js";
@@ -59,12 +60,24 @@ async function planRemainingRam(
   const model = buildModel(checkpoint, host.model.parts.trunk.form, { places, maxRegionBytes });
   const unifiedBytes = sum(usedBytes.filter((_: number, card: number): boolean => plan.hardware.cards[card].unified));
   const needs = {
-    ...besideCards(await measureNeeds(model, host.arithmetic, host.threads, options.reservedBytes ?? 0), links),
+    ...besideCards(measureNeeds(model, host.arithmetic, host.threads, options.reservedBytes ?? 0), links),
     onCards: pools.map(({ slotBytes, slots }: CardPool) => ({ slotBytes, slots })),
     unifiedBytes,
   };
   const { context, sequences } = host.memory;
   return planHost({ ...host, model, needs }, { ...options, context, sequences, chunk: plan.chunk });
+}
+
+/** Snapshots outlast a card's failure, so a sequence keeps no more than the CPU's own plan has room for. */
+function withSnapshotsOf(fallback: HostBlueprint, { memory, needs }: HostBlueprint): MemoryPlan {
+  const snapshots = Math.min(memory.snapshots, fallback.memory.snapshots);
+  const savedBytes = (memory.snapshots - snapshots) * memory.sequences * needs.snapshotBytes;
+  return {
+    ...memory,
+    snapshots,
+    stateBytes: memory.stateBytes - savedBytes,
+    totalBytes: memory.totalBytes - savedBytes,
+  };
 }
 
 /** `heat` is the saved share of each expert. */
@@ -92,7 +105,7 @@ export async function planWithCards(
     const { minimumBytes, minimumContext } = (fallback ?? withCards).memory;
     return {
       ...withCards,
-      memory: { ...withCards.memory, minimumBytes, minimumContext },
+      memory: { ...withSnapshotsOf(fallback ?? withCards, withCards), minimumBytes, minimumContext },
       gpu,
       cards: { plan, fallback },
     };

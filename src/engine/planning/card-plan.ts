@@ -1,4 +1,3 @@
-import type { KernelCall } from "../../backends/gpu/device.js";
 import type { CardLink } from "../../backends/gpu/link.js";
 import {
   type CardSpeeds,
@@ -8,6 +7,7 @@ import {
   type Speeds,
   type Trial,
 } from "../../backends/gpu/probe.js";
+import type { KernelCall } from "../../backends/kernels.js";
 import { type MatrixShape, placeMatrix, storedBytes } from "../../backends/matrix.js";
 import { Region } from "../../backends/memory.js";
 import { Tensor } from "../../backends/tensor.js";
@@ -35,7 +35,7 @@ const USUAL_DISK_BYTES_PER_SECOND = 2e9;
 /** Of a card's budget, for the activations of a chunk. */
 const SCRATCH_SHARE = 1 / 8;
 const LEAST_CHUNK = 32;
-const LEAST_VISIT_ROWS = 8;
+const LEAST_UPLOAD_ROWS = 8;
 
 /** Every decision about the cards. */
 export interface CardPlan {
@@ -98,10 +98,10 @@ async function probe(host: HostBlueprint, links: readonly CardLink[], trial: Tri
 }
 
 /** Rounded to a power of two, so that noise in the probe seldom changes it. */
-function visitRowsOn(card: CardSpeeds, host: Speeds): number {
+function uploadRowsOn(card: CardSpeeds, host: Speeds): number {
   const savedSeconds = 1 / host.batchBytesPerSecond - 1 / card.batchBytesPerSecond;
   if (savedSeconds <= 0) return Infinity;
-  return Math.max(LEAST_VISIT_ROWS, 2 ** Math.ceil(Math.log2(1 / card.busBytesPerSecond / savedSeconds)));
+  return Math.max(LEAST_UPLOAD_ROWS, 2 ** Math.ceil(Math.log2(1 / card.busBytesPerSecond / savedSeconds)));
 }
 
 /** `spareBytes` is the RAM that is left for experts when nothing is on a card. */
@@ -115,7 +115,7 @@ export async function planCards(
   const budgets = links.map((link: CardLink): number => budgetOf(link, links, vramBytes));
   const chunks = links.map((link: CardLink, card: number): number => chunkOn(link, budgets[card], host));
   const devices = links.map(({ device }: CardLink) => device);
-  const workload = { ...(await survey(host.model, host.arithmetic, host.memory, devices)), heat };
+  const workload = { ...survey(host.model, host.arithmetic, host.memory, devices), heat };
   const probed = place === "auto" && mayProbe;
   const [hostSpeeds, speeds] = probed
     ? await probe(host, links, trialFor(host, links, Math.min(...budgets)))
@@ -139,7 +139,7 @@ export async function planCards(
     hardware,
     probed,
     candidates,
-    vram: { ...layout, visitRows: speeds.map((card: CardSpeeds): number => visitRowsOn(card, hostSpeeds)) },
+    vram: { ...layout, uploadRows: speeds.map((card: CardSpeeds): number => uploadRowsOn(card, hostSpeeds)) },
     chunk: Math.min(
       host.memory.chunk,
       ...chunks.filter((_: number, card: number): boolean => layout.usedBytes[card] > 0),

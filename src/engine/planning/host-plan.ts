@@ -44,7 +44,7 @@ export async function sizeModel(
   const fastThreads = cores.fastThreads < cores.threads ? Math.min(cores.fastThreads, threads) : threads;
   const precision = options.precision ?? "high";
   const arithmetic = ARITHMETIC[precision];
-  const needs = await measureNeeds(model, arithmetic, threads, options.reservedBytes ?? 0);
+  const needs = measureNeeds(model, arithmetic, threads, options.reservedBytes ?? 0);
   return { model, facts: factsOf(checkpoint, model), choice, threads, fastThreads, precision, arithmetic, needs };
 }
 

@@ -1,17 +1,18 @@
-import type { Kernels, Planes } from "../../backends/kernels.js";
 import { storedBytes } from "../../backends/matrix.js";
 import { Region } from "../../backends/memory.js";
+import type { Planes } from "../../backends/operands.js";
 import { MAX_TABULATED_ROWS, Ops } from "../../backends/ops.js";
 import { Tensor } from "../../backends/tensor.js";
-import type { Pass } from "../../layers/layer.js";
-import { SequenceState } from "../../layers/state.js";
 import type { BuiltModel } from "../../models/registry.js";
+import { KEPT_PROGRAMS } from "../../pass/compiler.js";
 import { HEAD_ROWS, Network } from "../../pass/network.js";
 import { Places } from "../../pass/places.js";
+import { SequenceState } from "../../pass/state.js";
+import { HOST } from "../../policy/placement/layout.js";
 import type { Needs } from "../../policy/plan.js";
 import { type ExpertBank, expertStoredBytes, extentsOf, slotBytes } from "../../store/experts/bank.js";
 import type { Extent } from "../../store/sources/source.js";
-import { dryRun, emptyPass, idleKernels } from "./dry-run.js";
+import { dryRun, endlessMemory } from "./dry-run.js";
 
 export interface Arithmetic {
   readonly planes: Planes;
@@ -27,9 +28,11 @@ const THREAD_BYTES = 1.25 * MIB;
 /** JavaScript objects: what describes a tensor in the file, and what describes an expert in the cache. */
 const TENSOR_ENTRY_BYTES = 1024;
 const EXPERT_ENTRY_BYTES = 1536;
+/** A kernel call in a recording or a program. */
+const CALL_BYTES = 512;
 
 /** Counts lookup tables apart from the arena's peak. A layer has one lot of them at a time. */
-class MeasuringOps extends Ops<Kernels> {
+class MeasuringOps extends Ops {
   tableRowBytes = 0;
 
   protected override tableRoom(rows: number, cols: number): Tensor {
@@ -38,27 +41,30 @@ class MeasuringOps extends Ops<Kernels> {
   }
 }
 
-class OnePlace extends Places {
-  override of(): Pass {
-    return this.host;
-  }
-}
-
-/** The scratch memory of a pass, in any one place. Each tensor is at most one token's size times the tokens. */
-async function measureArena(model: BuiltModel, { planes, valueBytes }: Arithmetic): Promise<(chunk: number) => number> {
-  const ops = new MeasuringOps(idleKernels(), new Region(Infinity), planes);
+/** The memory of a pass, in any one place. Each tensor is at most one token's size times the tokens. */
+function measurePass(
+  model: BuiltModel,
+  { planes, valueBytes }: Arithmetic,
+): Pick<Sizes, "arenaBytes" | "inputBytes"> & { calls: number } {
+  const places = new Places(endlessMemory(model, planes), MeasuringOps);
+  const ops = places.at(HOST) as MeasuringOps;
   let stepBytes = 0;
   const { head } = model.network.parts;
   const leave = (stream: Tensor): Tensor => {
     stepBytes = ops.peakBytes;
     return head.leave(stream, ops);
   };
-  await dryRun(
-    new Network({ ...model.network.parts, head: { ...head, leave } }),
-    new OnePlace(emptyPass(model, valueBytes), ops),
-  );
-  return (chunk: number): number =>
-    chunk * stepBytes + HEAD_ROWS * ops.peakBytes + Math.min(chunk, MAX_TABULATED_ROWS) * ops.tableRowBytes;
+  const network = new Network({ ...model.network.parts, head: { ...head, leave } });
+  const { calls } = dryRun({ ...model, network }, valueBytes, places, (): number => HOST);
+  // A card gets copies of the inputs in its arena. The input block also holds a position for each sequence.
+  const inputRowBytes = places.inputBlock.peakBytes + 64;
+  const { peakBytes, tableRowBytes } = ops;
+  return {
+    arenaBytes: (chunk: number): number =>
+      chunk * (stepBytes + inputRowBytes) + HEAD_ROWS * peakBytes + Math.min(chunk, MAX_TABULATED_ROWS) * tableRowBytes,
+    inputBytes: (chunk: number): number => chunk * inputRowBytes,
+    calls: calls.length,
+  };
 }
 
 /** Tied embeddings were just read as the head, so the page cache has them. */
@@ -73,18 +79,14 @@ function embeddingsWorthHolding({ network, parts }: BuiltModel): Extent | undefi
 export interface Sizes extends Needs {
   readonly embeddings?: Extent;
   arenaBytes(chunk: number): number;
+  inputBytes(chunk: number): number;
 }
 
-export async function measureNeeds(
-  model: BuiltModel,
-  arithmetic: Arithmetic,
-  threads: number,
-  heldBytes: number,
-): Promise<Sizes> {
+export function measureNeeds(model: BuiltModel, arithmetic: Arithmetic, threads: number, heldBytes: number): Sizes {
   const { trunk, banks, state, maxContext, expertsPerToken } = model.parts;
   const { valueBytes } = arithmetic;
   const expertsPerLayer = banks[0]?.experts ?? 0;
-  const arenaBytes = await measureArena(model, arithmetic);
+  const { arenaBytes, inputBytes, calls } = measurePass(model, arithmetic);
   const { stagingBytes } = trunk;
   const embeddings = embeddingsWorthHolding(model);
   return {
@@ -93,6 +95,7 @@ export async function measureNeeds(
     runtimeBytes:
       NODE_BYTES +
       heldBytes +
+      (KEPT_PROGRAMS + 1) * calls * CALL_BYTES +
       model.tensorCount * TENSOR_ENTRY_BYTES +
       banks.length * expertsPerLayer * EXPERT_ENTRY_BYTES,
     trunkBytes: trunk.bytes,
@@ -107,7 +110,9 @@ export async function measureNeeds(
     snapshotBytes: new SequenceState(state, { context: maxContext, valueBytes }).fixed.bytes,
     sequenceBytes: (context: number): number => new SequenceState(state, { context, valueBytes }).bytes,
     arenaBytes,
+    inputBytes,
     // Loading ends before the arena is first touched, so the two never count together.
-    scratchBytes: (chunk: number): number => Math.max(arenaBytes(chunk), stagingBytes) + (threads + 1) * THREAD_BYTES,
+    scratchBytes: (chunk: number): number =>
+      Math.max(arenaBytes(chunk) + inputBytes(chunk), stagingBytes) + (threads + 1) * THREAD_BYTES,
   };
 }

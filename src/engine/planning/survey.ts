@@ -1,52 +1,44 @@
-import type { Device, KernelCall } from "../../backends/gpu/device.js";
-import type { Remote } from "../../backends/gpu/link.js";
+import { multiplyExperts } from "../../backends/expert-products.js";
+import type { Device } from "../../backends/gpu/device.js";
+import type { KernelCall } from "../../backends/kernels.js";
 import { type MatrixShape, PANEL_ROWS, packedRowBytes, storedBytes } from "../../backends/matrix.js";
 import { Region, roundUp } from "../../backends/memory.js";
+import type { Planes } from "../../backends/operands.js";
 import { Ops } from "../../backends/ops.js";
 import { formatBytes } from "../../errors.js";
-import type { Pass } from "../../layers/layer.js";
-import { cacheBytes, cacheRowBytes, SequenceState } from "../../layers/state.js";
 import type { BuiltModel } from "../../models/registry.js";
 import { sum } from "../../numbers.js";
 import { Places } from "../../pass/places.js";
+import { Recording } from "../../pass/recording.js";
+import { readyInputs, reserveWork } from "../../pass/routed-experts.js";
+import { cacheBytes, cacheRowBytes, SequenceState } from "../../pass/state.js";
 import type { Bank, Component, Workload } from "../../policy/placement/layout.js";
 import type { MemoryPlan } from "../../policy/plan.js";
 import { commonTensors, type ExpertBank, slotBytes } from "../../store/experts/bank.js";
 import type { Site } from "../../store/sites.js";
-import { dryRun, emptyPass, idleKernels } from "./dry-run.js";
+import { dryRun, endlessMemory } from "./dry-run.js";
 import type { Arithmetic } from "./sizing.js";
 
 /** How full the context is taken to be, when a token's reads of the KV cache are priced. */
 const USUAL_CONTEXT_SHARE = 1 / 4;
 
-/** Gives each site a card of its own. */
-class SeparatePlaces extends Places {
-  override of(site: Site): Pass {
-    return this.at(site.index);
-  }
+/** The calls with which a card would compute one of a bank's experts. */
+function expertCalls(bank: ExpertBank, planes: Planes): KernelCall[] {
+  const { calls, kernels } = new Recording();
+  const ops = new Ops(kernels, new Region(Infinity), planes);
+  const work = reserveWork(ops, bank, "silu", ops.tensor(1, bank.shapes[0].cols), ops.tensor(1, 1));
+  readyInputs(kernels, work);
+  multiplyExperts(kernels, work, [{ expert: 0, start: { region: new Region(), offset: 0 }, rows: 1 }], 0);
+  return calls;
 }
 
-/** The kernel calls of each site, and then of each bank. */
-async function listCalls(model: BuiltModel, { planes, valueBytes }: Arithmetic): Promise<KernelCall[][]> {
-  const { sites, banks } = model.parts;
-  const calls = [...sites.all, ...banks].map((): KernelCall[] => []);
-  const listeners = calls.map(
-    (own: KernelCall[]): Remote => ({
-      ops: new Ops(
-        idleKernels((call: KernelCall): void => void own.push(call)),
-        new Region(Infinity),
-        planes,
-      ),
-      send(): void {},
-      async fetch(): Promise<void> {},
-      flush(): void {},
-    }),
-  );
-  const pass = emptyPass(model, valueBytes, (bank: ExpertBank) => ({ ...bank, place: sites.all.length + bank.index }));
-  await dryRun(
-    model.network,
-    new SeparatePlaces(pass, new Ops(idleKernels(), new Region(Infinity), planes), listeners),
-  );
+/** The kernel calls of each site, which are found by giving each a card of its own. */
+function siteCalls(model: BuiltModel, { planes, valueBytes }: Arithmetic): KernelCall[][] {
+  const calls = model.parts.sites.all.map((): KernelCall[] => []);
+  const places = new Places(endlessMemory(model, planes, calls.length));
+  for (const { onCard } of dryRun(model, valueBytes, places, (site: Site): number => site.index).actions) {
+    if (onCard) calls[onCard.card].push(onCard.call);
+  }
   return calls;
 }
 
@@ -61,14 +53,14 @@ function lackOf(device: Device, calls: readonly KernelCall[], sizes: readonly nu
 }
 
 /** Describes a model that was built for the host, in the placer's terms. */
-export async function survey(
+export function survey(
   model: BuiltModel,
   arithmetic: Arithmetic,
   { context, sequences }: MemoryPlan,
   devices: readonly Device[],
-): Promise<Workload> {
+): Workload {
   const { sites, trunk, banks, state: layout, expertsPerToken } = model.parts;
-  const calls = await listCalls(model, arithmetic);
+  const calls = siteCalls(model, arithmetic);
   const state = new SequenceState(layout, { context, valueBytes: arithmetic.valueBytes });
 
   const components = sites.all.map((site: Site): Component => {
@@ -97,7 +89,7 @@ export async function survey(
 
   const describeBank = (bank: ExpertBank): Bank => {
     const commonBytes = sum(commonTensors(bank).map(({ rows, cols }): number => roundUp(rows * cols * 4, 64)));
-    const own = calls[sites.all.length + bank.index];
+    const own = expertCalls(bank, arithmetic.planes);
     return {
       layer: bank.layer,
       router: sites.all.findIndex(({ name, layer }: Site): boolean => name === "router" && layer === bank.layer),

@@ -1,16 +1,9 @@
 import type { CardLink } from "../../backends/gpu/link.js";
-import type { KvCache } from "../../backends/kernels.js";
 import { type Allocator, advance, bytesAt, Region, type Span } from "../../backends/memory.js";
+import type { KvCache } from "../../backends/operands.js";
 import { Tensor } from "../../backends/tensor.js";
-import {
-  type CacheId,
-  cacheBytes,
-  cacheRowBytes,
-  type LayerState,
-  type SequenceState,
-  type StateLayout,
-  type TensorId,
-} from "../../layers/state.js";
+import type { CacheId, LayerState, TensorId } from "../../layers/layer.js";
+import { cacheBytes, cacheRowBytes, type SequenceState, type StateLayout } from "../../pass/state.js";
 import { HOST } from "../../policy/placement/layout.js";
 import { placeOf } from "../../store/sites.js";
 

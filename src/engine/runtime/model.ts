@@ -1,9 +1,11 @@
 import { DeviceFailure } from "../../backends/gpu/device.js";
 import type { CardLink } from "../../backends/gpu/link.js";
+import type { Tensor } from "../../backends/tensor.js";
 import { formatBytes, TierwiseError } from "../../errors.js";
 import type { Checkpoint, TensorLocation } from "../../formats/checkpoint.js";
-import { SequenceState } from "../../layers/state.js";
 import { sum } from "../../numbers.js";
+import type { Executable } from "../../pass/executable.js";
+import { SequenceState } from "../../pass/state.js";
 import { memoryLimits } from "../../platform/memory.js";
 import type { MemoryPlan } from "../../policy/plan.js";
 import { Disk } from "../../store/disk.js";
@@ -16,6 +18,7 @@ import type { OpenCards } from "../planning/open-cards.js";
 import type { RuntimeOptions } from "../planning/options.js";
 import { CardState } from "./card-state.js";
 import { Profiler } from "./profiler.js";
+import { CardRecovery } from "./recovery.js";
 import { layOut } from "./segments.js";
 import { LiveSequence } from "./sequence.js";
 import type { Counters, LoadObserver, Profile, Runtime, Segment, Sequence, TierReport } from "./types.js";
@@ -24,8 +27,6 @@ import { LoadedWeights, type Machinery } from "./weights.js";
 /** When other programs leave the system less than this, the expert cache gives up memory rather than be paged out. */
 const LOW_MEMORY_BYTES = 128 << 20;
 const MEMORY_CHECK_MS = 3000;
-/** The most tokens that a card's failure can cost, beside those of one pass. */
-const MAX_LEAD_TOKENS = 4096;
 
 const never = (): boolean => false;
 
@@ -39,8 +40,8 @@ export class LoadedModel implements Runtime {
   private readonly links: readonly CardLink[];
   private readonly sequences = new Set<LiveSequence>();
   private weights: LoadedWeights;
-  /** Why the model can no longer run. */
-  private fatal?: Error;
+  /** Only for a model that was loaded with cards. */
+  private readonly recovery?: CardRecovery;
   private profiler?: Profiler;
   private passes = 0;
   private memoryCheckedAt = performance.now();
@@ -65,6 +66,12 @@ export class LoadedModel implements Runtime {
     this.machinery = { cpu, disk, heat: heat.heat, counts: noExpertCounts() };
     this.links = [...cards.links];
     this.weights = new LoadedWeights(blueprint, this.links, this.machinery);
+    if (this.links.length === 0) return;
+    this.recovery = new CardRecovery({
+      sequences: this.sequences,
+      pass: (segments, cancelled) => this.pass(segments, cancelled),
+      reloadOnCpu: (failure) => this.reloadOnCpu(failure),
+    });
   }
 
   get plan(): MemoryPlan {
@@ -101,7 +108,7 @@ export class LoadedModel implements Runtime {
     const layout = blueprint.model.parts.state;
     const state = new SequenceState(layout, { context, valueBytes: blueprint.arithmetic.valueBytes });
     const sequence = new LiveSequence(state, context, cpu, {
-      guard: (work: () => Promise<void>): Promise<boolean> => this.guard(work),
+      guard: (work: () => Promise<void>): Promise<unknown> => this.guard(work),
       release: (freed: LiveSequence): void => void this.sequences.delete(freed),
     });
     if (links.length > 0) sequence.onCards = new CardState(state, layout, links, cpu);
@@ -109,20 +116,8 @@ export class LoadedModel implements Runtime {
     return sequence;
   }
 
-  async forward(segments: readonly Segment[], cancelled: () => boolean = never): Promise<boolean> {
-    if (this.fatal) throw this.fatal;
-    let delivered = 0;
-    let finished = false;
-    // A second attempt, on the CPU, leaves out the logits that the first gave.
-    const attempt = async (): Promise<void> => {
-      finished = await this.pass(
-        segments,
-        cancelled,
-        (index: number): boolean => index === delivered && ++delivered > 0,
-      );
-    };
-    if (!(await this.guard(attempt))) await attempt();
-    return finished;
+  forward(segments: readonly Segment[], cancelled: () => boolean = never): Promise<boolean> {
+    return this.recovery ? this.recovery.forward(segments, cancelled) : this.pass(segments, cancelled);
   }
 
   counters(): Counters {
@@ -148,8 +143,9 @@ export class LoadedModel implements Runtime {
   }
 
   async profile(work: () => Promise<void>): Promise<Profile> {
-    const profiler = new Profiler();
-    const diskMs = (): number => this.machinery.counts.waitingMs + this.weights.ram.tables.waitingMs;
+    const profiler = new Profiler(this.machinery.cpu.kernels);
+    const diskMs = (): number =>
+      this.machinery.counts.waitingMs + this.machinery.disk.startingMs + this.weights.tables.waitingMs;
     const gpuMs = (): number => sum(this.links.map(({ waitingMs }: CardLink): number => waitingMs));
     const before = { total: performance.now(), disk: diskMs(), gpu: gpuMs() };
     this.profiler = profiler;
@@ -177,59 +173,42 @@ export class LoadedModel implements Runtime {
     this.machinery.cpu.close();
   }
 
-  private async pass(
-    segments: readonly Segment[],
-    cancelled: () => boolean,
-    isNew: (index: number) => boolean,
-  ): Promise<boolean> {
-    const { tokens, runs, wanted } = layOut(segments, this.sequences, this.plan, this.facts.vocabulary);
-    if (tokens.length === 0) return true;
-    await this.yieldMemory();
+  private async pass(segments: readonly Segment[], cancelled: () => boolean): Promise<boolean> {
+    const layout = layOut(segments, this.sequences, this.plan, this.facts.vocabulary);
+    if (layout.tokens.length === 0) return true;
+    if (performance.now() - this.memoryCheckedAt >= MEMORY_CHECK_MS) await this.yieldMemory();
     const { profiler } = this;
-    const deliver = (logits: Float32Array, i: number): void => {
-      if (isNew(i)) wanted[i].segment.onLogits?.(logits, wanted[i].index);
-    };
-    const outputs = {
-      rows: wanted.map(({ row }): number => row),
-      receive: profiler
-        ? (logits: Float32Array, i: number): void => profiler.time("sampling", () => deliver(logits, i))
-        : deliver,
-    };
-    const members = segments.map(({ state }: Segment): LiveSequence => state as LiveSequence);
-    for (const { onCards } of members) {
-      if (onCards && onCards.lead >= MAX_LEAD_TOKENS) await onCards.pull();
-      if (onCards) await onCards.beforePass();
-    }
-    this.passes++;
-    try {
-      const finished = await this.weights.forward(tokens, runs, outputs, cancelled, profiler);
-      for (const [i, sequence] of members.entries()) {
-        if (finished) sequence.advance(segments[i].tokens);
-        else sequence.discardPass();
+    const deliver = (logits: Tensor, first: number): void => {
+      for (let row = 0; row < logits.rows; row++) {
+        const { segment, index } = layout.wanted[first + row];
+        segment.onLogits?.(logits.floats(row), index);
       }
-      return finished;
+    };
+    const receive: typeof deliver = profiler
+      ? (logits, first) => profiler.time("sampling", () => deliver(logits, first))
+      : deliver;
+    this.passes++;
+    let pass: Executable | undefined;
+    try {
+      pass = await this.weights.forward(layout, { cancelled, receive, profiler });
     } catch (error) {
-      if (!(error instanceof DeviceFailure)) for (const sequence of members) sequence.discardPass();
+      // After a card's failure, recovery puts the sequences right.
+      if (!(error instanceof DeviceFailure)) for (const { state } of segments) (state as LiveSequence).discardPass();
       throw error;
     }
-  }
-
-  /** Returns false if a card failed in the work. The model is then on the CPU, with every sequence where it was. */
-  private async guard(work: () => Promise<void>): Promise<boolean> {
-    try {
-      await work();
-      return true;
-    } catch (error) {
-      if (!(error instanceof DeviceFailure)) throw error;
-      await this.retreat(error).catch((fatal: Error): never => {
-        this.fatal = fatal;
-        throw fatal;
-      });
-      return false;
+    for (const { state, tokens } of segments) {
+      if (pass) (state as LiveSequence).advance(tokens);
+      else (state as LiveSequence).discardPass();
     }
+    if (pass?.lastLogits) receive(pass.lastLogits.logits, pass.lastLogits.first);
+    return pass !== undefined;
   }
 
-  private async retreat(failure: DeviceFailure): Promise<void> {
+  private guard(work: () => Promise<void>): Promise<unknown> {
+    return this.recovery ? this.recovery.guard(work) : work();
+  }
+
+  private async reloadOnCpu(failure: DeviceFailure): Promise<number> {
     const fallback = this.weights.blueprint.cards?.fallback;
     if (!fallback) {
       throw new TierwiseError(
@@ -242,19 +221,12 @@ export class LoadedModel implements Runtime {
     this.weights.free();
     this.weights = new LoadedWeights({ ...fallback, gpu: noGpu(this.cards.declined) }, [], this.machinery);
     await this.weights.load(this.passes === 0 ? this.observer.progress : undefined);
-    const { chunk } = this.plan;
-    for (const state of this.sequences) {
-      const tokens = state.leaveCards();
-      for (let at = 0; at < tokens.length; at += chunk) {
-        await this.pass([{ state, tokens: tokens.slice(at, at + chunk), logitsWanted: "none" }], never, never);
-      }
-    }
+    return this.plan.chunk;
   }
 
   private async yieldMemory(): Promise<void> {
-    if (this.plan.expertCacheBytes === 0 || performance.now() - this.memoryCheckedAt < MEMORY_CHECK_MS) return;
     this.memoryCheckedAt = performance.now();
-    if (memoryLimits().availableBytes >= LOW_MEMORY_BYTES) return;
+    if (this.plan.expertCacheBytes === 0 || memoryLimits().availableBytes >= LOW_MEMORY_BYTES) return;
     const freed = await this.weights.ram.shrink(4 * LOW_MEMORY_BYTES);
     if (freed > 0)
       this.observer.notice?.(`The system is short of memory, so the expert cache gave up ${formatBytes(freed)}.`);

@@ -1,5 +1,6 @@
 import { TierwiseError } from "../../errors.js";
-import type { Run } from "../../layers/layer.js";
+import type { PassTokens, Run } from "../../layers/layer.js";
+import type { PassRows } from "../../policy/heat.js";
 import type { MemoryPlan } from "../../policy/plan.js";
 import type { LiveSequence } from "./sequence.js";
 import type { Segment } from "./types.js";
@@ -11,16 +12,22 @@ export interface WantedRow {
   readonly row: number;
 }
 
+export interface PassLayout extends PassTokens {
+  readonly wanted: readonly WantedRow[];
+  readonly rows: PassRows;
+}
+
 /** Checks the segments of a pass, and puts their tokens end to end. */
 export function layOut(
   segments: readonly Segment[],
   live: ReadonlySet<LiveSequence>,
   { context, chunk }: MemoryPlan,
   vocabulary: number,
-): { tokens: Int32Array; runs: Run[]; wanted: WantedRow[] } {
+): PassLayout {
   const tokens: number[] = [];
   const runs: Run[] = [];
   const wanted: WantedRow[] = [];
+  const counts = { decode: 0, prefill: 0, endsPrompt: false };
   for (const segment of segments) {
     const sequence = segment.state as LiveSequence;
     const state = sequence.onCards ?? sequence.state;
@@ -46,7 +53,9 @@ export function layOut(
         wanted.push({ segment, index, row: firstRow + index });
       }
     }
+    counts[segment.kind] += rows;
+    counts.endsPrompt ||= segment.kind === "prefill" && segment.logitsWanted === "last";
     if (rows > 0) runs.push({ firstRow, rows, position, state });
   }
-  return { tokens: Int32Array.from(tokens), runs, wanted };
+  return { tokens: Int32Array.from(tokens), runs, wanted, rows: counts };
 }

@@ -1,5 +1,5 @@
 import { type Allocator, bytesAt, Region } from "../../backends/memory.js";
-import type { SequenceState } from "../../layers/state.js";
+import type { SequenceState } from "../../pass/state.js";
 import type { CardState } from "./card-state.js";
 import type { Sequence, Snapshot } from "./types.js";
 

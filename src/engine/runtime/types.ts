@@ -1,5 +1,7 @@
+import { KERNEL_PHASES } from "../../backends/program.js";
 import type { MemoryPlan } from "../../policy/plan.js";
 import type { TrunkForm } from "../../quant/encoders.js";
+import type { Tier } from "../../store/experts/directory.js";
 import type { GpuReport } from "../planning/card-report.js";
 import type { ModelFacts } from "../planning/facts.js";
 import type { Precision } from "../planning/options.js";
@@ -41,6 +43,8 @@ export interface Sequence {
 
 /** One sequence's share of a pass. */
 export interface Segment {
+  /** Whether the tokens are part of a prompt, or the next of an answer. It changes no logit. */
+  readonly kind: "prefill" | "decode";
   readonly tokens: ArrayLike<number>;
   readonly state: Sequence;
   readonly logitsWanted: "none" | "last" | "all";
@@ -48,8 +52,11 @@ export interface Segment {
   onLogits?(logits: Float32Array, index: number): void;
 }
 
-export const PHASES = ["trunk", "experts", "attention", "recurrence", "disk", "gpu", "sampling", "javascript"] as const;
-/** Milliseconds by phase. `disk` and `gpu` are time spent waiting for them, and `sampling` is time spent in `onLogits`. */
+export const PHASES = [...KERNEL_PHASES, "disk", "gpu", "sampling", "javascript"] as const;
+/**
+ * Milliseconds by phase. `disk` is time spent starting reads and waiting for them, `gpu` is time spent waiting for cards,
+ * and `sampling` is time spent in `onLogits`.
+ */
 export type Profile = Record<(typeof PHASES)[number], number>;
 
 /** Running totals since the model was loaded. */
@@ -68,12 +75,10 @@ export interface Counters {
   swapBytes: number;
 }
 
-export const TIERS = ["disk", "ram", "vram"] as const;
-
 /** Where the weights are at one moment. */
 export interface TierReport {
   /** The disk's are the experts that are nowhere else, out of all. There is an entry for each card. */
-  memory: { tier: (typeof TIERS)[number]; name: string; usedBytes: number; capacityBytes: number }[];
+  memory: { tier: Tier; name: string; usedBytes: number; capacityBytes: number }[];
   /** The numbers of the layers that have experts. */
   layers: number[];
   /** Both [layers, experts]: an index into `TIERS`, and the share of tokens that choose the expert. */
@@ -94,8 +99,9 @@ export interface Runtime {
   createSequence(): Sequence;
   /**
    * Feeds at most `plan.chunk` tokens in all. Logits do not depend on how tokens are cut into passes. `cancelled` is
-   * asked at each layer, and the result is false if it said yes. After a cancelled or failed pass each sequence is
-   * where it was if it `canTruncate`; otherwise it is at 0, and its earlier snapshots can still be restored.
+   * asked at each layer of a prompt, and every 50 ms of decoding, and the result is false if it said yes. After a
+   * cancelled or failed pass each sequence is where it was if it `canTruncate`; otherwise it is at 0, and its earlier
+   * snapshots can still be restored.
    */
   forward(segments: readonly Segment[], cancelled?: () => boolean): Promise<boolean>;
   counters(): Counters;

@@ -1,20 +1,24 @@
 import type { Backend } from "../../backends/backend.js";
-import type { CardLink, Remote } from "../../backends/gpu/link.js";
+import type { CardLink } from "../../backends/gpu/link.js";
 import { Region } from "../../backends/memory.js";
-import { Ops } from "../../backends/ops.js";
-import type { Run } from "../../layers/layer.js";
 import { sum } from "../../numbers.js";
-import type { Outputs } from "../../pass/network.js";
-import { Places } from "../../pass/places.js";
+import { PassCompiler } from "../../pass/compiler.js";
+import type { Executable } from "../../pass/executable.js";
+import type { PassContext } from "../../pass/recording.js";
 import type { Heat } from "../../policy/heat.js";
 import { Residency } from "../../policy/residency.js";
 import type { Disk } from "../../store/disk.js";
 import { type ExpertBank, expertStoredBytes } from "../../store/experts/bank.js";
-import { type ExpertCounts, Tiers } from "../../store/experts/ram.js";
+import type { Tier } from "../../store/experts/directory.js";
+import { ExpertDirectory, TIERS } from "../../store/experts/directory.js";
+import type { ExpertCounts } from "../../store/experts/ram.js";
+import { RamTier } from "../../store/experts/ram.js";
 import { VramTier } from "../../store/experts/vram.js";
+import { TableReader } from "../../store/tables.js";
 import type { Blueprint } from "../planning/blueprint.js";
 import type { Profiler } from "./profiler.js";
-import { TIERS, type TierReport } from "./types.js";
+import type { PassLayout, WantedRow } from "./segments.js";
+import type { TierReport } from "./types.js";
 
 /** What outlasts one arrangement of the weights. */
 export interface Machinery {
@@ -24,12 +28,20 @@ export interface Machinery {
   readonly counts: ExpertCounts;
 }
 
+/** Hears of a pass as it runs. */
+export interface PassObserver extends Pick<PassContext, "cancelled" | "receive"> {
+  readonly profiler?: Profiler;
+}
+
 /** A model's weights in their tiers, as one blueprint arranges them, with the scratch memory to run them. */
 export class LoadedWeights {
-  readonly ram: Tiers;
+  readonly ram: RamTier;
+  readonly tables = new TableReader();
   private readonly vram?: VramTier;
-  private readonly residency?: Residency;
+  private readonly directory: ExpertDirectory;
   private readonly arena: Region;
+  private readonly inputBlock: Region;
+  private readonly compiler: PassCompiler;
 
   /** `links` are those that the blueprint counts on. */
   constructor(
@@ -38,14 +50,22 @@ export class LoadedWeights {
     private readonly machinery: Machinery,
   ) {
     const { cpu, disk, heat, counts } = machinery;
-    const { banks } = blueprint.model.parts;
+    const { model, memory, needs, arithmetic } = blueprint;
+    const { banks, state } = model.parts;
     const plan = blueprint.cards?.plan;
-    const residency = plan && new Residency(plan.workload, plan.vram);
-    const isOnCard = residency && ((id: number): boolean => residency.slots[id] >= 0);
-    this.residency = residency;
-    this.ram = new Tiers(banks, blueprint.cache, cpu, disk, heat, counts, isOnCard);
-    this.vram = plan && residency && new VramTier(banks, plan.vram, residency, links, this.ram);
-    this.arena = new Region(blueprint.needs.arenaBytes(blueprint.memory.chunk));
+    const directory = new ExpertDirectory(banks).allocate(cpu);
+    this.directory = directory;
+    this.ram = new RamTier(banks, blueprint.cache, directory, cpu, disk, heat, counts);
+    if (plan) {
+      const residency = new Residency(plan.workload.banks, plan.vram, heat, directory);
+      this.vram = new VramTier(banks, plan.vram, directory, residency, links, this.ram, heat);
+    }
+    this.arena = new Region(needs.arenaBytes(memory.chunk));
+    this.inputBlock = new Region(needs.inputBytes(memory.chunk));
+    const arenas = [this.arena, ...links.map(({ arena }: CardLink): Region => arena)];
+    const passMemory = { planes: arithmetic.planes, arenas, inputBlock: this.inputBlock, directory, homes: this.vram };
+    const size = { context: memory.context, valueBytes: arithmetic.valueBytes };
+    this.compiler = new PassCompiler(model.network, state, size, passMemory, cpu);
   }
 
   async load(progress?: (doneBytes: number, totalBytes: number) => void): Promise<void> {
@@ -53,8 +73,7 @@ export class LoadedWeights {
     const { cpu, disk } = this.machinery;
     const { model, memory, cache, needs } = blueprint;
     const allFit = memory.residentShare === 1;
-    const totalBytes =
-      memory.trunkBytesPerToken + (allFit ? memory.expertBytes : this.expertBytesIn("vram", this.homes()));
+    const totalBytes = memory.trunkBytesPerToken + (allFit ? memory.expertBytes : this.expertBytesIn("vram"));
     let doneBytes = 0;
     const onLoaded = (bytes: number): void => {
       doneBytes += bytes;
@@ -67,54 +86,37 @@ export class LoadedWeights {
     for (const link of links) await link.finish();
     if (allFit) await ram.loadAll(onLoaded);
     else ram.warm();
-    ram.tables.open(model.network.parts.embeddings.locate(0).file);
-    if (cache.holdsOptional && needs.embeddings) ram.tables.hold(needs.embeddings, cpu);
-    this.arena.allocate(cpu);
-    // With memory to spare, the first prompt need not stall on page faults.
-    if (allFit) this.arena.views.bytes.fill(0);
+    const { embeddings } = model.network.parts;
+    this.tables.open(embeddings.locate(0).file);
+    if (cache.holdsOptional && needs.embeddings) this.tables.hold(embeddings, needs.embeddings, cpu);
+    for (const region of [this.arena, this.inputBlock]) {
+      region.allocate(cpu);
+      // With memory to spare, the first prompt need not stall on page faults.
+      if (allFit) region.views.bytes.fill(0);
+    }
+    // Recorded now, so that the first answer's first token does not wait for it.
+    if (!this.vram) this.compiler.programFor([{ firstRow: 0, rows: 1 }], [0]);
   }
 
-  /** Returns false if the pass was cancelled. */
-  async forward(
-    tokens: Int32Array,
-    runs: readonly Run[],
-    outputs: Outputs,
-    cancelled: () => boolean,
-    profiler?: Profiler,
-  ): Promise<boolean> {
-    const { ram, vram, blueprint } = this;
-    const { planes } = blueprint.arithmetic;
-    const { kernels } = this.machinery.cpu;
-    const store = vram ?? ram;
-    const places = new Places(
-      { store: profiler?.watchStore(store) ?? store, tokens, runs },
-      new Ops(profiler?.watchKernels(kernels) ?? kernels, this.arena, planes),
-      this.links.map((link: CardLink): Remote => link.forPass(planes)),
-    );
-    let finished = false;
-    ram.beginPass();
-    try {
-      vram?.beginPass();
-      const result = await blueprint.model.network.forward(places, outputs, cancelled);
-      places.flush();
-      finished = result;
-      return finished;
-    } finally {
-      ram.endPass(tokens.length);
-      vram?.endPass(tokens.length);
-      if (!finished) await ram.settle();
-    }
+  /** Runs a pass, and gives what it was run as, or nothing if it was cancelled. Its last logits are not yet received. */
+  async forward(layout: PassLayout, { cancelled, receive, profiler }: PassObserver): Promise<Executable | undefined> {
+    const { ram, vram, tables, links: cards, compiler } = this;
+    const { runs, rows } = layout;
+    const wanted = layout.wanted.map(({ row }: WantedRow): number => row);
+    const pass = rows.prefill === 0 && !vram ? compiler.replayed(runs, wanted) : compiler.eager(runs, wanted);
+    const { kernels } = profiler ?? this.machinery.cpu;
+    const context = { kernels, cards, ram, vram, tables, phaseMs: profiler?.phaseMs, cancelled, receive };
+    return (await pass.run(layout, rows, context)) ? pass : undefined;
   }
 
   report(): TierReport {
     const { model, memory, gpu } = this.blueprint;
     const { totalBytes, budgetBytes, expertBytes, expertCacheBytes, transitBytes } = memory;
-    const homes = this.homes();
-    const ramBytes = totalBytes - expertCacheBytes - transitBytes + this.expertBytesIn("ram", homes);
+    const ramBytes = totalBytes - expertCacheBytes - transitBytes + this.expertBytesIn("ram");
     const cards = gpu.cards.slice(0, this.links.length);
     return {
       memory: [
-        { tier: "disk", name: "Disk", usedBytes: this.expertBytesIn("disk", homes), capacityBytes: expertBytes },
+        { tier: "disk", name: "Disk", usedBytes: this.expertBytesIn("disk"), capacityBytes: expertBytes },
         { tier: "ram", name: "RAM", usedBytes: ramBytes, capacityBytes: budgetBytes },
         ...cards.map(({ name, usedBytes, budgetBytes }) => ({
           tier: "vram" as const,
@@ -124,7 +126,9 @@ export class LoadedWeights {
         })),
       ],
       layers: model.parts.banks.map(({ layer }: ExpertBank): number => layer),
-      homes: Uint8Array.from(homes.flat()),
+      homes: Uint8Array.from(this.directory.ramSlots, (_, id: number): number =>
+        TIERS.indexOf(this.directory.tierOf(id)),
+      ),
       heat: this.machinery.heat.save(),
     };
   }
@@ -134,25 +138,17 @@ export class LoadedWeights {
     this.ram.free();
     this.vram?.free();
     this.blueprint.model.parts.trunk.free();
-    this.arena.free();
+    for (const owner of [this.arena, this.inputBlock, this.directory]) owner.free();
+    this.tables.close();
   }
 
-  /** By bank and expert: an index into `TIERS`. */
-  private homes(): number[][] {
-    return this.blueprint.model.parts.banks.map((bank: ExpertBank): number[] => this.homesOf(bank));
-  }
-
-  private homesOf(bank: ExpertBank): number[] {
-    return Array.from({ length: bank.experts }, (_: unknown, expert: number): number => {
-      const isOnCard = (this.residency?.slots[bank.index * bank.experts + expert] ?? -1) >= 0;
-      return TIERS.indexOf(isOnCard ? "vram" : this.ram.has(bank, expert) ? "ram" : "disk");
-    });
-  }
-
-  private expertBytesIn(tier: (typeof TIERS)[number], homes: readonly number[][]): number {
-    const count = (bank: ExpertBank): number => homes[bank.index].filter((home) => TIERS[home] === tier).length;
-    return sum(
-      this.blueprint.model.parts.banks.map((bank: ExpertBank): number => count(bank) * expertStoredBytes(bank)),
-    );
+  private expertBytesIn(tier: Tier): number {
+    const bytesOf = (bank: ExpertBank): number => {
+      let count = 0;
+      for (let id = bank.firstId; id < bank.firstId + bank.experts; id++)
+        count += Number(this.directory.tierOf(id) === tier);
+      return count * expertStoredBytes(bank);
+    };
+    return sum(this.blueprint.model.parts.banks.map(bytesOf));
   }
 }

@@ -32,6 +32,7 @@ export const isOver = ({ generation, failure }: Member): boolean =>
 function segmentOf({ member, from, rows }: Share): Segment {
   const { generation, sequence } = member;
   return {
+    kind: isDecoding(member) ? "decode" : "prefill",
     tokens: generation.tokens.slice(from, from + rows),
     state: sequence.state,
     logitsWanted: rows === unfedTokens(member) ? "last" : "none",

@@ -1,4 +1,4 @@
-import { MAX_HEAD_SIZE } from "../../backends/kernels.js";
+import { MAX_HEAD_SIZE } from "../../backends/operands.js";
 import { Attention } from "../../layers/attention.js";
 import type { KeySelector } from "../../layers/key-selection.js";
 import type { Norm } from "../../layers/norm.js";

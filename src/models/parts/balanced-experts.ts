@@ -1,6 +1,7 @@
+import type { Routing } from "../../backends/expert-operands.js";
 import type { Layer } from "../../layers/layer.js";
+import type { Router } from "../../layers/mixture-of-experts.js";
 import { type Experts, MixtureOfExperts } from "../../layers/mixture-of-experts.js";
-import { type ExpertGroups, Router } from "../../layers/router.js";
 import type { Builder } from "../builder.js";
 import type { Name } from "../settings.js";
 import type { Weights } from "../weights.js";
@@ -17,7 +18,7 @@ function scoring({ settings }: Builder, biased: boolean): (typeof SCORINGS)[numb
   return settings.choice(name, SCORINGS, code > 0 ? SCORINGS[code - 1] : usual);
 }
 
-function expertGroups(model: Builder): ExpertGroups | undefined {
+function expertGroups(model: Builder): Routing["groups"] {
   const { settings } = model;
   const count = settings.count(settings.either(["n_group", "num_expert_group"], "expert_group_count"));
   if (count <= 1 || settings.value(["topk_method", ""]) === "greedy") return undefined;
@@ -49,9 +50,8 @@ export function balancedExperts(model: Builder, layer: Weights, options: Balance
   if (!layer.has(scorer)) return denseMlp(model, layer);
 
   const bias: Name = [`${prefix}gate.e_score_correction_bias`, "exp_probs_b.bias"];
-  const router = new Router({
+  const router: Router = {
     scorer: layer.scorer(scorer, expertCount(model), model.hidden),
-    perToken: expertsPerToken(model),
     scoring: scoring(model, layer.has(bias)),
     bias: layer.has(bias) ? model.sites.onHost(() => layer.vector(bias, expertCount(model))) : undefined,
     groups: expertGroups(model),
@@ -60,7 +60,7 @@ export function balancedExperts(model: Builder, layer: Weights, options: Balance
       renormalize,
     ),
     scale: settings.positive(["routed_scaling_factor", "expert_weights_scale"], 1),
-  });
+  };
   const width = settings.size(EXPERT_WIDTH);
   const shared = settings.count(settings.either(["n_shared_experts", "num_shared_experts"], "expert_shared_count"));
   return new MixtureOfExperts(

@@ -1,8 +1,8 @@
 import type { Ops } from "../../backends/ops.js";
 import type { Tensor } from "../../backends/tensor.js";
-import type { Layer } from "../../layers/layer.js";
+import type { Layer, Step } from "../../layers/layer.js";
 import { Residual } from "../../layers/residual.js";
-import { type Head, Network, type NetworkParts, type PlacedStep, type Step } from "../../pass/network.js";
+import { type Head, Network, type NetworkParts, type PlacedStep } from "../../pass/network.js";
 import type { Site } from "../../store/sites.js";
 import { type Builder, EMBEDDINGS } from "../builder.js";
 import type { Name } from "../settings.js";

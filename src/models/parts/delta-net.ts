@@ -1,4 +1,4 @@
-import type { Gate } from "../../backends/kernels.js";
+import type { Gate } from "../../backends/operands.js";
 import type { Tensor } from "../../backends/tensor.js";
 import { Convolution } from "../../layers/convolution.js";
 import { DeltaRule } from "../../layers/delta-rule.js";

@@ -1,12 +1,11 @@
 import { type Codebooks, codebooksShape, layOutCodebooks } from "../../backends/codebooks.js";
-import type { Gate } from "../../backends/kernels.js";
+import type { Gate } from "../../backends/operands.js";
 import type { ExpertRecords } from "../../formats/expert-records.js";
 import type { Layer } from "../../layers/layer.js";
 import type { Linear } from "../../layers/linear.js";
-import { MixtureOfExperts } from "../../layers/mixture-of-experts.js";
+import type { Experts, Router } from "../../layers/mixture-of-experts.js";
+import { expertsOf, MixtureOfExperts } from "../../layers/mixture-of-experts.js";
 import { Mlp } from "../../layers/mlp.js";
-import { RoutedExperts } from "../../layers/routed-experts.js";
-import { Router } from "../../layers/router.js";
 import { isVq, type VqShape } from "../../quant/vq.js";
 import type { Envelope, ExpertBank } from "../../store/experts/bank.js";
 import { recordEnvelope, recordSources } from "../../store/sources/record-source.js";
@@ -73,7 +72,7 @@ export interface RouterOptions {
 
 export function router(model: Builder, layer: Weights, { name = "mlp.gate", renormalize }: RouterOptions): Router {
   const scorer = layer.scorer([name, "ffn_gate_inp"], expertCount(model), model.hidden);
-  return new Router({ scorer, perToken: expertsPerToken(model), renormalize });
+  return { scorer, renormalize };
 }
 
 /** The safetensors names of a layer's experts, in each of the forms that releases use. */
@@ -170,11 +169,11 @@ export function routedExperts(
   width: number,
   names: ExpertNames = USUAL_EXPERT_NAMES,
   hidden: number = model.hidden,
-): RoutedExperts {
+): Experts {
   const bank = expertBank(model, layer, width, hidden, (experts) =>
     expertSources(layer, names, experts, width, hidden),
   );
-  return new RoutedExperts(bank, activation(model));
+  return expertsOf(bank, activation(model));
 }
 
 /** Softmax-routed experts beside a shared one whose weight is a sigmoid of the input. */

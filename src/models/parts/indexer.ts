@@ -1,8 +1,8 @@
-import { MAX_CHOSEN_GROUPS, MAX_INDEX_HEADS } from "../../backends/kernels.js";
+import { MAX_CHOSEN_GROUPS, MAX_INDEX_HEADS } from "../../backends/operands.js";
 import { BlockIndexer } from "../../layers/block-indexer.js";
+import type { CacheId } from "../../layers/layer.js";
 import { Norm } from "../../layers/norm.js";
 import type { Rope } from "../../layers/rope.js";
-import type { CacheId } from "../../layers/state.js";
 import { TokenIndexer } from "../../layers/token-indexer.js";
 import type { Builder } from "../builder.js";
 import type { Name } from "../settings.js";
@@ -27,7 +27,7 @@ function indexerSizes(model: Builder, rope: Rope, prefix: string, budgetName: Na
   const headSize = settings.size([`${prefix}_head_dim`, "attention.indexer.key_length"]);
   const budget = settings.size(budgetName);
   checkHeadSize(model, headSize);
-  if (rope.size > headSize) settings.refuse(`RoPE cannot turn ${rope.size} columns of an indexer head of ${headSize}`);
+  if (rope.cols > headSize) settings.refuse(`RoPE cannot turn ${rope.cols} columns of an indexer head of ${headSize}`);
   if (heads > MAX_INDEX_HEADS)
     settings.refuse(`its indexer has ${heads} heads, and up to ${MAX_INDEX_HEADS} are supported`);
   if (budget % groupSize !== 0) settings.refuse(`its indexer cannot choose ${budget} keys in groups of ${groupSize}`);

@@ -89,7 +89,7 @@ export function ngramEmbedding(model: Builder, layer: Weights, streams: number):
     hash,
     table,
     tableScale: lookup.has(TABLE_SCALE) ? lookup.values(TABLE_SCALE, 1)()[0] : 1,
-    recentTokens: model.state.addTensor(1, length - 1),
+    recentTokens: model.sites.onHost(() => model.state.addTensor(1, length - 1)),
     key: weights.matrix(["key_proj", "key"], wide, inputs),
     value: weights.matrix(["value_proj", "value"], hidden, inputs),
     keyNorm: norm("norm_key"),

@@ -99,7 +99,7 @@ function fitPools(
   }));
 }
 
-export const passageBytes = (pools: readonly CardPool[]): number =>
+export const stagingBytes = (pools: readonly CardPool[]): number =>
   Math.max(0, ...pools.map(({ slots, experts, slotBytes }: CardPool): number => (slots < experts ? slotBytes : 0)));
 
 /** Completes a layout: what the trunk leaves of each card goes to the experts whose home it is. */
@@ -126,7 +126,7 @@ export function fillWithExperts(
     const own = fitPools(workload, able, card, room).filter(({ slots }: CardPool): boolean => slots > 0);
     if (own.length === 0) return trunkOn(card).length > 0 ? scratchBytes + trunkBytes : 0;
     pools.push(...own);
-    const bytes = commonBytes + passageBytes(own) + sum(own.map(({ slots, slotBytes }) => slots * slotBytes));
+    const bytes = commonBytes + stagingBytes(own) + sum(own.map(({ slots, slotBytes }) => slots * slotBytes));
     if (unified) sharedRoom -= bytes;
     return scratchBytes + trunkBytes + bytes;
   });

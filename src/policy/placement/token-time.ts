@@ -19,26 +19,23 @@ const GROUP_CALLS = 6;
 const ISSUE_SECONDS = 1.5e-6;
 /** On the traces, up to this share of the misses earn a slot, and fewer where few experts have one. */
 const SWAPS_PER_MISS = 0.1;
-/** One thread copies each newcomer to where the card can fetch it. */
+/** One thread copies each promoted expert to where the card can fetch it. */
 const COPY_BYTES_PER_SECOND = 10e9;
 
-/**
- * The share of a pool's uses that its residents serve. The fewer of its experts a token chooses, the more they
- * specialise. The curve is fitted to the traces of Kimi-Linear (8 of 256) and OLMoE (8 of 64), and goes no further.
- */
-export function poolHitRate({ slots, experts, chosenShare }: CardPool): number {
-  const evenness = Math.min(1.3 * Math.max(chosenShare, 1 / 32) ** 0.3, 1);
-  return 1 - (1 - (slots / experts) ** evenness) ** 1.5;
-}
+/** The share of a pool's uses that its residents serve. */
+export const poolHitRate = ({ slots, experts, chosenShare }: CardPool): number =>
+  expectedHitRate(slots / experts, chosenShare);
 
 /** The share of all uses that go to the disk. */
-function diskRate({ components, banks, expertsPerLayer }: Workload, { host, cards }: Hardware, layout: Layout): number {
+function diskRate(workload: Workload, { host, cards }: Hardware, layout: Layout): number {
+  const { components, banks, expertsPerLayer, expertsPerToken } = workload;
   const expertBytes = sum(banks.map(({ slotBytes }: Bank): number => slotBytes * expertsPerLayer));
   if (expertBytes === 0) return 0;
   const movedBytes = sum(components.map((part, i): number => (layout.places[i] === HOST ? 0 : part.weightBytes)));
   const sharedBytes = sum(layout.usedBytes.filter((_: number, card: number): boolean => cards[card].unified));
   const slotBytes = sum(layout.pools.map((pool: CardPool): number => pool.slots * pool.slotBytes));
-  return 1 - expectedHitRate((host.spareBytes + movedBytes - sharedBytes + slotBytes) / expertBytes);
+  const residentShare = (host.spareBytes + movedBytes - sharedBytes + slotBytes) / expertBytes;
+  return 1 - expectedHitRate(residentShare, expertsPerToken / expertsPerLayer);
 }
 
 function componentSeconds({ bytesPerToken, kernelCalls }: Component, place: number, { host, cards }: Hardware): number {

@@ -1,141 +1,133 @@
+import { expertMatrices } from "../../backends/expert-operands.js";
 import type { Kernels } from "../../backends/kernels.js";
-import type { Matrix } from "../../backends/matrix.js";
 import type { Allocator } from "../../backends/memory.js";
+import { Eviction } from "../../policy/eviction.js";
 import type { Heat } from "../../policy/heat.js";
-import type { PoolPlan } from "../../policy/plan.js";
+import type { CachePlan, PoolPlan } from "../../policy/plan.js";
 import type { Disk, Transfer } from "../disk.js";
 import type { MatrixSource } from "../sources/source.js";
-import { type Envelope, type ExpertBank, extentsOf, placeExpert, slotBytes } from "./bank.js";
+import { type Envelope, type ExpertBank, extentsOf, slotBytes } from "./bank.js";
+import type { ExpertDirectory } from "./directory.js";
 import { SlotPool } from "./slot-pool.js";
 
+/** An expert that has a slot, and is not yet packed. */
 interface Arrival {
   readonly sources: readonly MatrixSource[];
   readonly envelope?: Envelope;
-  /** Its places are those of the sources, and then the envelope's. */
+  /** Its addresses are those of the sources' extents, and then the envelope's. */
   readonly transfer: Transfer;
 }
 
-/** An expert that has a slot. It is being read, or read, or packed and ready. */
-export class CachedExpert {
-  matrices?: readonly Matrix[];
-
-  constructor(
-    readonly id: number,
-    readonly expert: number,
-    readonly pool: SlotPool,
-    readonly slot: number,
-    /** Dropped once the expert is packed. */
-    public arrival: Arrival | undefined,
-  ) {}
-
-  get reading(): boolean {
-    return (this.arrival?.transfer.pending ?? 0) > 0;
-  }
-}
-
-/** The experts in RAM. One that is held cannot be evicted; a miss takes the slot of the coldest that is not. */
+/** The experts in RAM, by id. One that is held cannot be evicted; a miss takes the slot of the coldest that is not. */
 export class ExpertCache {
   private readonly pools: SlotPool[];
   private readonly poolOfBank: SlotPool[];
-  private readonly entries: (CachedExpert | undefined)[];
+  private readonly banksOfPool: Map<SlotPool, number[]>;
+  private readonly eviction: Eviction;
+  private readonly arrivals = new Map<number, Arrival>();
   /** Released before their reads ended, so their slots are not yet free to take. */
-  private readonly unsettled = new Set<CachedExpert>();
+  private readonly unsettled = new Set<number>();
 
   constructor(
-    banks: readonly ExpertBank[],
-    plans: readonly PoolPlan[],
-    /** False when the user asked for no cache: slots are then only for passing through. */
-    private readonly keeps: boolean,
+    private readonly banks: readonly ExpertBank[],
+    private readonly plan: CachePlan,
+    private readonly directory: ExpertDirectory,
     allocator: Allocator,
     private readonly disk: Disk,
     private readonly heat: Heat,
-    /** An expert that a card holds gives up its slot here as soon as it is released. */
-    private readonly isOnCard: (id: number) => boolean,
   ) {
-    this.pools = plans.map(({ slotBytes, slots }: PoolPlan): SlotPool => new SlotPool(allocator, slotBytes, slots));
+    this.pools = plan.pools.map(({ slotBytes, slots }: PoolPlan) => new SlotPool(allocator, slotBytes, slots));
     this.poolOfBank = banks.map((bank: ExpertBank): SlotPool => {
       const needed = slotBytes(bank);
-      return this.pools[plans.findIndex((plan: PoolPlan): boolean => plan.slotBytes >= needed)];
+      return this.pools[plan.pools.findIndex((pool: PoolPlan): boolean => pool.slotBytes >= needed)];
     });
-    this.entries = new Array(banks.length * (banks[0]?.experts ?? 0)).fill(undefined);
+    this.banksOfPool = new Map(
+      this.pools.map((pool: SlotPool) => [pool, [...banks.keys()].filter((bank) => this.poolOfBank[bank] === pool)]),
+    );
+    this.eviction = new Eviction(heat);
   }
 
   capacity(bank: ExpertBank): number {
     return this.poolOfBank[bank.index].capacity;
   }
 
-  has(bank: ExpertBank, expert: number): boolean {
-    return this.entries[bank.index * bank.experts + expert] !== undefined;
+  has(id: number): boolean {
+    return this.directory.ramSlots[id] >= 0;
   }
 
-  /** Holds an expert, and starts to read it if it is absent. Gives nothing when no slot can be had. */
-  hold(bank: ExpertBank, expert: number, mayEvict = true): CachedExpert | undefined {
-    const id = bank.index * bank.experts + expert;
-    const present = this.entries[id];
-    if (present) {
-      present.pool.evictable[present.slot] = -1;
-      this.unsettled.delete(present);
-      return present;
+  isPacked(id: number): boolean {
+    return this.directory.ramAddress(id) !== undefined;
+  }
+
+  isReading(id: number): boolean {
+    return (this.arrivals.get(id)?.transfer.pending ?? 0) > 0;
+  }
+
+  /** Holds an expert, and starts to read it if it is absent. Returns false if no slot can be had. */
+  hold(id: number, mayEvict = true): boolean {
+    if (this.has(id)) {
+      this.eviction.setEvictable(id, false);
+      this.unsettled.delete(id);
+      return true;
     }
+    const bank = this.banks[this.heat.bankOf[id]];
     const pool = this.poolOfBank[bank.index];
-    const slot = pool.takeEmpty() ?? (mayEvict ? this.evictColdest(pool) : undefined);
-    if (slot === undefined) return undefined;
-    const sources = bank.sources(expert);
-    const envelope = bank.envelope?.(expert);
-    const transfer = this.disk.fetch(extentsOf(sources).concat(envelope?.extent ?? []), pool.placeOf(slot));
-    this.entries[id] = new CachedExpert(id, expert, pool, slot, { sources, envelope, transfer });
-    return this.entries[id];
+    const slot = pool.takeEmpty(id) ?? (mayEvict && this.evictColdest(pool) ? pool.takeEmpty(id) : undefined);
+    if (slot === undefined) return false;
+    const sources = bank.sources(id - bank.firstId);
+    const envelope = bank.envelope?.(id - bank.firstId);
+    const extents = extentsOf(sources);
+    if (envelope) extents.push(envelope.extent);
+    this.directory.ramSlots[id] = slot;
+    this.arrivals.set(id, { sources, envelope, transfer: this.disk.fetch(extents, pool.addressOf(slot)) });
+    return true;
   }
 
-  /** The matrices of a held expert whose reads have ended. */
-  open(entry: CachedExpert, kernels: Kernels): readonly Matrix[] {
-    if (!entry.arrival) return entry.matrices as readonly Matrix[];
-    const { sources, envelope, transfer } = entry.arrival;
+  /** Packs a held expert whose reads have ended, and gives it its address in the directory. */
+  pack(id: number, kernels: Kernels): void {
+    const arrival = this.arrivals.get(id);
+    if (!arrival) return;
+    const { sources, envelope, transfer } = arrival;
     if (transfer.error) throw transfer.error;
-    const matrices = placeExpert({ shapes: sources }, entry.pool.moveToSpare(entry.slot));
-    let extent = 0;
+    const address = this.poolOfBank[this.heat.bankOf[id]].moveToSpare(this.directory.ramSlots[id]);
+    const matrices = expertMatrices({ shapes: sources }, address);
     try {
-      envelope?.check(transfer.places[transfer.places.length - 1], kernels);
-      for (const [index, source] of sources.entries()) {
-        source.pack(transfer.places.slice(extent, extent + source.extents.length), matrices[index], kernels);
-        extent += source.extents.length;
+      envelope?.check(transfer.addresses[transfer.addresses.length - 1], kernels);
+      for (let i = 0, extent = 0; i < sources.length; extent += sources[i++].extents.length) {
+        sources[i].pack(transfer.addresses.slice(extent, extent + sources[i].extents.length), matrices[i], kernels);
       }
     } catch (error) {
       transfer.error = error as Error;
       throw error;
     }
-    entry.arrival = undefined;
-    entry.matrices = matrices;
-    return matrices;
+    this.arrivals.delete(id);
+    this.directory.setRamAddress(id, address);
   }
 
-  release(entry: CachedExpert): void {
-    if (entry.reading) this.unsettled.add(entry);
-    else if (!this.keeps || entry.arrival?.transfer.error || this.isOnCard(entry.id)) this.drop(entry);
-    else entry.pool.evictable[entry.slot] = entry.id;
+  /** An expert that a card holds gives up its slot here at once. So does every expert if the plan keeps none. */
+  release(id: number): void {
+    const transfer = this.arrivals.get(id)?.transfer;
+    if (transfer?.pending) this.unsettled.add(id);
+    else if (!this.plan.keeps || transfer?.error || this.directory.cardSlots[id] >= 0) this.drop(id);
+    else this.eviction.setEvictable(id, true);
   }
 
   /** Takes note of finished reads. */
   poll(): void {
     this.disk.poll();
-    for (const entry of this.unsettled) {
-      if (entry.reading) continue;
-      this.unsettled.delete(entry);
-      this.release(entry);
+    for (const id of this.unsettled) {
+      if (this.isReading(id)) continue;
+      this.unsettled.delete(id);
+      this.release(id);
     }
   }
 
   /** Gives at least `bytes` back to the system for good, or as much as can go. Nothing may be held or being read. */
-  shrink(bytes: number, keepSlots: number): number {
+  shrink(bytes: number): number {
     let freed = 0;
     for (let before = -1; freed < bytes && freed > before; ) {
       before = freed;
-      for (const pool of this.pools) {
-        freed += pool.shrink(keepSlots, (slot: number): void => {
-          const entry = this.entries[pool.evictable[slot]];
-          if (entry) this.drop(entry);
-        });
-      }
+      for (const pool of this.pools) freed += pool.shrink(this.plan.transitSlots, (id: number): void => this.drop(id));
     }
     return freed;
   }
@@ -144,14 +136,18 @@ export class ExpertCache {
     for (const pool of this.pools) pool.free();
   }
 
-  private drop(entry: CachedExpert): void {
-    this.entries[entry.id] = undefined;
-    entry.pool.giveBack(entry.slot);
+  private drop(id: number): void {
+    const { directory } = this;
+    this.poolOfBank[this.heat.bankOf[id]].giveBack(directory.ramSlots[id]);
+    directory.ramSlots[id] = -1;
+    directory.setRamAddress(id, undefined);
+    this.eviction.setEvictable(id, false);
+    this.arrivals.delete(id);
   }
 
-  private evictColdest(pool: SlotPool): number | undefined {
-    const slot = this.heat.coldest(pool.evictable);
-    if (slot >= 0) this.drop(this.entries[pool.evictable[slot]] as CachedExpert);
-    return pool.takeEmpty();
+  private evictColdest(pool: SlotPool): boolean {
+    const id = this.eviction.coldest(this.banksOfPool.get(pool) as number[]);
+    if (id >= 0) this.drop(id);
+    return id >= 0;
   }
 }

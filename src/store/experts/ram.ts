@@ -1,15 +1,11 @@
 import type { Backend } from "../../backends/backend.js";
-import type { Kernels } from "../../backends/kernels.js";
-import type { Tensor } from "../../backends/tensor.js";
-import type { Heat } from "../../policy/heat.js";
+import type { Demand, Heat, PassRows } from "../../policy/heat.js";
 import type { CachePlan } from "../../policy/plan.js";
-import type { Demand } from "../../policy/residency.js";
 import type { Disk } from "../disk.js";
-import type { ExpertStream, ReadyExpert, WeightStore } from "../store.js";
-import { type Table, TableReader } from "../tables.js";
 import { type ExpertBank, expertStoredBytes } from "./bank.js";
-import { type CachedExpert, ExpertCache } from "./cache.js";
-import { CacheStream } from "./stream.js";
+import { ExpertCache } from "./cache.js";
+import type { ExpertDirectory } from "./directory.js";
+import { ExpertFetch } from "./fetch.js";
 
 /** When a layer needs this share of its experts, the next one's are read without waiting for its router. */
 const READ_AHEAD_SHARE = 0.7;
@@ -35,81 +31,82 @@ export const noExpertCounts = (): ExpertCounts => ({
   waitingMs: 0,
 });
 
-/** Experts on disk and in RAM, and the heat that decides which are where. */
-export class Tiers implements WeightStore {
-  readonly tables = new TableReader();
+/** A bank that a pass runs, and how many of its rows reach that bank. */
+export interface BankUse {
+  readonly bank: ExpertBank;
+  readonly tokens: number;
+}
+
+/** Moves experts from disk to RAM, and keeps the hot ones there. */
+export class RamTier {
   private readonly cache: ExpertCache;
-  private stream?: CacheStream;
-  /** Held for the next layer, which has not yet asked for them. */
-  private ahead: CachedExpert[] = [];
+  /** The banks of the pass under way, in order, and how many of them the heat has seen. */
+  private uses?: readonly BankUse[];
+  private observed = 0;
+  private fetch?: ExpertFetch;
+  /** Ids that are held for the next layer, which has not yet asked for them. */
+  private readonly ahead: number[] = [];
   private warming?: NodeJS.Timeout;
-  private inPass = false;
+  private readonly storedBytes: readonly number[];
 
   constructor(
-    private readonly banks: readonly ExpertBank[],
+    banks: readonly ExpertBank[],
     private readonly plan: CachePlan,
+    private readonly directory: ExpertDirectory,
     private readonly backend: Backend,
     private readonly disk: Disk,
     private readonly heat: Heat,
     readonly counts: ExpertCounts = noExpertCounts(),
-    private readonly isOnCard: (id: number) => boolean = (): boolean => false,
   ) {
-    this.cache = new ExpertCache(banks, plan.pools, plan.keeps, backend, disk, heat, isOnCard);
+    this.cache = new ExpertCache(banks, plan, directory, backend, disk, heat);
+    this.storedBytes = banks.map(expertStoredBytes);
   }
 
-  /** The stream leaves out the experts that are on a card. */
-  fetchExperts(bank: ExpertBank, demand: Demand): ExpertStream {
-    const { rows, tokens } = demand;
-    const first = bank.index * bank.experts;
-    for (const expert of demand.experts) this.heat.use(first + expert, rows[expert], tokens);
-    const experts = demand.experts.filter((expert: number): boolean => !this.isOnCard(first + expert));
-    const window = Math.max(
-      this.plan.transitSlots,
-      Math.min(bank.experts, Math.floor(this.cache.capacity(bank) * WINDOW_SHARE)),
-    );
-    const next = demand.experts.length >= bank.experts * READ_AHEAD_SHARE ? this.banks[bank.index + 1] : undefined;
-    const stream: CacheStream = new CacheStream(
-      this.cache,
-      bank,
-      { experts, rows, tokens },
-      {
-        window,
-        waitForDisk: (): Promise<void> => this.waitForDisk(),
-        allIssued: (): void => next && this.readAhead(next, window - stream.arriving),
-      },
-    );
-    let misses = stream.misses;
-    for (const entry of this.ahead.splice(0)) {
-      if (stream.holds(entry)) misses++;
-      else this.cache.release(entry);
+  beginPass(uses: readonly BankUse[], rows: PassRows): void {
+    this.uses = uses;
+    this.observed = 0;
+    this.heat.beginPass(rows);
+  }
+
+  /**
+   * Starts the reads that the pass's `index`th bank needs, once its router has run, and returns at once. It leaves out
+   * the experts that are on a card. A pass need not call it for a bank whose experts were all ready.
+   */
+  fetchExperts(index: number): ExpertFetch {
+    const { cache, counts, plan } = this;
+    const uses = this.uses as readonly BankUse[];
+    const { bank, tokens } = uses[index];
+    this.fetch?.close();
+    const { experts } = this.observeThrough(index) as Demand;
+    const ids: number[] = [];
+    for (const expert of experts)
+      if (this.directory.cardSlots[bank.firstId + expert] < 0) ids.push(bank.firstId + expert);
+    // The last layer sees only the rows whose logits are wanted, which need few of its experts.
+    const readsAhead = experts.length >= bank.experts * READ_AHEAD_SHARE && uses[index + 1]?.tokens === tokens;
+    const fetch = new ExpertFetch(cache, ids, {
+      window: Math.max(plan.transitSlots, Math.min(bank.experts, Math.floor(cache.capacity(bank) * WINDOW_SHARE))),
+      waitForDisk: this.waitForDisk,
+      allIssued: (room: number): void => void (readsAhead && this.readAhead(uses[index + 1].bank, room)),
+    });
+    let { misses } = fetch;
+    for (const id of this.ahead.splice(0)) {
+      if (fetch.holds(id)) misses++;
+      else cache.release(id);
     }
-    this.counts.expertHits += demand.experts.length - misses;
-    this.counts.vramHits += demand.experts.length - experts.length;
-    this.counts.expertMisses += misses;
-    this.counts.expertBytes += demand.experts.length * expertStoredBytes(bank);
-    this.stream = stream;
-    stream.issue();
-    return stream;
+    counts.expertHits -= misses;
+    counts.expertMisses += misses;
+    counts.vramHits += experts.length - ids.length;
+    this.fetch = fetch;
+    fetch.issue();
+    return fetch;
   }
 
-  readRows(table: Table, rows: ArrayLike<number>, out: Tensor, kernels: Pick<Kernels, "write">): Promise<void> {
-    return this.tables.readRows(table, rows, out, kernels);
-  }
-
-  has(bank: ExpertBank, expert: number): boolean {
-    return this.cache.has(bank, expert);
-  }
-
-  beginPass(): void {
-    this.inPass = true;
-  }
-
-  /** Must follow every pass, a failed one too. */
-  endPass(tokens: number): void {
-    this.stream?.close();
-    for (const entry of this.ahead.splice(0)) this.cache.release(entry);
-    this.heat.advance(tokens);
-    this.inPass = false;
+  /** Must follow every pass, one that did not finish too. */
+  endPass(finished: boolean): void {
+    if (finished && this.uses) this.observeThrough(this.uses.length - 1);
+    this.fetch?.close();
+    for (const id of this.ahead.splice(0)) this.cache.release(id);
+    this.fetch = this.uses = undefined;
   }
 
   /** Ends the reads that an unfinished pass left behind, so that their errors cannot fail a later one. */
@@ -120,33 +117,25 @@ export class Tiers implements WeightStore {
 
   /** Reads every expert that no card has. The cache must have room for all. */
   async loadAll(onLoaded: (bytes: number) => void): Promise<void> {
-    for (const bank of this.banks) {
-      const all = Array.from({ length: bank.experts }, (_: unknown, expert: number): number => expert);
-      await this.readEach(
-        bank,
-        all.filter((expert) => !this.isOnCard(bank.index * bank.experts + expert)),
-        onLoaded,
-      );
-    }
+    const ids = [...this.directory.cardSlots.keys()].filter((id: number) => this.directory.cardSlots[id] < 0);
+    await this.readEach(ids, onLoaded);
   }
 
-  /** Reads these experts now, and lends each to `use`. */
+  /** Reads these experts now. Each is in RAM while `use` has it. */
   async readEach(
-    bank: ExpertBank,
-    experts: readonly number[],
+    ids: readonly number[],
     onLoaded: (bytes: number) => void,
-    use?: (inRam: ReadyExpert) => Promise<void>,
+    use?: (id: number) => Promise<void>,
   ): Promise<void> {
-    const entries: CachedExpert[] = [];
-    for (const [index, expert] of experts.entries()) {
-      while (entries.length < Math.min(index + BACKGROUND_READS, experts.length)) {
-        entries.push(this.cache.hold(bank, experts[entries.length]) as CachedExpert);
-      }
-      while (entries[index].reading) await this.disk.wait();
-      const matrices = this.cache.open(entries[index], this.backend.kernels);
-      await use?.({ expert, matrices });
-      this.cache.release(entries[index]);
-      onLoaded(expertStoredBytes(bank));
+    const { cache } = this;
+    let held = 0;
+    for (const [index, id] of ids.entries()) {
+      while (held < Math.min(index + BACKGROUND_READS, ids.length) && cache.hold(ids[held])) held++;
+      while (cache.isReading(id)) await this.disk.wait();
+      cache.pack(id, this.backend.kernels);
+      await use?.(id);
+      cache.release(id);
+      onLoaded(this.storedBytes[this.heat.bankOf[id]]);
     }
   }
 
@@ -155,7 +144,7 @@ export class Tiers implements WeightStore {
     const ids = this.plan.keeps ? this.heat.hottestFirst() : [];
     let next = 0;
     this.warming = setInterval((): void => {
-      if (this.inPass) return;
+      if (this.uses) return;
       this.cache.poll();
       if (this.disk.busy) return;
       for (let started = 0; started < BACKGROUND_READS && next < ids.length; next++) {
@@ -165,13 +154,11 @@ export class Tiers implements WeightStore {
     }, WARMING_PAUSE_MS).unref();
   }
 
-  /** Reads an expert in the background if a slot is empty and no card has it. Returns whether a read began. */
+  /** Reads an expert in the background if a slot is empty and no tier has it. Returns whether a read began. */
   prefetch(id: number): boolean {
-    if (!this.plan.keeps || this.isOnCard(id)) return false;
-    const bank = this.banks[Math.floor(id / this.banks[0].experts)];
-    const entry = this.cache.hold(bank, id % bank.experts, false);
-    if (entry) this.cache.release(entry);
-    return entry?.reading ?? false;
+    if (!this.plan.keeps || this.directory.tierOf(id) !== "disk" || !this.cache.hold(id, false)) return false;
+    this.cache.release(id);
+    return true;
   }
 
   stopWarming(): void {
@@ -182,27 +169,38 @@ export class Tiers implements WeightStore {
   async shrink(bytes: number): Promise<number> {
     this.stopWarming();
     await this.settle();
-    return this.cache.shrink(bytes, this.plan.transitSlots);
+    return this.cache.shrink(bytes);
   }
 
   free(): void {
-    this.tables.close();
     this.cache.free();
   }
 
-  private async waitForDisk(): Promise<void> {
+  /** Shows the heat what the routers have chosen, up to the pass's `last` bank, and gives that bank's demand. */
+  private observeThrough(last: number): Demand | undefined {
+    let demand: Demand | undefined;
+    for (; this.observed <= last; this.observed++) {
+      const { bank, tokens } = (this.uses as readonly BankUse[])[this.observed];
+      demand = this.directory.demandOf(bank.index, tokens);
+      this.heat.observe(bank.index, demand);
+      this.counts.expertHits += demand.experts.length;
+      this.counts.expertBytes += demand.experts.length * this.storedBytes[bank.index];
+    }
+    return demand;
+  }
+
+  private readonly waitForDisk = async (): Promise<void> => {
     if (!this.disk.busy) throw new Error("The expert cache has no slot left and no read to wait for.");
     const began = performance.now();
     await this.disk.wait();
     this.counts.waitingMs += performance.now() - began;
-  }
+  };
 
-  private readAhead(bank: ExpertBank, limit: number): void {
-    for (let expert = 0; expert < bank.experts && this.ahead.length < limit; expert++) {
-      if (this.cache.has(bank, expert) || this.isOnCard(bank.index * bank.experts + expert)) continue;
-      const entry = this.cache.hold(bank, expert);
-      if (!entry) return;
-      this.ahead.push(entry);
+  private readAhead({ firstId, experts }: ExpertBank, limit: number): void {
+    for (let id = firstId; id < firstId + experts && this.ahead.length < limit; id++) {
+      if (this.directory.tierOf(id) !== "disk") continue;
+      if (!this.cache.hold(id)) return;
+      this.ahead.push(id);
     }
   }
 }

@@ -1,6 +1,6 @@
 import { TierwiseError } from "../../errors.js";
 import { homeFolder } from "../../platform/home.js";
-import { Heat } from "../../policy/heat.js";
+import { equalBanks, Heat } from "../../policy/heat.js";
 import { type HeatIdentity, readHeat, writeHeat } from "./heat-file.js";
 
 /** A model's heat, and the file that carries it from one run to the next. */
@@ -16,7 +16,7 @@ export class SavedHeat {
     private readonly identity: HeatIdentity,
     private readonly notice: (message: string) => void,
   ) {
-    this.heat = new Heat(identity.layers, identity.expertsPerLayer);
+    this.heat = new Heat(equalBanks(identity.layers, identity.expertsPerLayer));
     if (setting === "off" || identity.layers === 0) return;
     this.path = setting === "auto" ? homeFolder("heat", `${identity.fingerprint}.heat`) : setting;
     try {

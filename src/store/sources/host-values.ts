@@ -9,13 +9,13 @@ import type { Extent, MatrixSource } from "./source.js";
 export function readValues(source: MatrixSource): Float32Array {
   const { encoding, rows, cols, extents } = source;
   const region = new Region();
-  const places = extents.map(({ bytes }: Extent): Span => region.reserve(bytes));
+  const addresses = extents.map(({ bytes }: Extent): Span => region.reserve(bytes));
   const matrix = placeMatrix(source, region.reserve(packedBytes(source)));
   region.allocate(baselineBackend);
   for (const [index, { file, offset, bytes }] of extents.entries()) {
-    withFile(file, (fd: number): void => readExactly(fd, bytesAt(places[index], bytes), offset, file));
+    withFile(file, (fd: number): void => readExactly(fd, bytesAt(addresses[index], bytes), offset, file));
   }
-  source.pack(places, matrix, baselineBackend.kernels);
+  source.pack(addresses, matrix, baselineBackend.kernels);
   const values = new Float32Array(rows * cols);
   for (let row = 0; row < rows; row++) {
     const at = matrix.offset + row * packedRowBytes(matrix);

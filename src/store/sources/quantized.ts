@@ -1,4 +1,4 @@
-import { GROUP, type Kernels } from "../../backends/kernels.js";
+import type { Kernels } from "../../backends/kernels.js";
 import {
   type Matrix,
   type MatrixShape,
@@ -9,6 +9,7 @@ import {
   takesPlanes,
 } from "../../backends/matrix.js";
 import { advance, roundUp, type Span } from "../../backends/memory.js";
+import { GROUP } from "../../backends/operands.js";
 import type { Encoder } from "../../quant/encoders.js";
 import type { Encoding } from "../../quant/encoding.js";
 import type { Extent, MatrixSource } from "./source.js";
@@ -42,15 +43,15 @@ export class QuantizedSource implements MatrixSource {
   }
 
   /** Leaves the rows at the start of `work`, as a file would store them. They are the same on every backend. */
-  encode(places: readonly Span[], kernels: Kernels, work: Span): void {
+  encode(addresses: readonly Span[], kernels: Kernels, work: Span): void {
     const floats = placeMatrix(this.original, advance(work, this.floatsAt));
-    this.original.pack(places, floats, kernels, advance(work, this.restAt));
+    this.original.pack(addresses, floats, kernels, advance(work, this.restAt));
     kernels.encode(floats, this.encoder, work);
   }
 
-  pack(places: readonly Span[], out: Matrix, kernels: Kernels, work?: Span): void {
+  pack(addresses: readonly Span[], out: Matrix, kernels: Kernels, work?: Span): void {
     if (!work) throw new RangeError("Quantising a matrix needs its work memory.");
-    this.encode(places, kernels, work);
+    this.encode(addresses, kernels, work);
     kernels.pack(work, storedRowBytes(this), out);
   }
 

@@ -10,8 +10,8 @@ function vqSource(shape: RecordShape, cells: Extent, scales: Extent): MatrixSour
   return {
     ...shape,
     extents: [cells, scales],
-    pack: (places: readonly Span[], out: Matrix, kernels: Kernels): void =>
-      kernels.packCells(places[0], places[1], out),
+    pack: (addresses: readonly Span[], out: Matrix, kernels: Kernels): void =>
+      kernels.packCells(addresses[0], addresses[1], out),
     sliceRows(): never {
       throw new RangeError("A vector-quantised matrix is only read whole.");
     },
@@ -35,10 +35,10 @@ export function recordEnvelope(records: ExpertRecords, expert: number): Envelope
   const { file, offset, recordBytes } = records;
   return {
     extent: { file, offset: offset + expert * recordBytes, bytes: recordBytes },
-    check(place: Span, kernels: Kernels): void {
-      const record = bytesAt(place, recordBytes);
+    check(address: Span, kernels: Kernels): void {
+      const record = bytesAt(address, recordBytes);
       checkRecord(records, expert, record, (part: Uint8Array): number =>
-        kernels.checksum(advance(place, part.byteOffset - record.byteOffset), part.length),
+        kernels.checksum(advance(address, part.byteOffset - record.byteOffset), part.length),
       );
     },
   };

@@ -17,8 +17,8 @@ export interface MatrixSource extends MatrixShape {
   readonly extents: readonly Extent[];
   /** The memory that `pack` needs as `work`. Only the trunk's matrices may ask for any. */
   readonly workBytes?: number;
-  /** `places` holds what was read, one for each extent. */
-  pack(places: readonly Span[], out: Matrix, kernels: Kernels, work?: Span): void;
+  /** `addresses` holds what was read, one for each extent. */
+  pack(addresses: readonly Span[], out: Matrix, kernels: Kernels, work?: Span): void;
   sliceRows(first: number, count: number): MatrixSource;
 }
 

@@ -20,8 +20,8 @@ export function storedColumns(
     rows,
     cols: stored.rows,
     extents,
-    pack: ([place]: readonly Span[], out: Matrix, kernels: Kernels): void =>
-      kernels.packColumns(advance(place, first * bytes), stored.cols * bytes, step * bytes, out),
+    pack: ([address]: readonly Span[], out: Matrix, kernels: Kernels): void =>
+      kernels.packColumns(advance(address, first * bytes), stored.cols * bytes, step * bytes, out),
     sliceRows: (from: number, count: number): MatrixSource => storedColumns(stored, first + from * step, step, count),
   };
 }

@@ -6,7 +6,7 @@ import { floatToHalf } from "../../quant/half.js";
 import { BF16, F16, F32 } from "../../quant/plain.js";
 import type { MatrixSource } from "./source.js";
 
-/** Turns float32 numbers that came from 16-bit ones back into those, in place and so without gaps. */
+/** Turns float32 numbers that came from 16-bit ones back into those, in address and so without gaps. */
 function narrow(x: Tensor, { encoding }: Matrix): void {
   const { floats, ints, halves } = x.region.views;
   const end = x.offset / 4 + x.rows * x.cols;
@@ -30,10 +30,10 @@ export function transposed(source: MatrixSource, firstRow = 0, rows: number = so
     cols: source.rows,
     extents: source.extents,
     workBytes: endAt + (source.workBytes ?? 0),
-    pack(places: readonly Span[], out: Matrix, kernels: Kernels, work?: Span): void {
+    pack(addresses: readonly Span[], out: Matrix, kernels: Kernels, work?: Span): void {
       if (!work) throw new RangeError("Transposing a matrix needs its work memory.");
       const matrix = placeMatrix(source, work);
-      source.pack(places, matrix, kernels, advance(work, endAt));
+      source.pack(addresses, matrix, kernels, advance(work, endAt));
       // A product with the identity decodes and transposes at once, with the backend's own kernels.
       const identity = Tensor.at(advance(work, identityAt), rows, source.cols);
       for (let row = 0; row < rows; row++) identity.floats(row).fill(0)[firstRow + row] = 1;

@@ -1,4 +1,4 @@
-import { cacheRowValues } from "../../../src/backends/kernels.js";
+import { cacheRowValues } from "../../../src/backends/operands.js";
 
 /** By name: how a situation differs from a few tokens deep in a plain cache. Native kernels cut keys into runs of 256. */
 export const SITUATIONS = {

@@ -1,4 +1,4 @@
-import type { Attending } from "../../kernels.js";
+import type { Attending } from "../../operands.js";
 import type { Tensor } from "../../tensor.js";
 import { MAX_WORK } from "../commands.js";
 import { MAX_WORKGROUPS } from "../flags.js";

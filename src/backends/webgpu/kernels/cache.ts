@@ -1,4 +1,4 @@
-import { cacheRowValues, type KvCache } from "../../kernels.js";
+import { cacheRowValues, type KvCache } from "../../operands.js";
 import type { Tensor } from "../../tensor.js";
 import type { Launcher } from "../launcher.js";
 import type { Access, Shader } from "../shader.js";

@@ -1,5 +1,6 @@
-import type { DeviceKernels, KernelCall } from "../../gpu/device.js";
-import type { Product } from "../../kernels.js";
+import type { DeviceKernels } from "../../gpu/device.js";
+import type { KernelCall } from "../../kernels.js";
+import type { Product } from "../../operands.js";
 import type { Launcher } from "../launcher.js";
 import { attend, MAX_KEY_SIZE, MAX_VALUE_SIZE } from "./attention.js";
 import { storeKeys } from "./cache.js";

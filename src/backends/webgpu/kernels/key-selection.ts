@@ -1,4 +1,4 @@
-import type { Indexing, KeySelection } from "../../kernels.js";
+import type { Indexing, KeySelection } from "../../operands.js";
 import { MAX_WORK } from "../commands.js";
 import { MAX_WORKGROUPS } from "../flags.js";
 import { type Launcher, SCRATCH_WORDS } from "../launcher.js";

@@ -1,5 +1,5 @@
 import { isVq } from "../../../quant/vq.js";
-import { GROUP, type Product } from "../../kernels.js";
+import { GROUP, type Product } from "../../operands.js";
 import type { Launcher } from "../launcher.js";
 import { type Shader, variants } from "../shader.js";
 import { bitsFor, THREADS } from "./common.js";

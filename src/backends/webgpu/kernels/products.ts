@@ -1,8 +1,8 @@
 import type { Encoding } from "../../../quant/encoding.js";
 import { BLOCK_ROWS, isVq } from "../../../quant/vq.js";
-import type { Product } from "../../kernels.js";
 import { type MatrixShape, packedRowBytes } from "../../matrix.js";
 import { type Region, roundUp } from "../../memory.js";
+import type { Product } from "../../operands.js";
 import { MAX_WORK } from "../commands.js";
 import { MAX_WORKGROUPS } from "../flags.js";
 import type { Launcher } from "../launcher.js";

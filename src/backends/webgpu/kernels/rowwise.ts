@@ -1,5 +1,5 @@
-import type { Gate } from "../../kernels.js";
 import type { Span } from "../../memory.js";
+import type { Gate } from "../../operands.js";
 import type { Tensor } from "../../tensor.js";
 import type { Launcher } from "../launcher.js";
 import type { Shader } from "../shader.js";

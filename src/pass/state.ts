@@ -1,15 +1,8 @@
-import { cacheRowValues, type KvCache, type KvShape } from "../backends/kernels.js";
-import { type Allocator, advance, bytesAt, Region, type Span } from "../backends/memory.js";
+import { AliasRegion, type Allocator, advance, bytesAt, Region, type Span } from "../backends/memory.js";
+import { cacheRowValues, type KvCache, type KvShape } from "../backends/operands.js";
 import { Tensor } from "../backends/tensor.js";
+import type { CacheId, LayerState, TensorId } from "../layers/layer.js";
 import type { Site, Sites } from "../store/sites.js";
-
-/** Name a part of every sequence's state. A layer gets them when it is built. */
-export interface CacheId {
-  readonly cache: number;
-}
-export interface TensorId {
-  readonly tensor: number;
-}
 
 export interface StateSize {
   readonly context: number;
@@ -18,7 +11,7 @@ export interface StateSize {
 }
 
 export interface CacheLayout extends KvShape {
-  /** For a cache that has one row for each group of this many positions. */
+  /** As in `KvCache`. */
   readonly groupSize?: number;
   /** For a cache that keeps only this many of the latest positions. It overwrites rows, so it is part of `fixed`. */
   readonly ringRows?: number;
@@ -40,12 +33,6 @@ export class StateLayout {
   }
 }
 
-/** A sequence's state, with each part where its layer runs. */
-export interface LayerState {
-  cache(id: CacheId): KvCache;
-  tensor(id: TensorId): Tensor;
-}
-
 export const cacheRowBytes = (cache: KvCache): number => cacheRowValues(cache) * cache.valueBytes;
 export const cacheBytes = (cache: KvCache): number => cache.heads * cache.capacity * cacheRowBytes(cache);
 
@@ -55,20 +42,26 @@ const HUGE_PAGE_HEADS = 32;
 /** One sequence's state, laid out. It takes memory only once it is allocated. */
 export class SequenceState implements LayerState {
   /** The part that cannot be rolled back by forgetting positions, and so is what a snapshot copies. */
-  readonly fixed = new Region();
-  private readonly regions = [this.fixed];
+  readonly fixed: Region;
+  readonly regions: Region[];
   private readonly caches: (KvCache & CacheLayout)[];
   private readonly tensors: Tensor[];
 
-  constructor(layout: StateLayout, { context, valueBytes }: StateSize) {
+  constructor(
+    layout: StateLayout,
+    { context, valueBytes }: StateSize,
+    private readonly newRegion = (): Region => new Region(),
+  ) {
+    this.fixed = newRegion();
+    this.regions = [this.fixed];
     this.tensors = layout.tensors.map(
       ({ rows, cols }): Tensor => Tensor.at(this.fixed.reserve(rows * cols * 4), rows, cols),
     );
     this.caches = layout.caches.map((shape: CacheLayout): KvCache & CacheLayout => {
       const capacity = shape.ringRows ?? Math.ceil(context / (shape.groupSize ?? 1));
       const bytes = shape.heads * capacity * cacheRowValues(shape) * valueBytes;
-      const place = shape.ringRows ? this.fixed.reserve(bytes) : this.reserveGrowing(bytes);
-      return { ...shape, ...place, capacity, valueBytes };
+      const address = shape.ringRows ? this.fixed.reserve(bytes) : this.reserveGrowing(bytes);
+      return { ...shape, ...address, capacity, valueBytes };
     });
   }
 
@@ -85,7 +78,7 @@ export class SequenceState implements LayerState {
   }
 
   allocate(allocator: Allocator): void {
-    // Each head's rows start at a place of their own, which even the first token touches.
+    // Each head's rows start at an address of their own, which even the first token touches.
     const heads = this.caches.reduce((sum: number, cache: KvCache): number => sum + cache.heads, 0);
     for (const region of this.regions) region.allocate(allocator, region !== this.fixed && heads > HUGE_PAGE_HEADS);
   }
@@ -115,7 +108,34 @@ export class SequenceState implements LayerState {
 
   private reserveGrowing(bytes: number): Span {
     const last = this.regions[this.regions.length - 1];
-    if (last === this.fixed || last.bytes + bytes > 2 ** 30) this.regions.push(new Region());
+    if (last === this.fixed || last.bytes + bytes > 2 ** 30) this.regions.push(this.newRegion());
     return this.regions[this.regions.length - 1].reserve(bytes);
+  }
+}
+
+/** Stands for any sequence's state in a recorded pass. Its caches take their positions from `origin`. */
+export class AliasState implements LayerState {
+  private readonly state: SequenceState;
+
+  constructor(
+    layout: StateLayout,
+    size: StateSize,
+    private readonly origin: Tensor,
+  ) {
+    this.state = new SequenceState(layout, size, (): Region => new AliasRegion());
+  }
+
+  cache(id: CacheId): KvCache {
+    return { ...this.state.cache(id), origin: this.origin };
+  }
+
+  tensor(id: TensorId): Tensor {
+    return this.state.tensor(id);
+  }
+
+  /** Makes the recorded calls act on this state, from this position. */
+  pointAt({ regions }: SequenceState, position: number): void {
+    for (let i = 0; i < regions.length; i++) (this.state.regions[i] as AliasRegion).pointAt(regions[i]);
+    this.origin.region.views.ints[this.origin.offset / 4] = position;
   }
 }

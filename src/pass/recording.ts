@@ -1,0 +1,66 @@
+import type { CardLink } from "../backends/gpu/link.js";
+import type { KernelCall, Kernels, PassKernels } from "../backends/kernels.js";
+import { callKernel, kernelsCalling } from "../backends/kernels.js";
+import type { Tensor } from "../backends/tensor.js";
+import type { PassInput } from "../layers/layer.js";
+import type { BankUse, RamTier } from "../store/experts/ram.js";
+import type { VramTier } from "../store/experts/vram.js";
+import type { TableReader } from "../store/tables.js";
+
+/** What a recorded pass runs with. */
+export interface PassContext {
+  /** The CPU's, for what JavaScript does between recorded calls, such as packing an expert that has arrived. */
+  readonly kernels: Kernels;
+  readonly cards: readonly CardLink[];
+  readonly ram: RamTier;
+  readonly vram?: VramTier;
+  readonly tables: TableReader;
+  /** Takes the time of the recorded calls, by `KERNEL_PHASES`. */
+  readonly phaseMs?: Float64Array;
+  cancelled(): boolean;
+  /** Takes the logits, in the host's memory, of the wanted rows from the `first` on. */
+  receive(logits: Tensor, first: number): void;
+}
+
+/** Something that JavaScript does before the CPU's call number `before`. It gives false to cancel the pass. */
+export interface Action {
+  readonly before: number;
+  run(context: PassContext): unknown;
+  /** Set where it is a kernel on a card. */
+  readonly onCard?: { readonly card: number; readonly call: KernelCall };
+}
+
+/** A call that can miss. `findExperts` names its bank among `Recording.banks`; `experts` has no number. */
+export type Trap = { readonly kernel: "findExperts"; readonly use: number } | { readonly kernel: "experts" };
+
+/** A pass, written down by walking the layers once. Nothing has been computed yet. */
+export class Recording {
+  /** The CPU's kernel calls. */
+  readonly calls: KernelCall[] = [];
+  readonly actions: Action[] = [];
+  /** By the number of the call. */
+  readonly traps = new Map<number, Trap>();
+  readonly banks: BankUse[] = [];
+  /** The input block: each tensor is filled before the first call. */
+  readonly inputs = new Map<PassInput, Tensor>();
+  /** The logits that are left in memory when the pass ends, as `PassContext.receive` takes them. */
+  lastLogits?: { readonly logits: Tensor; readonly first: number };
+  /** Kernels that only add to `calls`. */
+  readonly kernels: PassKernels = kernelsCalling((call: KernelCall): number => this.calls.push(call));
+
+  act(run: Action["run"], onCard?: Action["onCard"]): void {
+    this.actions.push({ before: this.calls.length, run, onCard });
+  }
+
+  /** Kernels that add actions for one card. */
+  kernelsOn(card: number): PassKernels {
+    return kernelsCalling((call: KernelCall): void =>
+      this.act(({ cards }: PassContext): void => void callKernel(cards[card].kernels, call), { card, call }),
+    );
+  }
+
+  /** Says what to do when the latest call misses. */
+  trap(trap: Trap): void {
+    this.traps.set(this.calls.length - 1, trap);
+  }
+}
