@@ -1,6 +1,7 @@
 step "Linter and type checker"
 npm run --silent lint
 npm run --silent typecheck
+npx tsx scripts/check-docs.ts
 
 step "C formatting"
 python_packages clang-format==23.1.5

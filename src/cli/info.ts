@@ -7,20 +7,31 @@ import type { ModelFacts } from "../engine/planning/facts.js";
 import { describeModel } from "../engine/runtime/load.js";
 import { formatBytes } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
-import { locateModel } from "../library/locate.js";
+import { type Inspected, inspectModel } from "../library/inspect.js";
 import { cpuCores } from "../platform/cores.js";
 import { homeFolder } from "../platform/home.js";
 import { memoryLimits } from "../platform/memory.js";
 import type { OutputFlags } from "./flags.js";
 import { formatCount, printJson, printRows, type Row } from "./output.js";
-import { showProgress } from "./progress.js";
+import { showNotice } from "./progress.js";
 
-type ModelInfo = ModelFacts & Pick<Checkpoint, "name" | "path" | "fingerprint"> & { format: string };
+interface ModelInfo extends ModelFacts, Pick<Checkpoint, "name" | "path"> {
+  format: string;
+  /** It comes from the weights, so a model that is still on the hub has none. */
+  fingerprint: string | null;
+  downloadBytes: number;
+}
 
-async function describe(model: string): Promise<ModelInfo> {
-  const checkpoint = await locateModel(model, { onProgress: showProgress });
-  const { name, path, format, fingerprint, checksums } = checkpoint;
-  return { name, path, format: checksums ? "packed" : format, fingerprint, ...describeModel(checkpoint) };
+function describe({ checkpoint, download }: Inspected): ModelInfo {
+  const { name, format, checksums } = checkpoint;
+  return {
+    name,
+    path: (download ?? checkpoint).path,
+    format: checksums ? "packed" : format,
+    fingerprint: download ? null : checkpoint.fingerprint,
+    downloadBytes: download?.bytes ?? 0,
+    ...describeModel(checkpoint),
+  };
 }
 
 interface GpuInfo {
@@ -58,7 +69,7 @@ function modelRows(model: ModelInfo): Row[] {
   const encodings = Object.entries(model.encodings).sort(([, a], [, b]) => b - a);
   return [
     ["Model", `${model.name} (${model.format})`],
-    ["Path", model.path],
+    model.downloadBytes > 0 ? ["Download", formatBytes(model.downloadBytes)] : ["Path", model.path],
     ["Architecture", model.architecture],
     [
       "Parameters",
@@ -73,7 +84,8 @@ function modelRows(model: ModelInfo): Row[] {
 }
 
 export async function info(model: string | undefined, flags: OutputFlags): Promise<void> {
-  const facts = model === undefined ? undefined : await describe(model);
+  const facts =
+    model === undefined ? undefined : await inspectModel(model, "tensors", { onNotice: showNotice }, describe);
   const machine = {
     backend: bestBackendName(),
     backends: listBackends(),

@@ -22,6 +22,21 @@ export function printRows(rows: Row[]): void {
   for (const [label, value] of shown) process.stdout.write(printable(`${label.padEnd(width)}  ${value}\n`));
 }
 
+/** Columns under their titles. */
+export function printTable(titles: readonly string[], rows: readonly (readonly string[])[]): void {
+  const widths = titles.map((title, column) => Math.max(title.length, ...rows.map((row) => row[column].length)));
+  for (const row of [titles, ...rows]) {
+    process.stdout.write(
+      printable(
+        `${row
+          .map((cell, column) => cell.padEnd(widths[column]))
+          .join("  ")
+          .trimEnd()}\n`,
+      ),
+    );
+  }
+}
+
 export function dim(text: string, stream: NodeJS.WriteStream): string {
   return stream.isTTY && stream.hasColors() ? `\x1b[2m${text}\x1b[22m` : text;
 }
@@ -35,7 +50,9 @@ export function printError(message: string): void {
   process.stderr.write(`error: ${printable(message)}\n`);
 }
 
-export const formatPercent = (share: number): string => `${(share * 100).toFixed(share > 0 && share < 0.1 ? 1 : 0)} %`;
+/** Nearly all is never shown as 100 %. */
+export const formatPercent = (share: number): string =>
+  `${((share < 1 ? Math.min(share, 0.99) : share) * 100).toFixed(share > 0 && share < 0.1 ? 1 : 0)} %`;
 
 export const formatCount = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 

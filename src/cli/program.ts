@@ -3,9 +3,10 @@ import { Command, Option } from "commander";
 import { EXPERT_CHOICES, TRUNK_CHOICES } from "../convert/choices.js";
 import { BACKENDS } from "../engine/planning/options.js";
 import { addModelFlags, countFrom, numeric, tokenIds } from "./flags.js";
+import { explainUnknown } from "./other-programs.js";
 
 const DEFAULT_MODEL = "hf:ibm-granite/granite-3.1-1b-a400m-instruct";
-const MODEL_HELP = "a .gguf file, a folder (safetensors, .waste or packed), or hf:owner/repo[:QUANT]";
+const MODEL_HELP = "a .gguf file, a model's folder, hf:owner/repo[:QUANT], ollama:NAME[:TAG], or a name from list";
 
 const repeated = (text: string, all: string[] = []): string[] => [...all, text];
 
@@ -96,8 +97,11 @@ export function createProgram(): Command {
     .action(async (model, flags) => (await import("./info.js")).info(model, flags));
 
   addModelFlags(
-    command("plan", "Show where every byte would go, and the speed to expect").argument("<model>", MODEL_HELP),
-  ).action(async (model, flags) => (await import("./plan.js")).plan(model, flags));
+    command("plan", "Show where every byte would go, and the speed to expect").argument(
+      "[model]",
+      `${MODEL_HELP}; without one, some are suggested`,
+    ),
+  ).action(async (model, flags) => (await import("./plan/command.js")).plan(model, flags));
 
   addModelFlags(
     command("bench", "Time a prompt and decoding")
@@ -110,8 +114,16 @@ export function createProgram(): Command {
   ).action(async (model, flags) => (await import("./bench.js")).bench(model, flags));
 
   command("pull", "Download a model, resuming where an earlier try stopped")
-    .argument("<model>", "hf:owner/repo[:QUANT]")
+    .argument("<model>", "hf:owner/repo[@REVISION][:QUANT], or its address on the hub")
     .action(async (model, flags) => (await import("./pull.js")).pull(model, flags));
+
+  command("list", "List the models on this machine, also those of Ollama, LM Studio and the Hugging Face cache")
+    .alias("ls")
+    .action(async (flags) => (await import("./list.js")).list(flags));
+
+  command("rm", "Remove a model that tierwise downloaded")
+    .argument("<model>", "a name that list shows")
+    .action(async (model, flags) => (await import("./rm.js")).rm(model, flags));
 
   command("convert", "Write a packed model, resuming where an earlier try stopped")
     .argument("<model>", MODEL_HELP)
@@ -128,5 +140,8 @@ export function createProgram(): Command {
     .option("--source <model>", "the model that it was converted from")
     .action(async (model, flags) => (await import("./verify.js")).verify(model, flags));
 
+  for (const each of [program, ...program.commands]) {
+    each.configureOutput({ outputError: (text, write) => write(explainUnknown(text, each)) });
+  }
   return program;
 }

@@ -1,10 +1,10 @@
 import { TierwiseError } from "../errors.js";
 import { loadTokenizer } from "../formats/tokenizer/vocabulary.js";
-import { locateModel } from "../library/locate.js";
+import { inspectModel } from "../library/inspect.js";
 import { asUtf8, readBytes } from "../platform/files.js";
 import type { OutputFlags } from "./flags.js";
 import { printJson } from "./output.js";
-import { showProgress } from "./progress.js";
+import { showNotice } from "./progress.js";
 
 /** Unlike `readText`, this keeps the byte order mark of UTF-8. */
 const readExactText = (path: string): string => asUtf8(readBytes(path)).toString();
@@ -18,7 +18,10 @@ export async function tokenize(
   if (text === undefined || (flags.file !== undefined && argument !== undefined)) {
     throw new TierwiseError("Give the text in one way: as an argument, or with --file FILE.");
   }
-  const ids = loadTokenizer(await locateModel(model, { onProgress: showProgress })).encode(text);
+  const tokenizer = await inspectModel(model, "tokenizer", { onNotice: showNotice }, ({ checkpoint }) =>
+    loadTokenizer(checkpoint),
+  );
+  const ids = tokenizer.encode(text);
   if (flags.json) printJson({ ids });
   else process.stdout.write(`${ids.join(",")}\n`);
 }

@@ -3,7 +3,7 @@ import { TierwiseError } from "../errors.js";
 import { locateModel } from "../library/locate.js";
 import type { OutputFlags } from "./flags.js";
 import { formatCount, printJson, printRows, type Row } from "./output.js";
-import { showProgress } from "./progress.js";
+import { showNotice, showProgress } from "./progress.js";
 
 const MOST_PROBLEMS_SHOWN = 10;
 
@@ -22,7 +22,7 @@ function failure(problems: readonly string[]): TierwiseError {
 }
 
 export async function verify(name: string, flags: OutputFlags & { source?: string }): Promise<void> {
-  const watcher = { onProgress: showProgress };
+  const watcher = { onProgress: showProgress, onNotice: showNotice };
   const model = await locateModel(name, watcher);
   const pairs = flags.source === undefined ? undefined : matchBanks(model, await locateModel(flags.source, watcher));
   if (!model.expertRecords && !pairs) {

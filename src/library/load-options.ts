@@ -51,6 +51,9 @@ export interface LoadOptions {
   onNotice?: (message: string) => void;
 }
 
+/** Where notices go without `onNotice`. */
+export const warn = (message: string): void => process.emitWarning(message, "TierwiseWarning");
+
 const MAX_TOKENS = 2 ** 31 - 1;
 const MAX_THREADS = 1024;
 const MAX_PARALLEL = 64;

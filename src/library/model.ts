@@ -11,7 +11,7 @@ import {
   checkChatOptions,
   checkCompletionOptions,
 } from "./answer-options.js";
-import { type CheckedLoadOptions, checkLoadOptions, type LoadOptions } from "./load-options.js";
+import { type CheckedLoadOptions, checkLoadOptions, type LoadOptions, warn } from "./load-options.js";
 import { locateModel } from "./locate.js";
 import { ModelSession, type Session } from "./session.js";
 import { watchModel } from "./status.js";
@@ -88,8 +88,6 @@ function createModel(name: string, speaker: Speaker): Model {
     close: (): Promise<void> => engine.close(),
   };
 }
-
-const warn = (message: string): void => process.emitWarning(message, "TierwiseWarning");
 
 export async function loadCheckpoint(checkpoint: Checkpoint, options: CheckedLoadOptions): Promise<Model> {
   const { runtime, prefixDiskBytes, signal, onProgress, onNotice = warn } = options;

@@ -19,7 +19,7 @@ import { renameOver } from "./rename.js";
 import { removeIfAbandoned, TEMPORARY_PREFIX, temporaryName } from "./temporary-files.js";
 
 /** Several times the largest real `tokenizer.json`, and below the longest string that V8 can hold. */
-const MAX_TEXT_BYTES = 256 * 2 ** 20;
+export const MAX_TEXT_BYTES = 256 * 2 ** 20;
 const CHUNK_BYTES = 2 ** 20;
 /** Node refuses a single read of 2 GiB or more. */
 const MAX_READ_BYTES = 2 ** 30;

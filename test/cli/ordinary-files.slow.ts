@@ -122,8 +122,8 @@ describe.each([
 
   test("refuses a download, and serves one that is complete", async () => {
     const hub = await mockHub({ "m.gguf": "weights" });
-    const source = `import { resolveModel } from "${new URL("../../dist/platform/hub/pull.js", import.meta.url)}";
-      console.log(await resolveModel("hf:a/b", { hubUrl: "${hub.url}" }).catch(String));`;
+    const source = `import { pullModel } from "${new URL("../../dist/platform/hub/pull.js", import.meta.url)}";
+      console.log(await pullModel({ repo: "a/b" }, { hubUrl: "${hub.url}" }).then(({ path }) => path, String));`;
     const pull = async (how, home) => (await node(how, ["--input-type=module", "-e", source], home)).stdout.trim();
     const empty = troubled();
     expect(await pull(script, empty)).toMatch(new RegExp(`^TierwiseError: Cannot write .*${cause}`));

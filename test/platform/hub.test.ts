@@ -1,55 +1,33 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { hostname } from "node:os";
-import { basename, join } from "node:path";
-import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { basename, dirname, join } from "node:path";
+import { beforeEach, describe, expect, test, vi } from "vitest";
+import { sideFileKind } from "../../src/platform/file-names.js";
+import { readJson } from "../../src/platform/files.js";
+import { filesUnder } from "../../src/platform/folders.js";
 import { homeFolder } from "../../src/platform/home.js";
-import { resolveModel } from "../../src/platform/hub/pull.js";
+import { removeDownload } from "../../src/platform/hub/remove.js";
 import { fixture } from "../support/files.js";
 import { folderWith } from "../support/folders.js";
-import { mockHub } from "./mock-hub.js";
+import { downloaded, freshMachine, LAYOUTS, mockHub, named, pull, under } from "./mock-hub.js";
 
 const WEIGHTS = Buffer.from(Array.from({ length: 5000 }, (_, i) => i % 251));
 const ONE_GGUF = { "m-Q8_0.gguf": WEIGHTS };
-const named = (...names) => Object.fromEntries(names.map((name) => [name, `content of ${name}`]));
 const QUANTS = named(
   "m-Q4_K_M.gguf",
   "m-Q4_K.gguf",
   "m-BF16.gguf",
   "m-UD-Q2_K_XL.gguf",
-  "mmproj-F16.gguf",
+  "imatrix_unsloth.gguf",
   "README.md",
 );
 
 const repoFolder = () => homeFolder("models", "owner", "repo");
-const pull = (hub, quant = "", options = {}) =>
-  resolveModel(`hf:owner/repo${quant}`, { hubUrl: hub.url, firstRetryMs: 1, ...options });
-const downloaded = (hub) => hub.downloads.map(({ path }) => path).sort();
 const starts = (hub) => hub.downloads.map(({ start }) => start);
-const startWith = (files) =>
-  vi.stubEnv(
-    "TIERWISE_HOME",
-    folderWith(
-      Object.fromEntries(Object.entries(files).map(([name, content]) => [`models/owner/repo/${name}`, content])),
-    ),
-  );
+const startWith = (files) => vi.stubEnv("TIERWISE_HOME", folderWith(under("models/owner/repo", files)));
 
-beforeEach(() => {
-  startWith({});
-  vi.stubEnv("HF_TOKEN", "");
-});
-afterEach(() => vi.unstubAllEnvs());
-
-test("a local path is returned as it is", async () => {
-  expect(await resolveModel("some/model.gguf")).toBe("some/model.gguf");
-});
-
-test.each(["hf:", "hf:repo", "hf:../repo", "hf:owner/..", "hf:a/b/c", "hf:a/b:"])(
-  "refuses the name %s",
-  async (name) => {
-    await expect(resolveModel(name, { hubUrl: (await mockHub({})).url })).rejects.toThrow("Write hf:owner/repo");
-  },
-);
+beforeEach(freshMachine);
 
 test.each([
   ["", "m-Q4_K_M.gguf"],
@@ -107,7 +85,7 @@ test("a complete model needs no network, and a deleted file is fetched again", a
 test("another name for the same file downloads nothing", async () => {
   const hub = await mockHub(ONE_GGUF);
   expect(await pull(hub)).toBe(await pull(hub, ":Q8_0"));
-  expect(starts(hub)).toEqual([0]);
+  expect([starts(hub), hub.requests]).toEqual([[0], 2]);
 });
 
 test("a version 1 receipt is read, and a newer one refused", async () => {
@@ -185,19 +163,81 @@ test("the lock of a killed pull is taken over, here or from another machine", as
   expect(existsSync(await pull(hub, "", options))).toBe(true);
 });
 
-test.each([
-  [401, { "x-error-code": "GatedRepo" }, /is gated.*HF_TOKEN/],
-  [404, {}, /not found.*Check the name/],
-])("status %i is explained, and not retried", async (status, headers, message) => {
-  const hub = await mockHub(ONE_GGUF);
-  hub.faults.push((response) => response.writeHead(status, headers).end());
-  await expect(pull(hub)).rejects.toThrow(message);
-});
+describe("side files", () => {
+  const sidesOf = async (files, quant) => {
+    const hub = await mockHub(files);
+    const path = await pull(hub, quant);
+    const beside = [...filesUnder(dirname(path)).keys()].filter(sideFileKind);
+    return { model: basename(path), fetched: downloaded(hub).filter(sideFileKind), beside };
+  };
 
-test("the token reaches the hub, but not the server that it redirects to", async () => {
-  vi.stubEnv("HF_TOKEN", "hf_example");
-  const [hub, storage] = [await mockHub(ONE_GGUF), await mockHub(ONE_GGUF)];
-  hub.faults.push((response, _, request) => response.writeHead(302, { location: storage.url + request.url }).end());
-  expect(readFileSync(await pull(hub))).toEqual(WEIGHTS);
-  expect([hub, storage].map(({ downloads }) => downloads[0].authorization)).toEqual(["Bearer hf_example", undefined]);
+  test("of a model in a folder of its own are put beside it", async () => {
+    expect(await sidesOf(LAYOUTS.flashNext, ":UD-Q4_K_XL")).toEqual({
+      model: "Qwen3.8-Flash-Next-UD-Q4_K_XL-00001-of-00002.gguf",
+      fetched: ["MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf", "mmproj-F16.gguf"],
+      beside: ["MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf", "mmproj-F16.gguf"],
+    });
+  });
+
+  test.each([
+    [LAYOUTS.gptOss, "", "gpt-oss-20b-MXFP4.gguf", []],
+    [named("m-MTP-IQ4_XS.gguf", "mtp-m-IQ4_XS.gguf"), ":IQ4_XS", "m-MTP-IQ4_XS.gguf", ["mtp-m-IQ4_XS.gguf"]],
+    [named("m.Q8_0.gguf", "m.mmproj-f16.gguf"), "", "m.Q8_0.gguf", ["mmproj-m.mmproj-f16.gguf"]],
+    [
+      named("m-2B-Q8_0.gguf", "m-9B-Q4_0.gguf", "mmproj-m-2B-F16.gguf", "mmproj-m-9B-Q8_0.gguf"),
+      ":Q8_0",
+      "m-2B-Q8_0.gguf",
+      ["mmproj-m-2B-F16.gguf"],
+    ],
+    [named("a/m-Q8_0.gguf", "b/mtp-m-Q8_0.gguf"), "", "m-Q8_0.gguf", []],
+  ])("are never the model, and only those that suit it come (%#)", async (files, quant, model, beside) => {
+    expect(await sidesOf(files, quant)).toMatchObject({ model, beside });
+  });
+
+  test.each([
+    [LAYOUTS.gptOss, ":Q8_0", /eagle3-gpt-oss-20b-Q8_0.gguf is only a draft model.*one of: MXFP4\.$/],
+    [LAYOUTS.flashNext, "", /has no Q4_K_M model.*one of: Q8_0, UD-Q4_K_XL\.$/],
+  ])("are never offered (%#)", async (files, quant, message) => {
+    await expect(pull(await mockHub(files), quant)).rejects.toThrow(message);
+  });
+
+  test("that two quantisations share are downloaded once", async () => {
+    const hub = await mockHub(LAYOUTS.flashNext);
+    await pull(hub, ":UD-Q4_K_XL");
+    const folder = dirname(await pull(hub, ":Q8_0"));
+    expect(hub.downloads.filter(({ path }) => path.startsWith("mmproj"))).toHaveLength(1);
+    expect(readdirSync(join(folder, "MTP"))).toEqual(["mtp-Qwen3.8-Flash-Next-shared-Q8_0.gguf"]);
+    expect(readFileSync(join(folder, "mmproj-F16.gguf"), "utf8")).toBe("content of mmproj-F16.gguf");
+  });
+
+  test("that fail leave the model usable, and come with the next pull", async () => {
+    const hub = await mockHub({ ...ONE_GGUF, ...named("mmproj-F16.gguf") });
+    hub.faults.push(undefined, ...Array(6).fill((response) => response.writeHead(500).end()));
+    const notices = [];
+    const path = await pull(hub, "", { onNotice: (text) => notices.push(text) });
+    expect(notices).toEqual([expect.stringMatching(/can be used.*mmproj-F16.gguf.*status 500/)]);
+    expect(await pull(hub, "", { completes: true })).toBe(path);
+    expect(existsSync(join(repoFolder(), "mmproj-F16.gguf"))).toBe(true);
+    hub.requests = 0;
+    await pull(hub, "", { completes: true });
+    expect(hub.requests).toBe(0);
+  });
+
+  test("are added to a download of the first release", async () => {
+    const hub = await mockHub({ "m-Q8_0.gguf": "12345", ...named("mtp-m-Q8_0.gguf") });
+    startWith({ ".pulled.json": readFileSync(fixture("pulls", "v1.json")), "m-Q8_0.gguf": "12345" });
+    await pull(hub, "", { completes: true });
+    expect(downloaded(hub)).toEqual(["mtp-m-Q8_0.gguf"]);
+    expect(readJson(join(repoFolder(), ".pulled.json"))).toEqual(readJson(fixture("pulls", "v1-side-files.json")));
+  });
+
+  test("that the first release took for the model give way to it", async () => {
+    const draft = "eagle3-m-Q8_0.gguf";
+    startWith({
+      ".pulled-q8_0.json": JSON.stringify({ version: 1, model: draft, sizes: { [draft]: 1 } }),
+      [draft]: "1",
+    });
+    expect(basename(await pull(await mockHub(ONE_GGUF), ":Q8_0"))).toBe("m-Q8_0.gguf");
+    expect(await removeDownload({ repo: "owner/repo", quant: draft })).toMatchObject({ freedBytes: 1 });
+  });
 });

@@ -9,7 +9,7 @@ import { damaged, quoted, unsupportedType } from "../refusals.js";
 import { checkPlacement, isCount, MAX_DIMENSIONS, tensorBytes } from "../tensor-table.js";
 
 /** The format's own limit. */
-const MAX_HEADER_BYTES = 100_000_000;
+export const MAX_HEADER_BYTES = 100_000_000;
 
 /** Safetensors spells the plain number types as we do. */
 const DTYPES = new Map<string, Encoding>();

@@ -1,49 +1,80 @@
+// Which of a repository's files make up the model that a name means.
+import { posix } from "node:path";
 import { TierwiseError } from "../../errors.js";
-import { ggufModelNames, ggufStem, partNames, SAFETENSORS_INDEX, safetensorsNames } from "../file-names.js";
+import {
+  baseName,
+  ggufModelNames,
+  ggufNames,
+  ggufStem,
+  SAFETENSORS_INDEX,
+  safetensorsNames,
+  sideFileKind,
+} from "../file-names.js";
+import { isRecord } from "../json.js";
+import { formatHubName, type HubName } from "./name.js";
 
 const DEFAULT_QUANT = "Q4_K_M";
 const QUANT_LABEL = /(?<=^|[-._/])(UD-)?([IT]?Q\d\w*|BF16|FP?16|FP?32|MXFP4\w*)(?=$|[-./])/gi;
-const COMPANIONS = [
+const SETTINGS = [
   "config.json",
   "generation_config.json",
-  "tokenizer.json",
+  "preprocessor_config.json",
   "tokenizer_config.json",
   "special_tokens_map.json",
   "added_tokens.json",
   "chat_template.jinja",
   "chat_template.json",
 ];
-/** Older forms of the vocabulary, of use only where there is no `tokenizer.json`. */
-const OLDER_VOCABULARIES = ["tokenizer.model", "tiktoken.model", "vocab.json", "merges.txt"];
+/** The later forms are of use only where there is no `tokenizer.json`. */
+export const VOCABULARIES = ["tokenizer.json", "tokenizer.model", "tiktoken.model", "vocab.json", "merges.txt"];
 
-const labelOf = (name: string): string => ggufStem(name).match(QUANT_LABEL)?.at(-1) ?? name;
+/** The quantisation in a GGUF's name, such as `UD-Q4_K_XL`. */
+export const labelOf = (name: string): string | undefined => ggufStem(name).match(QUANT_LABEL)?.at(-1);
 
-function modelsCalled(models: readonly string[], quant: string): string[] {
-  const called = (wanted: string): string[] =>
-    models.filter((name: string): boolean =>
-      [name, labelOf(name)].some((known: string): boolean => known.toLowerCase() === wanted.toLowerCase()),
-    );
-  const exact = called(quant);
-  return exact.length > 0 ? exact : called(`UD-${quant}`);
+/** The models that `quant` names to the letter: by their label, their folder, or any of their files. */
+export function modelsCalled(models: readonly string[], quant: string): string[] {
+  const wanted = (ggufNames([quant])[0] ?? quant).toLowerCase();
+  const calledBy = (nameOf: (model: string) => string | undefined): string[] =>
+    models.filter((model: string): boolean => nameOf(model)?.toLowerCase() === wanted);
+  return [String, baseName, labelOf, posix.dirname].map(calledBy).find((found) => found.length > 0) ?? [];
 }
 
-/** The parts of the GGUF that `quant` means. It is a label such as `Q8_0`, or a file's name. */
-export function chooseGguf(repo: string, names: readonly string[], quant: string | undefined): string[] {
-  const models = ggufModelNames(names);
+/** The same, or else what is meant by leaving out `quant`, or the `UD-` of Unsloth's labels. */
+export function modelsMeant(models: readonly string[], quant: string | undefined): string[] {
+  if (quant === undefined && models.length === 1) return [...models];
+  const exact = modelsCalled(models, quant ?? DEFAULT_QUANT);
+  return exact.length > 0 ? exact : modelsCalled(models, `UD-${quant ?? DEFAULT_QUANT}`);
+}
+
+/** The model, if there is just one. One stem under two names is one model, offered both whole and split. */
+export const onlyOne = (models: readonly string[]): string | undefined =>
+  new Set(models.map(ggufStem)).size === 1 ? models.at(-1) : undefined;
+
+/** The shortest `:QUANT` that picks `model` among `models`. */
+export function quantFor(model: string, models: readonly string[]): string {
+  const label = labelOf(model);
+  return label !== undefined && onlyOne(modelsCalled(models, label)) === model ? label : model;
+}
+
+/** Says why `name` picks no single GGUF among a repository's files. */
+export function unclearChoice(name: HubName, files: readonly string[]): TierwiseError {
+  const { quant } = name;
+  const repo = formatHubName({ ...name, quant: undefined });
+  const models = ggufModelNames(files);
+  const [side] = modelsCalled(ggufNames(files).filter(sideFileKind), quant ?? "");
+  const aside = side ? ` (${side} is only ${sideFileKind(side)?.title})` : "";
   if (models.length === 0) {
-    throw new TierwiseError(
+    return new TierwiseError(
       quant === undefined
-        ? `hf:${repo} holds neither a GGUF model nor safetensors with a config.json. Choose another repository.`
-        : `hf:${repo} holds no GGUF model, so :${quant} does not apply. Leave it out, or name a GGUF repository.`,
+        ? `${repo} holds neither a GGUF model nor safetensors with a config.json. Choose another repository.`
+        : `${repo} holds no GGUF model${aside}, so :${quant} does not apply. Leave it out, or name a GGUF repository.`,
     );
   }
-  const found = quant === undefined && models.length === 1 ? models : modelsCalled(models, quant ?? DEFAULT_QUANT);
-  // One stem under two names is one model, offered both whole and split.
-  if (new Set(found.map(ggufStem)).size === 1) return partNames(found[found.length - 1]);
-  const choices = found.length > 0 ? found : [...new Set(models.map(labelOf))];
-  throw new TierwiseError(
-    `hf:${repo} has ${found.length > 0 ? "more than one" : "no"} ${quant ?? DEFAULT_QUANT} model. ` +
-      `Write hf:${repo}:CHOICE with one of: ${choices.join(", ")}.`,
+  const found = modelsMeant(models, quant);
+  const choices = new Set((found.length > 0 ? found : models).map((model) => quantFor(model, models)));
+  return new TierwiseError(
+    `${repo} has ${found.length > 0 ? "more than one" : "no"} ${quant ?? DEFAULT_QUANT} model${aside}. ` +
+      `Write ${repo}:CHOICE with one of: ${[...choices].join(", ")}.`,
   );
 }
 
@@ -52,6 +83,13 @@ export const hasSafetensorsModel = (names: readonly string[]): boolean =>
 
 /** The settings, tokenizer and template that go with safetensors. */
 export const chooseCompanions = (names: readonly string[]): string[] =>
-  [...COMPANIONS, ...(names.includes("tokenizer.json") ? [] : OLDER_VOCABULARIES)].filter((name: string): boolean =>
-    names.includes(name),
+  [...SETTINGS, ...(names.includes(VOCABULARIES[0]) ? [VOCABULARIES[0]] : VOCABULARIES)].filter(
+    (name: string): boolean => names.includes(name),
   );
+
+/** All the files of a model in safetensors. `index` is the content of its index, if it has one. */
+export function safetensorsFiles(names: readonly string[], index: Record<string, unknown> | undefined): string[] {
+  const shardOf = index?.weight_map;
+  const shards = isRecord(shardOf) ? new Set(Object.values(shardOf).map(String)) : safetensorsNames(names);
+  return [...chooseCompanions(names), ...(index ? [SAFETENSORS_INDEX] : []), ...shards];
+}

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
-import { createReadStream, mkdirSync, rmSync, statSync } from "node:fs";
+import { createReadStream, mkdirSync, rmSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { formatBytes, TierwiseError } from "../../errors.js";
 import { freeDiskBytes } from "../files.js";
+import { sizeOnDisk } from "../folders.js";
 import { renameOver } from "../rename.js";
 import type { HubClient, RemoteFile } from "./client.js";
+import type { PlacedFile } from "./side-files.js";
 
 /** The hub's servers refuse a single answer of tens of gigabytes. */
 const REQUEST_BYTES = 2 ** 31;
@@ -18,11 +20,11 @@ export interface DownloadProgress {
 }
 type Reporter = ((progress: DownloadProgress) => void) | undefined;
 
-export const sizeOnDisk = (path: string): number | undefined => statSync(path, { throwIfNoEntry: false })?.size;
-const partialOf = (path: string): string => `${path}.partial`;
+/** Ends the name of a file until it has arrived whole. */
+export const PARTIAL = ".partial";
 
 /** Reads the file back, so that the check covers what is really on the disk, however many attempts wrote it. */
-async function isIntact(path: string, file: RemoteFile, signal: AbortSignal | undefined): Promise<boolean> {
+export async function isIntact(path: string, file: RemoteFile, signal: AbortSignal | undefined): Promise<boolean> {
   if (sizeOnDisk(path) !== file.bytes) return false;
   const hash = file.checksum.kind === "git" ? createHash("sha1").update(`blob ${file.bytes}\0`) : createHash("sha256");
   for await (const chunk of createReadStream(path, { highWaterMark: HASH_CHUNK_BYTES, signal })) hash.update(chunk);
@@ -45,7 +47,7 @@ async function completePartial(hub: HubClient, file: RemoteFile, partial: string
     }
   };
   try {
-    await hub.retrying(file.path, fetchRest, (): number => doneBytes);
+    await hub.retrying(file.path, fetchRest, { progress: (): number => doneBytes });
     await handle.sync();
   } finally {
     await handle.close();
@@ -55,7 +57,7 @@ async function completePartial(hub: HubClient, file: RemoteFile, partial: string
 async function downloadFile(hub: HubClient, file: RemoteFile, path: string, report: Reporter): Promise<void> {
   if (await isIntact(path, file, hub.signal)) return;
   mkdirSync(dirname(path), { recursive: true });
-  const partial = partialOf(path);
+  const partial = path + PARTIAL;
   // What an earlier run left may be of an older revision, so a mismatch earns one fresh start.
   for (let attempt = 0; attempt < 2; attempt++) {
     await completePartial(hub, file, partial, report);
@@ -63,21 +65,21 @@ async function downloadFile(hub: HubClient, file: RemoteFile, path: string, repo
     rmSync(partial);
   }
   throw new TierwiseError(
-    `${file.path} of hf:${hub.repo} arrived twice with the wrong checksum, and was discarded. ` +
+    `${file.path} of ${hub.title} arrived twice with the wrong checksum, and was discarded. ` +
       "Try again later, or on another network.",
   );
 }
 
-function checkSpace(repo: string, files: readonly RemoteFile[], folder: string): void {
+function checkSpace(title: string, files: readonly PlacedFile[], folder: string): void {
   let neededBytes = 0;
-  for (const { path, bytes } of files) {
-    const target = join(folder, path);
-    if (sizeOnDisk(target) !== bytes) neededBytes += Math.max(bytes - (sizeOnDisk(partialOf(target)) ?? 0), 0);
+  for (const { target: name, bytes } of files) {
+    const target = join(folder, name);
+    if (sizeOnDisk(target) !== bytes) neededBytes += Math.max(bytes - (sizeOnDisk(target + PARTIAL) ?? 0), 0);
   }
   const freeBytes = freeDiskBytes(folder);
   if (neededBytes <= freeBytes) return;
   throw new TierwiseError(
-    `hf:${repo} needs ${formatBytes(neededBytes)} more disk space, but ${folder} has ${formatBytes(freeBytes)} ` +
+    `${title} needs ${formatBytes(neededBytes)} more disk space, but ${folder} has ${formatBytes(freeBytes)} ` +
       "free. Free some space, or set TIERWISE_HOME to a folder on a larger disk.",
   );
 }
@@ -85,10 +87,10 @@ function checkSpace(repo: string, files: readonly RemoteFile[], folder: string):
 /** Brings `files` into `folder`, resuming earlier work. A file gets its name only once its checksum is right. */
 export async function downloadFiles(
   hub: HubClient,
-  files: readonly RemoteFile[],
+  files: readonly PlacedFile[],
   folder: string,
   report: Reporter,
 ): Promise<void> {
-  checkSpace(hub.repo, files, folder);
-  for (const file of files) await downloadFile(hub, file, join(folder, file.path), report);
+  checkSpace(hub.title, files, folder);
+  for (const file of files) await downloadFile(hub, file, join(folder, file.target), report);
 }

@@ -1,6 +1,6 @@
-import type { CardUse, Decision, GpuReport } from "../engine/planning/card-report.js";
-import { formatBytes } from "../errors.js";
-import { formatCount, formatPercent, formatRate, type Row } from "./output.js";
+import type { CardUse, Decision, GpuReport } from "../../engine/planning/card-report.js";
+import { formatBytes } from "../../errors.js";
+import { formatCount, formatPercent, formatRate, type Row } from "../output.js";
 
 const SHOWN_LAYOUTS = 5;
 
