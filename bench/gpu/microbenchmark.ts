@@ -41,7 +41,7 @@ async function copyBandwidth(stand: Stand): Promise<number> {
   const [cols, { pool, device }] = [4096, stand];
   const whole = pool.map((region: Region): Tensor => new Tensor(region, 0, region.bytes / cols / 4, cols));
   const row = stand.input(1, cols);
-  const copy = (turn: number): void => void device.kernels.mix(whole[turn % 3], 1, row, 0, whole[(turn + 2) % 3]);
+  const copy = (turn: number): void => void device.kernels.mix?.(whole[turn % 3], 1, row, 0, whole[(turn + 2) % 3]);
   return (2 * pool[0].bytes) / (await stand.time(copy, 0.1));
 }
 
@@ -73,7 +73,7 @@ function queueCosts(stand: Stand): Record<string, () => Promise<string>> {
   const { device } = stand;
   const [x, sink] = [stand.input(1, HIDDEN), stand.tensor(4096 / stand.shrink, 1024)];
   const [small, large] = [new Uint8Array(64), new Uint8Array(sink.rows * sink.cols * 4)];
-  const call = (): unknown => device.kernels.mix(x, 1, x, 0, x);
+  const call = (): unknown => device.kernels.mix?.(x, 1, x, 0, x);
   const roundTrip = (calls: number) => (): Promise<void> => {
     device.upload(small, x);
     for (let i = 0; i < calls; i++) call();

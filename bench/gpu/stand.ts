@@ -91,7 +91,7 @@ export class Stand {
     }
     if (planes === 0 || !takesPlanes(shape)) return { values, planes: 0 };
     const quantized = this.tensor(rows, quantizedWords(shape.cols, planes));
-    this.device.kernels.quantize(values, planes, quantized);
+    this.device.kernels.quantize?.(values, planes, quantized);
     return { values, planes, quantized };
   }
 

@@ -1,3 +1,4 @@
+import { lackOf } from "../../src/backends/gpu/device.js";
 import { Region } from "../../src/backends/memory.js";
 import { chooseBackend } from "../../src/backends/select.js";
 import { Workbench } from "../backends/workbench.js";
@@ -46,7 +47,7 @@ export class DeviceBench extends Workbench {
     try {
       for (const region of regions) region.allocate(this.device);
       const calls = this.calls.map((call) => moveSpans(call, (span) => this.onCard(span)));
-      const lacking = calls.map((call) => call && this.device.lacks(call)).find(Boolean);
+      const lacking = calls.map((call) => call && lackOf(this.device, call)).find(Boolean);
       if (lacking) throw new Lacking(lacking);
       const before = new Map(regions.map((region) => [region, new Uint8Array(region.bytes)]));
       const after = new Map(regions.map((region) => [region, new Uint8Array(region.bytes)]));

@@ -102,7 +102,8 @@ test.each([
   ["crashes", "process.kill(process.pid, 'SIGKILL');", "the graphics driver crashed while GPUs were listed (SIGKILL)"],
 ])("a package that %s is declined", (name, source, reason) => {
   const root = join(folder, name);
-  for (const part of ["backends", "platform"]) cpSync(join(DIST, part), join(root, "dist", part), { recursive: true });
+  for (const part of ["backends", "platform", "quant", "numbers.js", "errors.js"])
+    cpSync(join(DIST, part), join(root, "dist", part), { recursive: true });
   writeFileSync(join(root, "package.json"), '{ "type": "module" }');
   if (source) {
     mkdirSync(join(root, "node_modules/webgpu"), { recursive: true });

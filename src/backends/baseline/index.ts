@@ -4,45 +4,25 @@ import type { KernelCall, Kernels } from "../kernels.js";
 import type { Allocation } from "../memory.js";
 import type { Program } from "../program.js";
 import { eagerProgram } from "../program.js";
-import { attend, selectKeys, storeKeys } from "./attention.js";
-import { searchCodebooks } from "./beam-search.js";
+import * as attention from "./attention.js";
+import * as beamSearch from "./beam-search.js";
 import { experts, findExperts } from "./experts.js";
 import { NodeFileReader } from "./files.js";
-import { checksum, encode, multiply, pack, packCells, packColumns, quantize, tabulate } from "./products.js";
-import { convolve, deltaRule } from "./recurrence.js";
-import { route } from "./route.js";
-import { agreement, blend, center, decay, gate, mix, norm, read, rotate, sumRows, write } from "./rowwise.js";
+import * as products from "./products.js";
+import * as recurrence from "./recurrence.js";
+import * as routing from "./route.js";
+import * as rowwise from "./rowwise.js";
 
 /** The readable definition of every kernel. It is about a hundred times slower than the native ones. */
 export const baselineKernels: Kernels = {
-  write,
-  read,
-  pack,
-  packColumns,
-  encode,
-  packCells,
-  quantize,
-  tabulate,
-  multiply,
-  checksum,
-  searchCodebooks,
-  norm,
-  mix,
-  gate,
-  rotate,
-  center,
-  agreement,
-  decay,
-  blend,
-  route,
+  ...products,
+  ...rowwise,
+  ...routing,
+  ...recurrence,
+  ...attention,
+  ...beamSearch,
   findExperts,
   experts: (table: ExpertTable, work: ExpertWork): boolean => experts(baselineKernels, table, work),
-  sumRows,
-  convolve,
-  deltaRule,
-  storeKeys,
-  selectKeys,
-  attend,
 };
 
 function allocate(bytes: number): Allocation {

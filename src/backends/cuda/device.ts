@@ -20,7 +20,7 @@ export class CudaDevice implements Device {
   readonly hostBytes = DRIVER_HOST_BYTES + COMPUTE_QUEUE_BYTES + COPY_QUEUE_BYTES + TRANSFER_BYTES;
   readonly maxRegionBytes = MAX_REGION_BYTES;
   readonly freeBytes: number;
-  readonly kernels: DeviceKernels;
+  readonly kernels: Partial<DeviceKernels>;
   readonly lacks = lacks;
   private readonly compute: ComputeQueue;
   private readonly copies: CopyQueue;

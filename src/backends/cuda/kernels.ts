@@ -14,7 +14,7 @@ const DELTA_RULE = { threads: 256, columns: 32, bytes: 144, shortKeys: 128, long
 const SHORT_KEYS = declareKernel("recurrence", "delta_rule_128");
 const LONG_KEYS = declareKernel("recurrence", "delta_rule_256");
 
-export function cudaKernels(queue: ComputeQueue): DeviceKernels {
+export function cudaKernels(queue: ComputeQueue): Partial<DeviceKernels> {
   return {
     ...stepKernels(queue),
     ...attentionKernels(queue),

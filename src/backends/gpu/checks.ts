@@ -103,7 +103,7 @@ class CardArguments implements Arguments {
  * A card's kernels behind the checks that their declarations imply. A call that fails one throws a `RangeError`, and the
  * card sees none of it. Indices are on the card, where the kernels clamp them.
  */
-export function checkedKernels(kernels: DeviceKernels, owns: (region: Region) => boolean): DeviceKernels {
+export function checkedKernels(kernels: Partial<DeviceKernels>, owns: (region: Region) => boolean): DeviceKernels {
   const checks = new CardArguments(owns);
   return kernelsCalling((call: KernelCall): void => {
     listArguments(call, checks);
@@ -113,7 +113,13 @@ export function checkedKernels(kernels: DeviceKernels, owns: (region: Region) =>
 }
 
 /** A card's own kernel stores every row that it is given. */
-function storeGroupEnds(kernels: DeviceKernels, x: Tensor, cache: KvCache, position: number, at: number): void {
+function storeGroupEnds(
+  kernels: Partial<DeviceKernels>,
+  x: Tensor,
+  cache: KvCache,
+  position: number,
+  at: number,
+): void {
   const { rows, first } = rowsToStore(x, cache, position);
-  if (rows) kernels.storeKeys(rows, { ...cache, groupSize: undefined }, first, at);
+  if (rows) kernels.storeKeys?.(rows, { ...cache, groupSize: undefined }, first, at);
 }

@@ -66,8 +66,8 @@ export interface Device extends Allocator {
   /** The most RAM that the driver and the staging buffers add to the process. */
   readonly hostBytes: number;
   readonly counters: DeviceCounters;
-  /** The same call with the same inputs always gives the same bits. */
-  readonly kernels: DeviceKernels;
+  /** The same call with the same inputs always gives the same bits. Layers that need an absent kernel stay on the CPU. */
+  readonly kernels: Partial<DeviceKernels>;
   /** What it lacks for a call, such as `IQ2_XXS products`, if anything. This looks at no row count and no address. */
   lacks(call: KernelCall): string | undefined;
 
@@ -90,3 +90,7 @@ export interface Device extends Allocator {
 
 /** Cards are named by model and bus id, because APIs number them differently. */
 export const cardName = ({ model, busId }: Card): string => (busId ? `${model} at ${busId}` : model);
+
+/** What a card lacks for a call, if anything: the kernel itself, or support for these arguments. */
+export const lackOf = (device: Device, call: KernelCall): string | undefined =>
+  call.kernel in device.kernels ? device.lacks(call) : `the kernel ${call.kernel}`;

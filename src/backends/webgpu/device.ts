@@ -32,7 +32,7 @@ export class WebGpuDevice implements Device {
   readonly maxRegionBytes: number;
   readonly hostBytes = DRIVER_HOST_BYTES + OWN_BYTES;
   readonly counters: DeviceCounters = { dispatches: 0, waits: 0, uploadedBytes: 0, downloadedBytes: 0 };
-  readonly kernels: DeviceKernels;
+  readonly kernels: Partial<DeviceKernels>;
 
   private readonly health: Health;
   private readonly buffers: Buffers;

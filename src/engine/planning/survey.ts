@@ -1,5 +1,6 @@
 import { multiplyExperts } from "../../backends/expert-products.js";
 import type { Device } from "../../backends/gpu/device.js";
+import { lackOf } from "../../backends/gpu/device.js";
 import type { KernelCall } from "../../backends/kernels.js";
 import { type MatrixShape, PANEL_ROWS, packedRowBytes, storedBytes } from "../../backends/matrix.js";
 import { Region, roundUp } from "../../backends/memory.js";
@@ -42,11 +43,11 @@ function siteCalls(model: BuiltModel, { planes, valueBytes }: Arithmetic): Kerne
   return calls;
 }
 
-function lackOf(device: Device, calls: readonly KernelCall[], sizes: readonly number[]): string | undefined {
+function firstLack(device: Device, calls: readonly KernelCall[], sizes: readonly number[]): string | undefined {
   const largest = Math.max(0, ...sizes);
   if (largest > device.maxRegionBytes) return `buffers of ${formatBytes(largest)}`;
   for (const call of calls) {
-    const lack = device.lacks(call);
+    const lack = lackOf(device, call);
     if (lack) return lack;
   }
   return undefined;
@@ -83,7 +84,9 @@ export function survey(
       bytesPerToken:
         sum(matrices.map(storedBytes)) + 2 * sum(tensorSizes) + USUAL_CONTEXT_SHARE * sum(caches.map(cacheBytes)),
       kernelCalls: calls[site.index].length,
-      lacks: devices.map((device: Device) => unaligned ?? lackOf(device, calls[site.index], [...whole, ...stateSizes])),
+      lacks: devices.map(
+        (device: Device) => unaligned ?? firstLack(device, calls[site.index], [...whole, ...stateSizes]),
+      ),
     };
   });
 
@@ -95,7 +98,7 @@ export function survey(
       router: sites.all.findIndex(({ name, layer }: Site): boolean => name === "router" && layer === bank.layer),
       slotBytes: slotBytes(bank),
       commonBytes,
-      lacks: devices.map((device: Device) => lackOf(device, own, [slotBytes(bank), commonBytes])),
+      lacks: devices.map((device: Device) => firstLack(device, own, [slotBytes(bank), commonBytes])),
     };
   };
   return { components, banks: banks.map(describeBank), expertsPerLayer: banks[0]?.experts ?? 0, expertsPerToken };

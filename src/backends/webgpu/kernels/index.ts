@@ -11,7 +11,7 @@ import { agreement, blend, center, MAX_BLENDED_RUNS, norm } from "./reductions.j
 import { decay, gate, mix, rotate, sumRows } from "./rowwise.js";
 
 /** Products use the activations themselves, as float32, at every precision. */
-export const kernelsOn = (launch: Launcher): DeviceKernels => ({
+export const kernelsOn = (launch: Launcher): Partial<DeviceKernels> => ({
   quantize(): void {},
   tabulate(): void {},
   multiply: multiplier(launch),
