@@ -59,12 +59,11 @@ export async function lookUp(
 }
 
 /** Runs `work` as the only writer of a name's folder. */
-async function inFolder(name: HubName, options: PullOptions, work: (folder: string) => Promise<void>): Promise<string> {
+async function inFolder(name: HubName, options: PullOptions, work: (folder: string) => Promise<void>): Promise<void> {
   const folder = downloadFolder(name);
   try {
     mkdirSync(folder, { recursive: true });
     await withLock(join(folder, ".lock"), options.signal, () => work(folder));
-    return folder;
   } catch (error) {
     throw explainFileError(error, "write", folder);
   }
