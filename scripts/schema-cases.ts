@@ -3,6 +3,19 @@ import formats from "ajv-formats";
 
 const ajv = formats.default(new Ajv2020({ strict: false, logger: false }));
 
+/** In units of 10^-30, from the shortest numeral. */
+function exactly(value: number): bigint {
+  const [digits, exponent] = value.toExponential().split("e");
+  return BigInt(digits.replace(".", "")) * 10n ** BigInt(30 + Number(exponent) - (digits.split(".")[1]?.length ?? 0));
+}
+
+// ajv divides floats, and so finds that 0.3 is no multiple of 0.1.
+ajv.removeKeyword("multipleOf").addKeyword({
+  keyword: "multipleOf",
+  type: "number",
+  validate: (step: number, value: number): boolean => exactly(value) % exactly(step) === 0n,
+});
+
 /** An independent judge of answers. */
 export const validatorOf = (schema: object): ((value: unknown) => boolean) => ajv.compile(schema);
 

@@ -1,7 +1,7 @@
+import { SPACED, stringifyExact } from "./exact-json.js";
+
 /** JSON with a space after each comma and colon, as Python writes it. */
-export const spacedJson = (value: unknown): string =>
-  // The only line breaks are those of the indentation.
-  JSON.stringify(value ?? null, null, 1).replace(/(,?)\n */g, (_, comma) => (comma ? ", " : ""));
+export const spacedJson = (value: unknown): string => stringifyExact(value, SPACED);
 
 /** Undefined if it is not JSON. */
 export function tryJson(text: string): unknown {

@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import { checkNesting, checkTools, type Tool, type ToolChoice, type ToolSettings } from "../chat/tool.js";
+import { jsonSchemaOf } from "../chat/schema/standard.js";
+import { checkTools, isSchemaObject, type Tool, type ToolChoice, type ToolSettings } from "../chat/tool.js";
 import { MAX_ALTERNATIVES } from "../engine/sampling/logprobs.js";
 import { isRecord } from "../platform/json.js";
 import { abortSignal, callback, field, numberFrom, oneOf, wholeNumber } from "./fields.js";
@@ -24,7 +25,7 @@ export interface CompletionOptions {
   seed?: number;
   /** The answer ends before the first of these. */
   stop?: string | readonly string[];
-  /** A JSON schema that the answer will follow; `{}` allows any JSON. Thinking stays free. */
+  /** A JSON schema that the answer will follow, or a Standard JSON Schema such as zod's. `{}` allows any JSON. */
   schema?: object;
   /** Gives a `token` part for each token, with this many of the likeliest alternatives, from 0 to 20. */
   logprobs?: number;
@@ -59,7 +60,7 @@ const completionSchema = z.strictObject({
   frequencyPenalty: numberFrom(-100, 100),
   seed: field<number>("a whole number", Number.isSafeInteger),
   stop: field<string | readonly string[]>("one or more strings that are not empty", isStop),
-  schema: field<object>("a JSON schema, as an object", isRecord),
+  schema: field<object>("a JSON schema, as an object", isSchemaObject),
   logprobs: field<number>(`a whole number from 0 to ${MAX_ALTERNATIVES}`, isAlternatives),
   signal: abortSignal(),
   onProgress: callback<Progress>(),
@@ -73,15 +74,15 @@ const chatSchema = z.extend(completionSchema, {
   parallelToolCalls: z.optional(z.boolean("true or false")),
 });
 
+const withJsonSchema = <Options extends CompletionOptions>(options: Options): Options =>
+  options.schema ? { ...options, schema: jsonSchemaOf(options.schema, "The schema") } : options;
+
 export function checkCompletionOptions(options: unknown): CompletionOptions {
-  const checked = checkOptions(completionSchema, options);
-  checkNesting(checked.schema, "The schema");
-  return checked;
+  return withJsonSchema(checkOptions(completionSchema, options));
 }
 
 export function checkChatOptions(options: unknown, nameOf?: OptionNamer): ChatOptions {
   const checked = checkOptions(chatSchema, options, nameOf);
-  checkNesting(checked.schema, "The schema");
-  checkTools(checked.tools ?? [], checked.toolChoice ?? "auto");
-  return checked;
+  const tools = checkTools(checked.tools ?? [], checked.toolChoice ?? "auto");
+  return { ...withJsonSchema(checked), ...(checked.tools && { tools }) };
 }

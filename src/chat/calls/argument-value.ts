@@ -1,6 +1,9 @@
 import { TierwiseError } from "../../errors.js";
-import { constantsOf, type JsonType, Schema, typeOf, typesOf } from "../grammar/schema.js";
 import { escapeBreaks, tryJson } from "../json-text.js";
+import { Alternatives } from "../schema/alternatives.js";
+import { listingOf, typesOf } from "../schema/branch.js";
+import { type JsonType, typeOf } from "../schema/keywords.js";
+import { Schema } from "../schema/schema.js";
 
 /** Templates print past values as Python does, and models copy that. */
 const PYTHON_WORDS = new Map([
@@ -12,10 +15,11 @@ const PYTHON_WORDS = new Map([
 /** The types that a tool's schema allows for one argument. Empty if it does not say. */
 export function argumentTypes(parameters: object | undefined, name: string): JsonType[] {
   const schema = new Schema(parameters, "The schema", false);
+  const alternatives = new Alternatives(schema);
   try {
-    const options = schema.branches([schema.root]).map((branch) => schema.property(branch, name));
-    const branches = options.flatMap((places) => (places.length > 0 ? schema.branches(places) : []));
-    return branches.flatMap((branch) => constantsOf(branch)?.map(typeOf) ?? typesOf(branch));
+    const options = alternatives.branches([schema.root]).map((branch) => schema.property(branch, name));
+    const branches = options.flatMap((places) => (places.length > 0 ? alternatives.branches(places) : []));
+    return branches.flatMap((branch) => listingOf(branch)?.keywords.enum?.map(typeOf) ?? typesOf(branch));
   } catch (error) {
     if (error instanceof TierwiseError) return [];
     throw error;

@@ -1,7 +1,7 @@
 import { isRecord } from "../../platform/json.js";
 import { escapePattern } from "../../text/patterns.js";
-import { JSON_TYPES, type JsonType } from "../grammar/schema.js";
 import { escapeBreaks, jsonItems, tryJson } from "../json-text.js";
+import { JSON_TYPES, type JsonType } from "../schema/keywords.js";
 import { MARK, type Tags, unmark } from "../tags.js";
 import type { Tool } from "../tool.js";
 import { argumentJson, argumentTypes } from "./argument-value.js";

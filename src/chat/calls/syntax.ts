@@ -1,6 +1,6 @@
-import { typeOf } from "../grammar/schema.js";
 import { spacedJson } from "../json-text.js";
 import type { ToolCall } from "../message.js";
+import { typeOf } from "../schema/keywords.js";
 
 /** An argument that is not JSON: `before`, its name, `after`, its value, `end`. Strings are bare. */
 export interface ArgumentTags {
@@ -196,11 +196,14 @@ export function recogniseSyntax(source: string, sample: string): CallSyntax | un
 /** The type of a value, as argument tags name it. */
 export const tagTypeOf = (value: unknown): string => typeOf(value).replace("integer", "number");
 
+/** A value as it stands between argument tags. */
+export const tagValueOf = (value: unknown): string => (typeof value === "string" ? value : spacedJson(value));
+
 export function writeCalls(syntax: CallSyntax, calls: readonly Omit<ToolCall, "id">[]): string {
   const { section, call, argumentTags: tags } = syntax;
   const written = calls.map(({ name, arguments: values }, index) => {
     const tagged = ([key, value]: [string, unknown]): string =>
-      `${tags?.before}${key}${tags?.after(tagTypeOf(value))}${typeof value === "string" ? value : spacedJson(value)}${tags?.end}`;
+      `${tags?.before}${key}${tags?.after(tagTypeOf(value))}${tagValueOf(value)}${tags?.end}`;
     const body =
       typeof values === "string" ? values : tags ? Object.entries(values).map(tagged).join("") : spacedJson(values);
     return call[0] + name + call[1].replace("#", String(index)) + body + call[2];

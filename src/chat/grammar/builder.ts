@@ -1,103 +1,153 @@
-import type { Rule } from "../../engine/sampling/constraint-grammar.js";
-import { TierwiseError } from "../../errors.js";
-import { isWalkable, type Station, trimLoop } from "./loops.js";
+import {
+  GRAMMAR_BYTES,
+  IMPOSSIBLE,
+  Kind,
+  Loop,
+  LoopState,
+  Member,
+  Members,
+  MOST_ALTERNATIVES,
+  type NumberRange,
+  type Rules,
+  UNBOUNDED,
+} from "../../engine/sampling/constraint-grammar.js";
+import { membersAfter } from "../../engine/sampling/constraint-members.js";
+import { Budget, GrammarTooLarge } from "../budget.js";
+import { Patterns } from "../patterns/patterns.js";
+import { measureLoop, type Station } from "./loops.js";
 
 /** A rule by its number, or exactly this text. */
 export type Item = number | string;
 
-export interface CodeRange {
-  readonly min: number;
-  readonly max: number;
+export interface ListedMember {
+  rule: number;
+  isRequired: boolean;
+  /** The indices of all the members that must come if this one does. */
+  needs: readonly number[];
 }
 
-/** These bound a request's time and memory. A tool of ten parameters takes about 100 rules. */
-const MOST_RULES = 100_000;
-const MOST_EDGES = 500_000;
-
-/** The code points whose UTF-8 forms have one length each. Surrogates have none. */
-const UTF8_SPANS = [
-  [0, 0x7f],
-  [0x80, 0x7ff],
-  [0x800, 0xd7ff],
-  [0xe000, 0xffff],
-  [0x10000, 0x10ffff],
-];
-
-/** Cuts a span of one length into spans in which each byte runs over a range of its own. */
-function alignedSpans(min: number, max: number): number[][] {
-  for (let low = 0x3f; max > 0x7f && low < max; low = (low << 6) | 0x3f) {
-    if ((min | low) === (max | low)) break;
-    const cut = (min & low) !== 0 ? min | low : (max & low) !== low ? (max & ~low) - 1 : undefined;
-    if (cut !== undefined) return [...alignedSpans(min, cut), ...alignedSpans(cut + 1, max)];
-  }
-  return [[min, max]];
+export interface Limits {
+  least: number;
+  most: number;
 }
 
-/** Makes the rules of one grammar. Rules that nothing can complete may be made freely; `finish` drops them. */
+/** About what a `NumberRange` takes on the heap. */
+const NUMBER_BYTES = 192;
+/** And a deferred rule, with what its maker refers to. */
+const DEFERRED_BYTES = 200;
+
+const countsOf = ({ least, most }: Limits): number[] => [Math.min(least, UNBOUNDED - 1), Math.min(most, UNBOUNDED)];
+
+/** An array with room for `length` items, which is this one if it has. */
+function withRoom<List extends Int32Array | Uint8Array>(list: List, length: number): List {
+  if (length <= list.length) return list;
+  const larger = new (list.constructor as new (length: number) => List)(2 ** Math.ceil(Math.log2(length)));
+  larger.set(list);
+  return larger;
+}
+
+/** Makes the rules of one grammar. Rules that nothing can complete may be made freely; `finish` marks them. */
 export class Builder {
-  readonly #rules: Rule[] = [];
-  readonly #named = new Map<string, number>();
-  readonly #possible = new Set<number>();
+  readonly budget = new Budget();
+  readonly patterns = new Patterns(this.budget);
+  #code = new Int32Array(0);
+  #codeLength = 0;
+  #texts = new Uint8Array(0);
+  #textsLength = 0;
+  readonly #numbers: NumberRange[] = [];
+  #bytes = 0;
+  readonly #offsets: number[] = [];
+  /** As `Rules.rules`: `IMPOSSIBLE` until some text is known to complete the rule. */
+  #rules = new Int32Array(0);
   #undecided: number[] = [];
-  #edgeCount = 0;
+  readonly #named = new Map<string, number>();
+  readonly #deferred: (() => void)[] = [];
   readonly never = this.choice([]);
+  readonly #empty = this.sequence();
 
-  /** Makes a rule once. It may use itself. */
+  /** Makes a rule once. */
   named(name: string, make: () => Item): number {
     const known = this.#named.get(name);
     if (known !== undefined) return known;
-    const items: number[] = [];
-    const rule = this.#add({ kind: "choice", items });
+    this.budget.keep(80 + name.length);
+    const rule = this.rule(make());
     this.#named.set(name, rule);
-    try {
-      items.push(this.rule(make()));
-    } catch (error) {
-      this.#named.delete(name);
-      throw error;
-    }
     return rule;
+  }
+
+  /** Makes a rule once, but only when `isPossible` is asked. So it may use itself, and nesting takes no stack. */
+  deferred(name: string, make: () => Item): number {
+    return this.named(name, () => {
+      const rule = this.#add([Kind.Choice, 1, this.never]);
+      this.budget.keep(DEFERRED_BYTES);
+      this.#deferred.push(() => {
+        const item = this.rule(make());
+        this.#code[this.#offsets[rule] + 2] = item;
+      });
+      return rule;
+    });
+  }
+
+  /** Forgets the deferred rules of a schema that was given up. */
+  dropDeferred(): void {
+    this.#deferred.length = 0;
   }
 
   rule(item: Item): number {
-    if (typeof item === "number") return item;
-    const bytes = Buffer.from(item).toString("latin1");
-    const rule = this.#named.get(`=${bytes}`) ?? (bytes ? this.#add({ kind: "bytes", bytes }) : this.sequence());
-    this.#named.set(`=${bytes}`, rule);
-    return rule;
+    return typeof item === "number"
+      ? item
+      : item === ""
+        ? this.#empty
+        : this.named(`=${item}`, () => this.texts([item]));
+  }
+
+  /** Any one of these texts. However many they are, the matcher follows them as one. */
+  texts(texts: readonly string[]): number {
+    this.budget.work(8 * texts.length);
+    for (const text of texts) this.#spend(Buffer.byteLength(text));
+    // One character for each byte, so that sorting goes by bytes.
+    const isAscii = (text: string): boolean => Buffer.byteLength(text) === text.length;
+    const sorted = texts.map((text) => (isAscii(text) ? text : Buffer.from(text).toString("latin1"))).sort();
+    const fields = [Kind.Texts, 0, this.#textsLength];
+    for (const [index, bytes] of sorted.entries()) {
+      if (bytes === "" || bytes === sorted[index - 1]) continue;
+      this.#texts = withRoom(this.#texts, this.#textsLength + bytes.length);
+      for (let i = 0; i < bytes.length; i++) this.#texts[this.#textsLength++] = bytes.charCodeAt(i);
+      fields.push(this.#textsLength);
+      fields[1]++;
+    }
+    const rule = fields[1] > 0 ? this.#add(fields) : this.never;
+    return sorted[0] === "" ? this.optional(rule) : rule;
   }
 
   token(id: number): number {
-    return this.#add({ kind: "token", id });
+    return this.#add([Kind.Token, id]);
   }
 
   byteRange(low: number, high: number): number {
-    return this.named(`bytes ${low} ${high}`, () => this.#add({ kind: "range", low, high }));
+    return this.named(`bytes ${low} ${high}`, () => this.#add([Kind.Range, low, high]));
   }
 
-  /** One character, in UTF-8. */
-  character(ranges: readonly CodeRange[]): number {
-    const spans = ranges.flatMap(({ min, max }) =>
-      UTF8_SPANS.flatMap(([low, high]) =>
-        min > high || max < low ? [] : alignedSpans(Math.max(min, low), Math.min(max, high)),
-      ),
-    );
-    return this.choice(
-      spans.map((span) => {
-        const [first, last] = span.map((code) => Buffer.from(String.fromCodePoint(code)));
-        return this.sequence(...Array.from(first, (byte, index) => this.byteRange(byte, last[index])));
-      }),
-    );
+  /** The range must hold a number. */
+  number(range: NumberRange): number {
+    return this.named(`number ${Object.values(range)}`, () => {
+      this.#spend(NUMBER_BYTES);
+      return this.#add([Kind.Number, this.#numbers.push(range) - 1]);
+    });
   }
 
   sequence(...items: Item[]): number {
     return this.#group(
-      "sequence",
+      Kind.Sequence,
       items.filter((item) => item !== ""),
     );
   }
 
   choice(items: readonly Item[]): number {
-    return this.#group("choice", items);
+    const distinct = [...new Set(items)].filter((item) => item !== this.never);
+    if (distinct.length > MOST_ALTERNATIVES)
+      throw new GrammarTooLarge(`more than ${MOST_ALTERNATIVES} alternatives in one place`);
+    return this.#group(Kind.Choice, distinct);
   }
 
   optional(...items: Item[]): number {
@@ -105,59 +155,97 @@ export class Builder {
   }
 
   repeat(item: Item, least = 0, most = Infinity): number {
-    return this.loop([{ final: true, edges: [[this.rule(item), 0]] }], least, most);
+    return this.loop([{ final: true, edges: [[this.rule(item), 0]] }], { least, most });
   }
 
-  loop(stations: readonly Station[], least = 0, most = Infinity): number {
-    for (const { edges } of stations) this.#edgeCount += edges.length;
-    const states = stations.map((station) => ({ ...station, shortest: 0, longest: 0 }));
-    return this.#add({ kind: "loop", states, least, most });
+  loop(stations: readonly Station[], limits: Limits): number {
+    let edge = this.#codeLength + Loop.states + LoopState.size * stations.length;
+    const states = stations.flatMap(({ final, edges }) => {
+      edge += 2 * edges.length;
+      return [final ? 0 : UNBOUNDED, 0, edge - 2 * edges.length, edge];
+    });
+    const edges = stations.flatMap((station) => station.edges.flat());
+    return this.#add([Kind.Loop, ...countsOf(limits), stations.length].concat(states, edges));
+  }
+
+  /** At least one member: those listed at most once each, and `other` any number of times. */
+  members(listed: readonly ListedMember[], other: number, separator: Item, limits: Limits): number {
+    if (listed.length > MOST_ALTERNATIVES)
+      throw new GrammarTooLarge(`more than ${MOST_ALTERNATIVES} members in one object or set`);
+    const head = [Kind.Members, ...countsOf(limits), this.rule(separator), other, listed.length];
+    let need = this.#codeLength + Members.list + Member.size * listed.length;
+    const members = listed.flatMap(({ rule, isRequired, needs }) => {
+      need += needs.length;
+      return [rule, Number(isRequired), need - needs.length, need];
+    });
+    return this.#add(head.concat(members, ...listed.map(({ needs }) => needs)));
   }
 
   /** Whether any text completes the rule. */
   isPossible(rule: number): boolean {
-    const possible = (item: number): boolean => this.#possible.has(item);
-    for (let before = -1; before < this.#possible.size; ) {
-      before = this.#possible.size;
-      // A named rule comes before its parts, and any other after them.
-      for (const index of [...this.#undecided, ...this.#undecided.toReversed()]) {
-        if (!possible(index) && isCompletable(this.#rules[index], possible)) this.#possible.add(index);
-      }
-      this.#undecided = this.#undecided.filter((index) => !possible(index));
+    for (let make = this.#deferred.pop(); make; make = this.#deferred.pop()) make();
+    // A deferred rule comes before its parts, and any other after them. So each sweep starts from the latest deferred.
+    for (let before = Infinity; this.#undecided.length < before; ) {
+      before = this.#undecided.length;
+      const backwards = this.#undecided.toReversed().filter((index) => !this.#decide(index));
+      this.#undecided = backwards.reverse().filter((index) => !this.#decide(index));
     }
     this.#undecided = [];
-    return possible(rule);
+    return this.#rules[rule] !== IMPOSSIBLE;
   }
 
-  finish(root: number): { rules: Rule[]; root: number } {
+  finish(root: number): Rules {
     this.isPossible(root);
-    const possible = (item: number): boolean => this.#possible.has(item);
-    const rules = this.#rules.map((rule): Rule => {
-      if (rule.kind === "choice") return { ...rule, items: rule.items.filter(possible) };
-      return rule.kind === "loop" ? trimLoop(rule, possible) : rule;
-    });
-    return { rules, root };
+    // A loop may have been found possible before all its edges were.
+    for (const [rule, at] of this.#offsets.entries()) if (this.#code[at] === Kind.Loop) this.#decide(rule);
+    return {
+      rules: this.#rules.slice(0, this.#offsets.length),
+      code: this.#code.slice(0, this.#codeLength),
+      texts: this.#texts.slice(0, this.#textsLength),
+      numbers: this.#numbers,
+      root,
+    };
   }
 
-  #group(kind: "sequence" | "choice", items: readonly Item[]): number {
-    return items.length === 1 ? this.rule(items[0]) : this.#add({ kind, items: items.map((item) => this.rule(item)) });
+  #group(kind: Kind, items: readonly Item[]): number {
+    return items.length === 1
+      ? this.rule(items[0])
+      : this.#add([kind, items.length, ...items.map((item) => this.rule(item))]);
   }
 
-  #add(rule: Rule): number {
-    if (this.#rules.length >= MOST_RULES || this.#edgeCount > MOST_EDGES) throw new GrammarTooLarge();
-    this.#undecided.push(this.#rules.length);
-    return this.#rules.push(rule) - 1;
+  #spend(bytes: number): void {
+    this.#bytes += bytes;
+    if (this.#bytes > GRAMMAR_BYTES) throw new GrammarTooLarge(`more than ${GRAMMAR_BYTES / 2 ** 20} MiB of rules`);
+  }
+
+  #add(fields: readonly number[]): number {
+    this.#spend(4 * (1 + fields.length));
+    this.#code = withRoom(this.#code, this.#codeLength + fields.length);
+    this.#code.set(fields, this.#codeLength);
+    const rule = this.#offsets.push(this.#codeLength) - 1;
+    this.#codeLength += fields.length;
+    this.#rules = withRoom(this.#rules, rule + 1);
+    this.#rules[rule] = IMPOSSIBLE;
+    if (!this.#decide(rule)) this.#undecided.push(rule);
+    return rule;
+  }
+
+  /** Marks the rule as possible if its parts, as far as they are known, make it so. */
+  #decide(rule: number): boolean {
+    const at = this.#offsets[rule];
+    this.budget.work(1 + (((this.#offsets[rule + 1] ?? this.#codeLength) - at) >> 2));
+    const isPossible = isCompletable({ code: this.#code, rules: this.#rules }, at);
+    if (isPossible) this.#rules[rule] = at;
+    return isPossible;
   }
 }
 
-export class GrammarTooLarge extends TierwiseError {
-  constructor() {
-    super("The schemas are too large to enforce. Use fewer properties, alternatives or patterns.");
-  }
-}
-
-function isCompletable(rule: Rule, possible: (rule: number) => boolean): boolean {
-  if (rule.kind === "sequence") return rule.items.every(possible);
-  if (rule.kind === "choice") return rule.items.some(possible);
-  return rule.kind !== "loop" || isWalkable(trimLoop(rule, possible));
+function isCompletable(grammar: Pick<Rules, "code" | "rules">, at: number): boolean {
+  const { code, rules } = grammar;
+  const isPossible = (rule: number): boolean => rules[rule] !== IMPOSSIBLE;
+  if (code[at] === Kind.Loop) return measureLoop(code, at, isPossible);
+  if (code[at] === Kind.Members) return membersAfter(grammar, at, []).next.length > 0;
+  if (code[at] !== Kind.Sequence && code[at] !== Kind.Choice) return true;
+  const items = code.subarray(at + 2, at + 2 + code[at + 1]);
+  return code[at] === Kind.Sequence ? items.every(isPossible) : items.some(isPossible);
 }

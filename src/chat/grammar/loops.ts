@@ -1,46 +1,51 @@
-import type { Loop, LoopState } from "../../engine/sampling/constraint-grammar.js";
+import { Loop, LoopState, UNBOUNDED } from "../../engine/sampling/constraint-grammar.js";
 
-/** A loop's state, as its maker knows it. */
-export type Station = Pick<LoopState, "final" | "edges">;
+/** A state of a loop, as its maker knows it. */
+export interface Station {
+  final: boolean;
+  edges: readonly (readonly [rule: number, target: number])[];
+}
 
-/** The fewest steps from each state to a final one, by a search backwards from those. */
-function shortestWalks(stations: readonly Station[]): number[] {
-  const sources = stations.map((): number[] => []);
-  for (const [index, { edges }] of stations.entries()) for (const [, target] of edges) sources[target].push(index);
-  const steps = stations.map(({ final }) => (final ? 0 : Infinity));
-  const queue = stations.flatMap(({ final }, index) => (final ? index : []));
-  for (const index of queue) {
+/**
+ * Writes the distances of the loop at offset `at`, over the edges that are usable. Says whether it has a walk within
+ * its limits.
+ */
+export function measureLoop(code: Int32Array, at: number, isUsable: (rule: number) => boolean): boolean {
+  const count = code[at + Loop.stateCount];
+  const offsets = Array.from({ length: count }, (_, index) => at + Loop.states + LoopState.size * index);
+  const sources = offsets.map((): number[] => []);
+  const reached: number[] = [];
+  for (const [index, state] of offsets.entries()) {
+    for (let edge = code[state + LoopState.firstEdge]; edge < code[state + LoopState.endEdge]; edge += 2) {
+      if (isUsable(code[edge])) sources[code[edge + 1]].push(index);
+    }
+    if (code[state + LoopState.shortest] === 0) reached.push(index);
+    else code[state + LoopState.shortest] = UNBOUNDED;
+    code[state + LoopState.longest] = UNBOUNDED;
+  }
+
+  // The shortest walks, by a search backwards from the final states.
+  const unmeasuredEdges = new Int32Array(count);
+  for (const index of reached) {
     for (const source of sources[index]) {
-      if (steps[source] < Infinity) continue;
-      steps[source] = steps[index] + 1;
-      queue.push(source);
+      unmeasuredEdges[source]++;
+      if (code[offsets[source] + LoopState.shortest] < UNBOUNDED) continue;
+      code[offsets[source] + LoopState.shortest] = code[offsets[index] + LoopState.shortest] + 1;
+      reached.push(source);
     }
   }
-  return steps;
-}
 
-/** The loop with only the edges that are usable and lead on to a final state, and with its distances. */
-export function trimLoop(loop: Loop, isUsable: (rule: number) => boolean): Loop {
-  const usable = loop.states.map(({ final, edges }) => ({ final, edges: edges.filter(([rule]) => isUsable(rule)) }));
-  const shortest = shortestWalks(usable);
-  const states = usable.map(({ final, edges }, index): LoopState => {
-    const onward = edges.filter(([, target]) => shortest[target] < Infinity);
-    return { final, edges: onward, shortest: shortest[index], longest: -1 };
-  });
-  const measure = (state: LoopState): number => {
-    if (state.longest >= 0) return state.longest;
-    // Whoever meets this state again before it is measured is on a cycle.
-    state.longest = Infinity;
-    let longest = 0;
-    for (const [, target] of state.edges) longest = Math.max(longest, 1 + measure(states[target]));
-    state.longest = longest;
-    return longest;
-  };
-  // From the back, since edges mostly lead forward, which keeps the recursion shallow.
-  for (const state of states.toReversed()) measure(state);
-  return { ...loop, states };
+  // The longest walk of a state is known once those of all its targets are. That never happens before a cycle.
+  const longest = new Int32Array(count);
+  const measured = reached.filter((index) => unmeasuredEdges[index] === 0);
+  for (const index of measured) {
+    code[offsets[index] + LoopState.longest] = longest[index];
+    for (const source of sources[index]) {
+      longest[source] = Math.max(longest[source], longest[index] + 1);
+      if (--unmeasuredEdges[source] === 0) measured.push(source);
+    }
+  }
+  const [least, most] = [code[at + Loop.least], code[at + Loop.most]];
+  const shortest = code[offsets[0] + LoopState.shortest];
+  return shortest < UNBOUNDED && least <= most && shortest <= most && code[offsets[0] + LoopState.longest] >= least;
 }
-
-/** Whether a trimmed loop has a walk within its limits. */
-export const isWalkable = ({ states: [{ shortest, longest }], least, most }: Loop): boolean =>
-  shortest < Infinity && least <= most && shortest <= most && longest >= least;

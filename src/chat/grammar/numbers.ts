@@ -1,101 +1,102 @@
-import type { Builder, Item } from "./builder.js";
+import type { JsonNumber } from "../exact-json.js";
+import { type Branch, valuesOf } from "../schema/branch.js";
+import { type Decimal, divideUp, isUsableNumber, negative, toDecimal, unitsOf } from "../schema/decimals.js";
+import type { Builder } from "./builder.js";
 
-/** Both ends are included. */
-export interface Bounds {
-  low: number;
-  high: number;
-}
-
-/** Beyond this, numbers are not exact. It also keeps a model from writing digits for ever. */
-const LARGEST = Number.MAX_SAFE_INTEGER;
+/** Enough for any id of 64 bits. Without a limit, a model that has lost its way writes digits for ever. */
+const USUAL_DIGITS = 20;
+/** A bound with more digits is taken as none. */
+const MOST_DIGITS = 40;
 const USUAL_DECIMALS = 10;
 const MOST_DECIMALS = 60;
 const ZERO = "0".charCodeAt(0);
 
-/** The nearest float above, or one very near it. */
-export const justAbove = (value: number): number =>
-  value + Math.max(Math.abs(value) * Number.EPSILON, Number.MIN_VALUE);
+const greatest = (values: readonly bigint[]): bigint => values.toSorted((a, b) => Number(b - a))[0];
+const commonDivisor = (a: bigint, b: bigint): bigint => (b === 0n ? a : commonDivisor(b, a % b));
 
-/** The least multiple of 10^-decimals that reads as `value` or more, in those units. */
-function unitsFrom(value: number, decimals: number): bigint {
-  const [digits, exponent] = value.toExponential().split("e");
-  const shift = Number(exponent) + decimals - (digits.split(".")[1]?.length ?? 0);
-  const whole = BigInt(digits.replace(".", ""));
-  if (shift >= 0) return whole * 10n ** BigInt(shift);
-  const divisor = 10n ** BigInt(-shift);
-  return whole / divisor + (whole % divisor > 0n ? 1n : 0n);
-}
-
-/** The numerals from `low` to `high`, which have equally many digits, the last `decimals` of them after the point. */
-function between(builder: Builder, low: string, high: string, decimals: number): Item {
-  if (low === "") return "";
-  return builder.named(`digits ${low} ${high} ${decimals}`, () => {
-    const [least, most] = [Number(low[0]), Number(high[0])];
-    const [zeros, nines] = ["0", "9"].map((digit) => digit.repeat(low.length - 1));
-    const branch = (first: number, last: number, from: string, to: string): number =>
-      builder.sequence(builder.byteRange(ZERO + first, ZERO + last), between(builder, from, to, decimals));
-    const branches =
-      least === most
-        ? [branch(least, most, low.slice(1), high.slice(1))]
-        : [
-            branch(least, least, low.slice(1), nines),
-            ...(most - least > 1 ? [branch(least + 1, most - 1, zeros, nines)] : []),
-            branch(most, most, zeros, high.slice(1)),
-          ];
-    const onward = builder.sequence(low.length === decimals ? "." : "", builder.choice(branches));
-    // Stopping is like going on with zeros.
-    return low.length <= decimals && !/[1-9]/.test(low) ? builder.optional(onward) : onward;
-  });
-}
-
-/** The numerals without a sign from `low` to `high` units. */
-function magnitudes(builder: Builder, low: bigint, high: bigint, decimals: number): number {
-  const spans: Item[] = [];
-  for (let from = low; from <= high; ) {
-    const text = String(from).padStart(decimals + 1, "0");
-    const end = 10n ** BigInt(text.length);
-    spans.push(between(builder, text, String(end <= high ? end - 1n : high).padStart(text.length, "0"), decimals));
-    from = end;
-  }
-  return builder.choice(spans);
-}
-
-export function numberRule(builder: Builder, bounds: Bounds, isInteger: boolean): number {
-  return builder.named(`number ${bounds.low} ${bounds.high} ${isInteger}`, () => {
-    if (!isInteger && bounds.low === -Infinity && bounds.high === Infinity) return anyNumber(builder);
-    const [least, most] = [Math.max(bounds.low, -LARGEST), Math.min(bounds.high, LARGEST)];
-    if (least > most) return builder.never;
-    // Small bounds, such as 1e-20, need more decimals than usual.
-    const smallest = Math.min(...[least, most].map(Math.abs).filter((size) => size > 10 ** -MOST_DECIMALS), 1);
-    const decimals = isInteger ? 0 : USUAL_DECIMALS - Math.floor(Math.log10(smallest));
-    const [low, high] = [unitsFrom(least, decimals), -unitsFrom(-most, decimals)];
-    return builder.choice([
-      magnitudes(builder, low > 0n ? low : 0n, high, decimals),
-      builder.sequence("-", magnitudes(builder, high < 0n ? -high : 1n, -low, decimals)),
-    ]);
-  });
-}
-
-function anyNumber(builder: Builder): number {
+function anyNumber(builder: Builder, isInteger: boolean): number {
   const digits = (least: number, most: number): number =>
     builder.repeat(builder.byteRange(ZERO, ZERO + 9), least, most);
+  const positive = builder.sequence(builder.byteRange(ZERO + 1, ZERO + 9), digits(0, USUAL_DIGITS - 1));
+  if (isInteger) return builder.choice(["0", builder.sequence(builder.optional("-"), positive)]);
   return builder.sequence(
     builder.optional("-"),
-    builder.choice(["0", builder.sequence(builder.byteRange(ZERO + 1, ZERO + 9), digits(0, 15))]),
+    builder.choice(["0", positive]),
     builder.optional(".", digits(1, 17)),
-    builder.optional(builder.choice(["e", "E"]), builder.choice(["", "+", "-"]), digits(1, 2)),
+    builder.optional(builder.texts(["e", "E"]), builder.texts(["", "+", "-"]), digits(1, 2)),
   );
 }
 
-/** The integers that `step` divides, of one sign or both: a state for each remainder. */
-export function multiplesRule(builder: Builder, step: number, { low, high }: Bounds): number {
-  const edgesFrom = (remainder: number, digits: string): [number, number][] =>
-    Array.from(digits, (digit) => [builder.rule(digit), 1 + ((10 * remainder + Number(digit)) % step)]);
-  const remainders = Array.from({ length: step }, (_, remainder) => ({
-    final: remainder === 0,
-    edges: edgesFrom(remainder, "0123456789"),
-  }));
-  const positive = builder.loop([{ final: false, edges: edgesFrom(0, "123456789") }, ...remainders], 1, 15);
-  const signs = builder.choice([...(low < 0 ? ["-"] : []), ...(high > 0 ? [""] : [])]);
-  return builder.choice([...(low <= 0 && high >= 0 ? ["0"] : []), builder.sequence(signs, positive)]);
+/** The bounds on one side, turned so that they all bound from below. */
+interface Side {
+  inclusive: Decimal[];
+  exclusive: Decimal[];
+}
+
+/** The least count of units that a side allows. With `isCautious`, also one that reads as a larger float than a bound. */
+function lowestOf({ inclusive, exclusive }: Side, decimals: number, isCautious: boolean): bigint[] {
+  const above = (bound: Decimal): bigint => {
+    const units = -unitsOf(negative(bound), decimals);
+    return units + 1n + (isCautious ? greatest([units, -units]) >> 52n : 0n);
+  };
+  return [...inclusive.map((bound) => unitsOf(bound, decimals)), ...exclusive.map(above)];
+}
+
+/** Enough decimals to come near every bound, as 1e-20 needs more than usual. */
+function decimalsFor(bounds: readonly Decimal[]): number {
+  const needed = ({ units, decimals }: Decimal): number => {
+    const leadingZeros = decimals - String(greatest([units, -units])).length + 1;
+    return Math.max(decimals + 1, USUAL_DECIMALS + Math.max(leadingZeros, 0));
+  };
+  return bounds.map(needed).reduce((a, b) => (b > MOST_DECIMALS ? a : Math.max(a, b)), USUAL_DECIMALS);
+}
+
+/** The numbers that a branch allows. `multipleOf` is exact in decimals, so 19.99 is a multiple of 0.01. */
+export function numberRule(builder: Builder, branch: Branch, isInteger: boolean): number {
+  const decimalsOf = (
+    keyword: "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf",
+  ): Decimal[] => valuesOf(branch, keyword).map(toDecimal);
+  const below = { inclusive: decimalsOf("minimum"), exclusive: decimalsOf("exclusiveMinimum") };
+  const above = {
+    inclusive: decimalsOf("maximum").map(negative),
+    exclusive: decimalsOf("exclusiveMaximum").map(negative),
+  };
+  const bounds = [below, above].flatMap(({ inclusive, exclusive }) => [...inclusive, ...exclusive]);
+  const divisors = decimalsOf("multipleOf");
+  const holes: JsonNumber[] = valuesOf(branch, "otherThan").flat().filter(isUsableNumber);
+  if (bounds.length + divisors.length + holes.length === 0)
+    return builder.named(`any ${isInteger}`, () => anyNumber(builder, isInteger));
+
+  const steps = isInteger ? [...divisors, toDecimal(1)] : divisors;
+  const finest = steps.length > 0 ? Math.max(...steps.map((step) => step.decimals)) : decimalsFor(bounds);
+  const step = steps.map((each) => unitsOf(each, finest)).reduce((a, b) => (a * b) / commonDivisor(a, b), 1n);
+  const one = 10n ** BigInt(finest);
+  // A reader that makes floats of them cannot tell the multiples among longer numbers.
+  const usual = greatest([divisors.length > 0 ? 10n ** 15n - 1n : 10n ** BigInt(USUAL_DIGITS) * one - 1n, 100n * step]);
+  const rangeOf = (isCautious: boolean): bigint[] => {
+    const [lows, highs] = [below, above].map((side) => lowestOf(side, finest, isCautious));
+    const endOf = (own: bigint[], opposite: bigint[]): bigint => {
+      const reach = greatest([usual, ...opposite.map((bound) => 100n * bound)]);
+      const isBounded = own.some((bound) => -bound < 10n ** BigInt(MOST_DIGITS) * one);
+      return greatest(isBounded ? own : [...own, -reach]);
+    };
+    return [endOf(lows, highs), -endOf(highs, lows)];
+  };
+  const holdsAny = ([low, high]: bigint[]): boolean => divideUp(low, step) * step <= high;
+  const [low, high] = [true, false].map(rangeOf).find(holdsAny) ?? [1n, 0n];
+
+  // The values that are ruled out cut the range into pieces.
+  const cuts = holes.map(toDecimal).map((hole) => ({ inclusive: [], exclusive: [hole] }));
+  const starts = cuts.map((cut) => lowestOf(cut, finest, true)[0]);
+  const ends = cuts.map(
+    ({ exclusive }) => -lowestOf({ inclusive: [], exclusive: exclusive.map(negative) }, finest, true)[0],
+  );
+  for (const list of [starts, ends]) list.sort((a, b) => Number(a - b));
+  const pieces = [low, ...starts].map((start, index) => [
+    greatest([start, low]),
+    -greatest([-(ends[index] ?? high), -high]),
+  ]);
+  return builder.choice(
+    pieces.filter(holdsAny).map(([first, last]) => builder.number({ low: first, high: last, step, decimals: finest })),
+  );
 }

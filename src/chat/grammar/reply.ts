@@ -1,9 +1,11 @@
 import type { Grammar } from "../../engine/sampling/constraint-grammar.js";
+import { GrammarTooLarge } from "../budget.js";
 import { type CallSyntax, HARMONY, KIMI_K3 } from "../calls/syntax.js";
 import { type Prompt, THINK_CLOSE, THINK_OPEN } from "../prompt.js";
+import { Schema } from "../schema/schema.js";
 import type { Tags } from "../tags.js";
 import type { Tool, ToolSettings } from "../tool.js";
-import { GrammarTooLarge, type Item } from "./builder.js";
+import type { Item } from "./builder.js";
 import { ANY_PARAMETERS, callRule } from "./calls.js";
 import { TaggedText } from "./tagged-text.js";
 import { schemaRule } from "./values.js";
@@ -86,7 +88,7 @@ function build({ tags, syntax, addsSpace }: Dialect, prompt: Prompt, demands: De
   const isFree = !schema && !isForced;
   let answer = builder.never;
   if (schema) {
-    answer = schemaRule(builder, schema);
+    answer = schemaRule(builder, new Schema(schema, "The schema", true, builder));
   } else if (isFree) {
     answer = text.without(...(syntax?.starts ?? []), ...(syntax?.wrappers ?? []));
   }

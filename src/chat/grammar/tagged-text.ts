@@ -1,7 +1,7 @@
+import { anyOf } from "../../text/patterns.js";
 import type { Tags } from "../tags.js";
 import { Builder } from "./builder.js";
-import { cachedAutomaton } from "./scalars.js";
-import { lacking, textRule } from "./strings.js";
+import { textRule } from "./strings.js";
 
 /** Rules for a format's own text, in which a tag that has a token must be that token. */
 export class TaggedText {
@@ -38,6 +38,6 @@ export class TaggedText {
     this.reserve(texts);
     const spelled = texts.filter((text) => !this.hasToken(text));
     if (spelled.length === 0) return builder.repeat(builder.byteRange(0, 255));
-    return textRule(builder, { automaton: cachedAutomaton([lacking(spelled)]) }, "bare");
+    return textRule(builder, builder.patterns.automaton([], [anyOf(spelled)]), "bare");
   }
 }

@@ -1,0 +1,78 @@
+import { endOfString, isRecord } from "../platform/json.js";
+
+// JavaScript rounds long numbers, and moves keys such as "2" to the front. A client's JSON must lose neither.
+
+/** A number that JavaScript would write back in another way, such as 1234567890123456789 or 1.0. */
+export class Numeral {
+  constructor(readonly text: string) {}
+
+  valueOf(): number {
+    return Number(this.text);
+  }
+
+  toString(): string {
+    return this.text;
+  }
+}
+
+export type JsonNumber = number | Numeral;
+
+export const isNumber = (value: unknown): value is JsonNumber => typeof value === "number" || value instanceof Numeral;
+
+export const isObject = (value: unknown): value is Record<string, unknown> =>
+  isRecord(value) && !(value instanceof Numeral);
+
+/** An object that lists its keys in this order, whatever they are. Do not add to it. */
+export function orderedObject<Value>(entries: readonly (readonly [string, Value])[]): Record<string, Value> {
+  const object = Object.fromEntries(entries);
+  if (!entries.some(([key]) => /^\d/.test(key))) return object;
+  const keys = [...new Set(entries.map(([key]) => key))];
+  return new Proxy(object, { ownKeys: (): string[] => keys });
+}
+
+/** What walks a value by recursion must not overflow the stack. */
+const MOST_NESTING = 500;
+
+/** Like `JSON.parse`, but with `Numeral`s and ordered objects. Neither survives `structuredClone`. */
+export function parseExact(text: string): unknown {
+  // This leaves only valid JSON for the loop.
+  JSON.parse(text);
+  const token = /["[\]{}]|[\w.+-]+/g;
+  const open: unknown[][] = [[]];
+  for (let match = token.exec(text); match; match = token.exec(text)) {
+    const [found] = match;
+    if (found === "[" || found === "{") {
+      if (open.push([]) > MOST_NESTING) throw new SyntaxError(`it nests more than ${MOST_NESTING} deep`);
+      continue;
+    }
+    if (found === '"') token.lastIndex = endOfString(text, match.index) + 1;
+    let value = found === "]" || found === "}" ? open.pop() : JSON.parse(text.slice(match.index, token.lastIndex));
+    if (found === "}") value = orderedObject(pairs(value));
+    else if (typeof value === "number" && String(value) !== found) value = new Numeral(found);
+    open[open.length - 1].push(value);
+  }
+  return open[0][0];
+}
+
+const pairs = (items: unknown[]): [string, unknown][] =>
+  Array.from({ length: items.length / 2 }, (_, index) => [items[2 * index] as string, items[2 * index + 1]]);
+
+export interface JsonStyle {
+  /** Between items, and after a key. */
+  separators?: readonly [string, string];
+  sortsKeys?: boolean;
+}
+
+/** As Python writes JSON. */
+export const SPACED: JsonStyle = { separators: [", ", ": "] };
+
+/** Like `JSON.stringify`, but it knows `Numeral`s. */
+export function stringifyExact(value: unknown, style: JsonStyle = {}): string {
+  if (value instanceof Numeral) return value.text;
+  const [comma, colon] = style.separators ?? [",", ":"];
+  if (Array.isArray(value)) return `[${value.map((item) => stringifyExact(item, style)).join(comma)}]`;
+  if (!isRecord(value) || typeof value.toJSON === "function") return JSON.stringify(value) ?? "null";
+  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
+  if (style.sortsKeys) keys.sort();
+  return `{${keys.map((key) => JSON.stringify(key) + colon + stringifyExact(value[key], style)).join(comma)}}`;
+}
