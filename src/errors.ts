@@ -3,7 +3,7 @@ export type ErrorCode =
   | "invalid_input"
   | "context_overflow"
   | "too_large"
-  | "timed_out"
+  | "template_failed"
   | "over_budget"
   | "load_failed"
   | "file_error"

@@ -5,6 +5,7 @@ import { type ChatSettings, readChatSettings, type SamplingDefaults } from "../f
 import type { Tokenizer } from "../text/tokenizer.js";
 import { builtinTemplate, hasTokens } from "./builtin-templates.js";
 import { CallParser } from "./calls/parser.js";
+import { idOfSyntax, syntaxWithId } from "./calls/syntax.js";
 import { type Demands, needsGrammar, replyGrammar } from "./grammar/reply.js";
 import { shareSpellings } from "./grammar/spellings.js";
 import { K3, k3Layout } from "./k3-layout.js";
@@ -48,16 +49,25 @@ function once<Value>(make: () => Value): () => Value {
   };
 }
 
-export function createChatFormat(checkpoint: Checkpoint, tokenizer: Tokenizer): ChatFormat {
-  const settings = readChatSettings(checkpoint, tokenizer);
+export const createChatFormat = (checkpoint: Checkpoint, tokenizer: Tokenizer): ChatFormat =>
+  chatFormatOf(checkpoint.name, readChatSettings(checkpoint, tokenizer), tokenizer);
+
+export function chatFormatOf(modelName: string, settings: ChatSettings, tokenizer: Tokenizer): ChatFormat {
   const { endTokens, sampling, startToken } = settings;
   // Chosen at the first chat, so that a missing or broken template does not stand in the way of raw text.
-  const layout = once(() => chooseLayout(checkpoint.name, settings, tokenizer));
+  const layout = once(() => chooseLayout(modelName, settings, tokenizer));
   const tags = once(() => new Tags(tokenizer));
   const spellings = once((): Spellings => shareSpellings(tokenizer));
-  const callReading = ({ tools = [], toolChoice, parallelToolCalls }: ToolSettings): CallReading | undefined => {
+  const callReading = (
+    prompt: Prompt,
+    { tools = [], toolChoice, parallelToolCalls }: ToolSettings,
+  ): CallReading | undefined => {
     if (tools.length === 0 || toolChoice === "none") return undefined;
-    const parser = new CallParser(layout().syntax, tags(), tools);
+    const parser = new CallParser(
+      prompt.syntax === undefined ? layout().syntax : syntaxWithId(prompt.syntax),
+      tags(),
+      tools,
+    );
     return { parser, mostCalls: parallelToolCalls === false ? 1 : Infinity };
   };
   return {
@@ -69,7 +79,8 @@ export function createChatFormat(checkpoint: Checkpoint, tokenizer: Tokenizer): 
       const { starts, closers } = layout().syntax;
       const isHidden = toolChoice === "none" && (closers.length === 0 || tags().idsIn([starts[0]]).length === 0);
       const shown = isHidden ? undefined : tools?.map(plainTool);
-      return layout().prompt(toTurns(messages), { thinking, reasoningEffort, tools: shown });
+      const prompt = layout().prompt(toTurns(messages), { thinking, reasoningEffort, tools: shown });
+      return tools?.length ? { ...prompt, syntax: idOfSyntax(layout().syntax) } : prompt;
     },
     raw(text): Prompt {
       const tokens = tokenizer.encode(text);
@@ -83,7 +94,7 @@ export function createChatFormat(checkpoint: Checkpoint, tokenizer: Tokenizer): 
       return { ...replyGrammar(dialect, prompt, demands), spellings: spellings() };
     },
     reply(prompt, options = {}): ReplyReader {
-      return new ReplyReader(tokenizer, endTokens, prompt, options.stop ?? [], callReading(options));
+      return new ReplyReader(tokenizer, endTokens, prompt, options.stop ?? [], callReading(prompt, options));
     },
   };
 }

@@ -1,4 +1,5 @@
 import { Template } from "@huggingface/jinja";
+import { TierwiseError } from "../errors.js";
 
 /** A value as Python's `repr` writes it. */
 function pythonRepr(value: unknown): string {
@@ -69,14 +70,28 @@ function makePythonic(node: SyntaxNode, id: number): void {
   if (type === "For") scopeRounds(node, id);
   else if (type === "FilterExpression" && filter?.value === "string")
     Object.assign(node, callOf("python_string", [operand]));
+  else if (callee?.type === "Identifier" && callee.value === "range") callee.value = "python_range";
   else if (method === "pop") Object.assign(node, callOf("python_pop", [callee?.object, ...args]));
   else if (method === "append") {
     Object.assign(node, callOf("python_extend", [callee?.object, { type: "ArrayLiteral", value: args }]));
   }
 }
 
+/** As in the sandbox that transformers renders in. One huge list would end the process, whatever its heap's limit. */
+const MOST_RANGE = 100_000;
+
+function pythonRange(first: number, second?: number, step = 1): number[] {
+  const [start, stop] = second === undefined ? [0, first] : [first, second];
+  const length = Math.ceil((stop - start) / step);
+  if (length > MOST_RANGE) {
+    throw new TierwiseError(`it loops over a range of more than ${MOST_RANGE} numbers`, { code: "template_failed" });
+  }
+  return Array.from({ length }, (_, index) => start + index * step);
+}
+
 /** Functions get a list as the library's own array of wrapped values. Some GGUFs' templates keep a queue of ids. */
 const HELPERS = {
+  python_range: pythonRange,
   python_repr: (json: string): string => pythonRepr(JSON.parse(json)),
   python_extend: (list: unknown[], items: unknown[]): void => void list.push(...items),
   python_pop: (list: { value: unknown }[], index = -1): unknown => list.splice(index, 1)[0].value,

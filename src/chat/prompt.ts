@@ -10,6 +10,8 @@ export interface Prompt {
   readonly opens?: "text" | "thinking";
   /** Whether the model may open a think tag itself. */
   readonly mayThink?: boolean;
+  /** With tools, the id of the calls' syntax. The thread that reads the reply then need not run the template. */
+  readonly syntax?: number | string;
 }
 
 /** For what is left out, the model's own default holds. */

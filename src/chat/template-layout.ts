@@ -1,4 +1,4 @@
-import { TierwiseError } from "../errors.js";
+import { type ErrorCode, TierwiseError } from "../errors.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import { inCallOrder, oneCallATurn, withCallsAsText, withDeclaration, withOwnIds } from "./calls/history.js";
 import { HERMES } from "./calls/syntax.js";
@@ -57,11 +57,14 @@ function placeTools(turns: readonly Turn[], tools: readonly Tool[], template: Ch
   return [placed, tools.map((tool) => template.fitTool(tool))];
 }
 
-function explained<T>(explain: (reason: string) => string, work: () => T): T {
+function explained<T>(explain: (reason: string) => string, work: () => T, code?: ErrorCode): T {
   try {
     return work();
   } catch (cause) {
-    throw new TierwiseError(explain((cause as Error).message.replace(/\.$/, "")), { cause });
+    throw new TierwiseError(explain((cause as Error).message.replace(/\.$/, "")), {
+      cause,
+      code: cause instanceof TierwiseError ? cause.code : code,
+    });
   }
 }
 
@@ -74,6 +77,7 @@ export function templateLayout(
   const template = explained(
     (reason) => `The model's chat template cannot be read: ${reason}. Use --raw to give the prompt as it is.`,
     () => new ChatTemplate(source, namedTokens),
+    "template_failed",
   );
   // Messages cannot hold control tokens, so each of these starts a message, and no prefix needs to be rendered.
   const openers = new Set(

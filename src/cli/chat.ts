@@ -2,6 +2,7 @@ import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 import { TierwiseError } from "../errors.js";
 import { printError, printNote } from "./output.js";
+import { ECHO_MS, endBySignal } from "./signals.js";
 
 /** Lines that follow each other this closely were pasted, and belong to one message. */
 const PASTE_GAP_MS = 30;
@@ -19,6 +20,7 @@ export async function converse(chat: Chat): Promise<void> {
   let closed = false;
   let wake = (): void => {};
   let answering: AbortController | undefined;
+  let stoppedMs = 0;
 
   terminal.on("line", (line) => {
     lines.push(line);
@@ -30,7 +32,11 @@ export async function converse(chat: Chat): Promise<void> {
     wake();
   });
   const interrupt = (): void => {
-    if (answering) {
+    if (answering?.signal.aborted) {
+      // Saving the session waits for an engine that may be stuck.
+      if (performance.now() - stoppedMs > ECHO_MS) endBySignal("SIGINT");
+    } else if (answering) {
+      stoppedMs = performance.now();
       answering.abort();
     } else if (terminal.line || lines.length > 0) {
       lines.length = 0;

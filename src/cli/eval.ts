@@ -26,6 +26,9 @@ interface Evaluation extends Score {
   gpuDispatches: number;
 }
 
+/** The heap's growth while a text is encoded, and the text with its tokens in both threads. */
+const ENCODING = { fixedBytes: 64 * 2 ** 20, perByte: 32 };
+
 const onEvent = (step: Progress): void => showProgress({ phase: "evaluate", ...step });
 
 /** Asked afterwards, since a card that fails leaves the work to the CPU. */
@@ -53,10 +56,10 @@ async function evaluateText(
 ): Promise<Evaluation> {
   const { loadTokenizer, tokenizerBytes } = await import("../formats/tokenizer/vocabulary.js");
   const { createChatFormat } = await import("../chat/format.js");
+  const { runTemplate } = await import("../library/text-thread/preparer.js");
   const format = createChatFormat(checkpoint, loadTokenizer(checkpoint));
-  const { tokens } = format.raw(text);
-  const [startToken] = format.raw("").tokens;
-  const reservedBytes = tokenizerBytes(checkpoint);
+  const textBytes = Buffer.byteLength(text);
+  const reservedBytes = tokenizerBytes(checkpoint) + ENCODING.fixedBytes + ENCODING.perByte * textBytes;
   const load = {
     path: checkpoint.path,
     name: checkpoint.name,
@@ -64,6 +67,9 @@ async function evaluateText(
     leastContext: window,
   };
   return withEngine(load, async (engine) => {
+    // Only now is it known that the budget has room for this.
+    const { tokens } = runTemplate(textBytes, () => format.raw(text));
+    const [startToken] = format.raw("").tokens;
     const result = await engine.call("perplexity", { tokens, window, startToken, logitsFile: logitsOut }, { onEvent });
     return { greedy: [], ...result, ...(await whatRan(engine)) };
   });

@@ -1,9 +1,8 @@
 #!/usr/bin/env node
-import { CommanderError } from "commander";
 import { TierwiseError } from "../errors.js";
+import { errorCode, TOO_MANY_FILES } from "../platform/file-errors.js";
 import { printError } from "./output.js";
-import { createProgram } from "./program.js";
-import { clearProgress } from "./progress.js";
+import { endBySignal } from "./signals.js";
 
 for (const stream of [process.stdout, process.stderr]) {
   stream.on("error", (error: NodeJS.ErrnoException) => {
@@ -14,16 +13,28 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-try {
-  await createProgram().parseAsync(process.argv.length > 2 ? process.argv.slice(2) : ["run"], { from: "user" });
-} catch (error) {
-  clearProgress();
-  if (error instanceof CommanderError) {
+async function runProgram(): Promise<void> {
+  const [{ CommanderError }, { createProgram }, { clearProgress }] = await Promise.all([
+    import("commander"),
+    import("./program.js"),
+    import("./progress.js"),
+  ]);
+  try {
+    await createProgram().parseAsync(process.argv.length > 2 ? process.argv.slice(2) : ["run"], { from: "user" });
+  } catch (error) {
+    clearProgress();
+    if (!(error instanceof CommanderError)) throw error;
     process.exitCode = error.exitCode === 0 ? 0 : 2;
-  } else if (error instanceof TierwiseError) {
-    printError(error.message);
-    process.exitCode = 1;
-  } else {
-    throw error;
   }
+}
+
+try {
+  await runProgram();
+} catch (error) {
+  // Node opens many modules at once, so even loading the program can run out of files.
+  const isOutOfFiles = errorCode(error) === "EMFILE";
+  if (!(error instanceof TierwiseError || isOutOfFiles)) throw error;
+  printError(isOutOfFiles ? `Cannot start: ${TOO_MANY_FILES}` : (error as Error).message);
+  process.exitCode = 1;
+  if (errorCode(error) === "engine_stalled") process.stderr.write("", () => endBySignal("SIGKILL"));
 }

@@ -7,6 +7,7 @@ import type { Checkpoint } from "../formats/checkpoint.js";
 import type { Part } from "../library/answer.js";
 import { type ChatOptions, checkChatOptions } from "../library/answer-options.js";
 import { locateModel } from "../library/locate.js";
+import { textLimits } from "../library/memory.js";
 import { loadCheckpoint, type Model } from "../library/model.js";
 import type { Session } from "../library/session.js";
 import { explainFileError } from "../platform/file-errors.js";
@@ -164,7 +165,7 @@ export async function run(name: string, argument: string | undefined, given: Giv
   const options = loadOptions(flags);
   answerOptions(flags);
   if (flags.session === "") throw new TierwiseError("--session needs a file's name.");
-  const prompt = await readPrompt(argument, flags);
+  const prompt = await readPrompt(argument, flags, textLimits(options.runtime).promptBytes);
   const checkpoint = await locateModel(name, options);
   const saved = flags.session !== undefined && checkSessionFile(flags.session, checkpoint) ? flags.session : undefined;
   const model = await loadCheckpoint(checkpoint, options);

@@ -49,7 +49,7 @@ function allowedOrigin(text: string): string {
   throw new TierwiseError(`--allow-origin must be such as https://example.com, or *, not ${JSON.stringify(text)}.`);
 }
 
-export function serverSettings(flags: ServeFlags): ServerSettings {
+export function serverSettings(flags: ServeFlags): Omit<ServerSettings, "memory"> {
   const { port, queue, think } = flags;
   const host = flags.host.replace(/^\[(.*)\]$/, "$1");
   const apiKey = readKey(flags);

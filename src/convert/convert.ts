@@ -2,6 +2,7 @@ import { chooseBackend } from "../backends/select.js";
 import { formatBytes, TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { checkRange } from "../formats/checksums.js";
+import { WatchedFiles } from "../formats/identity.js";
 import type { Manifest } from "../formats/packed/pack-manifest.js";
 import { buildModel } from "../models/registry.js";
 import { cpuCores } from "../platform/cores.js";
@@ -83,6 +84,7 @@ async function writePack(
   options: ConvertOptions,
   tools: Tools,
   threads: number,
+  files: WatchedFiles,
 ): Promise<Converted> {
   const { banks } = buildModel(source).parts;
   if (banks.length === 0) {
@@ -98,17 +100,19 @@ async function writePack(
     2 * Math.max(...experts.map((file, i): number => file.records.recordBytes + readerBytes(banks[i])));
   checkMemory(expertBytes + threads * THREAD_BYTES + source.tensors.size * TENSOR_ENTRY_BYTES, options.ramBytes);
   const origin = { fingerprint: source.fingerprint, experts: options.experts, trunk: options.trunk };
-  const folder = new OutputFolder(path, origin);
+  const folder = new OutputFolder(path, origin, files.identity);
   folder.check(source.path, [...companions, ...trunk, ...experts]);
   // Damage in the source must not get a new checksum.
   for (const range of source.checksums ?? []) checkRange(range);
 
+  const onWait = (): void => options.onNotice?.(`Waiting for another conversion into ${folder.path}.`);
   await folder.fill(async (): Promise<Manifest> => {
     const { onProgress } = options;
     await writeFiles(folder, [...companions, ...trunk], (done, total) => onProgress?.({ phase: "trunk", done, total }));
     await writeFiles(folder, experts, (done, total) => onProgress?.({ phase: "experts", done, total }));
+    files.checkPaths();
     return describePack(folder.path, { companions, trunk, experts }, source, origin);
-  });
+  }, onWait);
   return { path: folder.path, trunkBytes: totalBytes(trunk), expertBytes: totalBytes(experts) };
 }
 
@@ -118,12 +122,14 @@ export async function convertModel(source: Checkpoint, path: string, options: Co
   const choice = chooseBackend(options.backend);
   if (choice.notice) options.onNotice?.(choice.notice);
   const threads = Math.min(options.threads ?? cpuCores().threads, choice.maxThreads);
+  const files = new WatchedFiles(source);
   const backend = choice.start(threads, threads);
   const tools = new Tools(backend, codec);
   try {
-    return await writePack(source, path, options, tools, threads);
+    return await writePack(source, path, options, tools, threads, files);
   } finally {
     tools.free();
     backend.close();
+    files.close();
   }
 }

@@ -59,6 +59,8 @@ export class OutputFolder {
   constructor(
     path: string,
     private readonly origin: Manifest["origin"],
+    /** The source's. Its fingerprint, which is in `origin`, does not tell fine-tunes apart. */
+    private readonly identity: string,
   ) {
     this.path = resolve(path);
   }
@@ -83,15 +85,20 @@ export class OutputFolder {
   }
 
   /** `work` writes the files and describes them. Another conversion into the same folder waits for this one. */
-  async fill(work: () => Promise<Manifest>): Promise<void> {
+  async fill(work: () => Promise<Manifest>, onWait?: () => void): Promise<void> {
     const writeNote = (text: string): Promise<void> => this.replace(fileOfBytes(UNFINISHED_FILE, Buffer.from(text)));
     try {
       mkdirSync(this.path, { recursive: true });
-      await withLock(join(this.path, LOCK_FILE), undefined, async (): Promise<void> => {
-        this.checkContents();
-        await writeNote(JSON.stringify({ version: PACK_VERSION, origin: this.origin }));
-        await writeNote(manifestText(await work()));
-      });
+      await withLock(
+        join(this.path, LOCK_FILE),
+        undefined,
+        async (): Promise<void> => {
+          this.checkContents();
+          await writeNote(JSON.stringify({ version: PACK_VERSION, origin: this.origin, identity: this.identity }));
+          await writeNote(manifestText(await work()));
+        },
+        onWait,
+      );
       // The note has become the manifest, so one step both ends the conversion and leaves nothing of it behind.
       renameOver(join(this.path, UNFINISHED_FILE), join(this.path, MANIFEST_FILE));
     } catch (error) {
@@ -126,8 +133,13 @@ export class OutputFolder {
       const holds = names.includes(MANIFEST_FILE) ? "already holds a model" : `is not empty: it holds ${names[0]}`;
       throw new TierwiseError(`${this.path} ${holds}. Nothing is overwritten: name a new folder, or delete this one.`);
     }
-    const { version, origin } = readJson(join(this.path, UNFINISHED_FILE));
-    if (version === PACK_VERSION && isDeepStrictEqual(origin, this.origin)) return;
+    const { version, origin, identity = this.identity } = readJson(join(this.path, UNFINISHED_FILE));
+    if (version === PACK_VERSION && isDeepStrictEqual(origin, this.origin)) {
+      if (identity === this.identity) return;
+      throw new TierwiseError(
+        `${this.path} holds an unfinished conversion, and its source has since been changed, copied or moved. Delete the folder, or name a new one.`,
+      );
+    }
     throw new TierwiseError(
       `${this.path} holds an unfinished conversion of another model, or with other options (see its ${UNFINISHED_FILE}). Repeat that command, delete the folder, or name a new one.`,
     );

@@ -1,14 +1,14 @@
 import { randomInt } from "node:crypto";
 import { EventEmitter, on } from "node:events";
-import type { ChatFormat, Prompt } from "../chat/format.js";
-import { checkPrompt } from "../engine/runtime/limits.js";
-import type { Odds } from "../engine/sampling/logprobs.js";
+import type { ChatFormat } from "../chat/format.js";
+import type { ReplyPart } from "../chat/reply.js";
+import type { Logprobs } from "../engine/sampling/logprobs.js";
 import type { Sampling } from "../engine/sampling/sampler.js";
 import type { GenerationEvent, GenerationRequest } from "../engine/scheduler/generation.js";
 import type { Engine } from "../engine/worker/client.js";
-import type { Loaded } from "../engine/worker/service.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import type { ChatOptions, CompletionOptions } from "./answer-options.js";
+import type { Prepared } from "./text-thread/preparer.js";
 
 export interface Usage {
   promptTokens: number;
@@ -50,10 +50,15 @@ export type Part =
       usage: Usage;
     };
 
-/** What it takes to answer: the worker, and the text side that stays in this thread. */
-export interface Speaker {
+export type TokenPart = Extract<Part, { type: "token" }>;
+
+/** A `Part` as the server takes it: a token is a `RatedPart`, and the last part counts the tokens of thinking too. */
+export type AnswerPart =
+  Exclude<Part, { type: "finish" }> | (Extract<Part, { type: "finish" }> & { thinkingTokens: number });
+
+/** What it takes to answer: the engine, and what this thread needs to read its tokens. */
+export interface Answerer {
   engine: Engine;
-  loaded: Loaded;
   tokenizer: Tokenizer;
   format: ChatFormat;
 }
@@ -75,9 +80,55 @@ function chooseSampling(format: ChatFormat, options: CompletionOptions): Samplin
   return sampling;
 }
 
-function rated(tokenizer: Tokenizer, { id, logprob }: Odds): RatedToken {
-  const bytes = tokenizer.bytesOf(id);
-  return { id, text: Buffer.from(bytes).toString(), bytes: Array.from(bytes), logprob };
+/** A token's part that spells its tokens only when asked, and so stays small while a reply is collected. */
+class RatedPart implements TokenPart {
+  readonly type = "token";
+
+  constructor(
+    private readonly tokenizer: Tokenizer,
+    private readonly logprobs: Logprobs,
+  ) {}
+
+  get id(): number {
+    return this.logprobs[0];
+  }
+
+  get logprob(): number {
+    return this.logprobs[1];
+  }
+
+  get text(): string {
+    return this.#rated(0).text;
+  }
+
+  get bytes(): number[] {
+    return this.#rated(0).bytes;
+  }
+
+  get top(): RatedToken[] {
+    return Array.from({ length: this.logprobs.length / 2 - 1 }, (_, rank) => this.#rated(1 + rank));
+  }
+
+  #rated(index: number): RatedToken {
+    const [id, logprob] = [this.logprobs[2 * index], this.logprobs[2 * index + 1]];
+    const bytes = this.tokenizer.bytesOf(id);
+    return { id, text: Buffer.from(bytes).toString(), bytes: Array.from(bytes), logprob };
+  }
+}
+
+/** The parts as the library gives them: plain objects, with only the fields that it promises. */
+export async function* publicParts(parts: AsyncIterable<AnswerPart>): AsyncGenerator<Part> {
+  for await (const part of parts) {
+    if (part.type === "token") {
+      const { type, id, text, bytes, logprob, top } = part;
+      yield { type, id, text, bytes, logprob, top };
+    } else if (part.type === "finish") {
+      const { thinkingTokens: _, ...finish } = part;
+      yield finish;
+    } else {
+      yield part;
+    }
+  }
 }
 
 /** The worker's events as they come. Leaving the loop stops the worker. */
@@ -110,19 +161,24 @@ async function* generate(
 
 /** `tokens` receives the answer's ids as they are read, so that a caller has them even if it stops early. */
 export async function* answer(
-  { engine, loaded, tokenizer, format }: Speaker,
-  prompt: Prompt,
+  { engine, tokenizer, format }: Answerer,
+  { prompt, grammar }: Prepared,
   options: ChatOptions,
   tokens: number[] = [],
-): AsyncGenerator<Part> {
-  checkPrompt(loaded, prompt.tokens);
+): AsyncGenerator<AnswerPart> {
   const { endTokens } = format;
   const { maxTokens = Infinity, stop = [], logprobs, signal, onProgress } = options;
   const reader = format.reply(prompt, { ...options, stop: [stop].flat() });
-  const grammar = format.grammar(prompt, options);
   const request = { prompt, sampling: chooseSampling(format, options), endTokens, maxTokens, logprobs, grammar };
   const promptTokens = prompt.tokens.length;
   const usage: Usage = { promptTokens, cachedTokens: 0, generatedTokens: 0, promptSeconds: 0, decodeSeconds: 0 };
+  let [thinkingTokens, readTokens] = [0, 0];
+  // The reader holds tokens back until it knows what they are, so those since its last part belong to its next.
+  const counted = (parts: ReplyPart[]): ReplyPart[] => {
+    if (parts[0]?.type === "thinking") thinkingTokens += tokens.length - readTokens;
+    if (parts.length > 0) readTokens = tokens.length;
+    return parts;
+  };
 
   for await (const event of generate(engine, request, signal)) {
     if (event.type === "start") {
@@ -134,16 +190,19 @@ export async function* answer(
       usage.decodeSeconds = event.seconds - usage.promptSeconds;
       const ended = endTokens.includes(event.token);
       if (!ended) tokens.push(event.token);
-      if (!ended && event.logprobs) {
-        const { logprob, top } = event.logprobs;
-        const alternatives = top.map((odds: Odds): RatedToken => rated(tokenizer, odds));
-        yield { type: "token", ...rated(tokenizer, { id: event.token, logprob }), top: alternatives };
-      }
-      yield* reader.push(event.token);
+      if (!ended && event.logprobs) yield new RatedPart(tokenizer, event.logprobs);
+      yield* counted(reader.push(event.token));
       if (reader.isDone) break;
     }
   }
-  yield* reader.finish();
+  yield* counted(reader.finish());
   const { stoppedBy, finishReason } = reader;
-  yield { type: "finish", finishReason, ...(stoppedBy !== undefined && { stoppedBy }), tokens: [...tokens], usage };
+  yield {
+    type: "finish",
+    finishReason,
+    ...(stoppedBy !== undefined && { stoppedBy }),
+    tokens: [...tokens],
+    usage,
+    thinkingTokens,
+  };
 }

@@ -1,20 +1,22 @@
 import { resolve } from "node:path";
-import { createChatFormat, type Prompt } from "../chat/format.js";
 import type { Message } from "../chat/message.js";
-import { Engine } from "../engine/worker/client.js";
+import { withCode } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
-import { loadTokenizer, tokenizerBytes } from "../formats/tokenizer/vocabulary.js";
-import { answer, type Part, type Speaker } from "./answer.js";
+import { answer, type Part, publicParts } from "./answer.js";
 import {
   type ChatOptions,
   type CompletionOptions,
   checkChatOptions,
   checkCompletionOptions,
 } from "./answer-options.js";
-import { type CheckedLoadOptions, checkLoadOptions, type LoadOptions, warn } from "./load-options.js";
+import { cardNames, ModelHost } from "./host.js";
+import { type CheckedLoadOptions, checkLoadOptions, type LoadOptions } from "./load-options.js";
 import { locateModel } from "./locate.js";
+import { textLimits } from "./memory.js";
+import { plainData } from "./plain-data.js";
+import { type LibraryHost, prepare } from "./prepare.js";
 import { ModelSession, type Session } from "./session.js";
-import { watchModel } from "./status.js";
+import { chatPrompt, type Input, runSchema, runTemplate } from "./text-thread/preparer.js";
 import { checkText } from "./validate.js";
 
 /** A loaded model. It decodes up to `parallel` answers together, and queues the others. */
@@ -44,81 +46,72 @@ export interface Model {
   close(): Promise<void>;
 }
 
-function createModel(name: string, speaker: Speaker): Model {
-  const { engine, loaded, tokenizer, format } = speaker;
-  const { backend, plan } = loaded;
-  const chatPrompt = (messages: readonly Message[], checked: ChatOptions): Prompt =>
-    format.prompt(messages, { ...checked, thinking: checked.think });
-  const rawPrompt = (text: string | readonly number[]): Prompt => {
-    if (Array.isArray(text)) return { tokens: [...text], boundaries: [] };
-    checkText(text, "The text");
-    return format.raw(text);
-  };
+// A worker needs JavaScript. This path finds it from src/ as well as from dist/.
+const TEXT_ENTRY = new URL("../../dist/library/text-thread/entry.js", import.meta.url);
+
+function createModel(host: LibraryHost): Model {
+  async function* answerTo(input: Input, options: ChatOptions): AsyncGenerator<Part> {
+    yield* publicParts(answer(...(await prepare(host, input, options)), options));
+  }
   return {
-    name,
-    backend,
-    cards: loaded.gpu.cards.filter(({ usedBytes }): boolean => usedBytes > 0).map(({ name }): string => name),
-    context: plan.context,
-    parallel: plan.sequences,
+    name: host.name,
+    get backend(): string {
+      return host.current.loaded.backend;
+    },
+    get cards(): string[] {
+      return cardNames(host.current.loaded);
+    },
+    get context(): number {
+      return host.current.loaded.plan.context;
+    },
+    get parallel(): number {
+      return host.current.loaded.plan.sequences;
+    },
     async *chat(messages: readonly Message[], options: ChatOptions = {}): AsyncGenerator<Part> {
-      const checked = checkChatOptions(options);
-      yield* answer(speaker, chatPrompt(messages, checked), checked);
+      yield* answerTo({ messages }, checkChatOptions(options));
     },
     async *complete(text: string | readonly number[], options: CompletionOptions = {}): AsyncGenerator<Part> {
-      yield* answer(speaker, rawPrompt(text), checkCompletionOptions(options));
+      if (!Array.isArray(text)) checkText(text, "The text");
+      yield* answerTo({ raw: text }, checkCompletionOptions(options));
     },
     countTokens(messages: readonly Message[], options: ChatOptions = {}): number {
+      const { format } = host.current;
       const checked = checkChatOptions(options);
-      const prompt = chatPrompt(messages, checked);
+      const { bytes } = plainData([messages, checked.tools, checked.schema]);
+      const prompt = runTemplate(bytes, () => chatPrompt(format, messages, checked));
       // This refuses a schema that cannot be enforced.
-      format.grammar(prompt, checked);
+      runSchema(bytes, () => format.grammar(prompt, checked));
       return prompt.tokens.length;
     },
     tokenize(text: string): number[] {
       checkText(text, "The text");
-      return tokenizer.encode(text);
+      return runTemplate(text.length, () => host.current.tokenizer.encode(text));
     },
     createSession(messages: readonly Message[] = []): Session {
-      return new ModelSession(speaker, { messages, tokens: [] });
+      return new ModelSession(host, { messages, tokens: [] });
     },
     async loadSession(path: string): Promise<Session> {
       checkText(path, "A session's path");
-      return new ModelSession(speaker, await engine.call("loadSession", resolve(path)));
+      const { engine } = await host.ready();
+      return new ModelSession(host, await engine.call("loadSession", resolve(path)));
     },
-    close: (): Promise<void> => engine.close(),
+    close: (): Promise<void> => host.close(),
   };
 }
 
 export async function loadCheckpoint(checkpoint: Checkpoint, options: CheckedLoadOptions): Promise<Model> {
-  const { runtime, prefixDiskBytes, signal, onProgress, onNotice = warn } = options;
-  const request = {
-    path: checkpoint.path,
-    name: checkpoint.name,
-    options: { ...runtime, reservedBytes: (runtime.reservedBytes ?? 0) + tokenizerBytes(checkpoint) },
-    prefixDiskBytes,
-  };
-  const engine = new Engine(onNotice);
-  const loadText = async (): Promise<Pick<Speaker, "tokenizer" | "format">> => {
-    const tokenizer = loadTokenizer(checkpoint);
-    return { tokenizer, format: createChatFormat(checkpoint, tokenizer) };
-  };
-  try {
-    // The worker reads the weights while this thread reads the tokenizer.
-    const [loaded, text] = await Promise.all([
-      engine.call("load", request, { signal, onEvent: (step) => onProgress?.({ phase: "load", ...step }) }),
-      loadText(),
-    ]);
-    return watchModel(createModel(checkpoint.name, { engine, loaded, ...text }), engine);
-  } catch (error) {
-    // Closing waits for a load that is under way, and the caller should not have to.
-    engine.close().catch(() => {});
-    throw error;
-  }
+  return createModel(
+    await ModelHost.load(checkpoint, { ...options, textEntry: TEXT_ENTRY, limits: textLimits(options.runtime) }),
+  );
 }
 
 /** Loads a `.gguf` file, a model's folder, a name that `tierwise list` shows, or `hf:owner/repo[:QUANT]`. */
 export async function loadModel(model: string, options: LoadOptions = {}): Promise<Model> {
   checkText(model, "The model's path or name");
   const checked = checkLoadOptions(options);
-  return loadCheckpoint(await locateModel(model, checked), checked);
+  try {
+    return await loadCheckpoint(await locateModel(model, checked), checked);
+  } catch (error) {
+    throw withCode(error, "load_failed");
+  }
 }

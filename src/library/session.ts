@@ -1,15 +1,17 @@
 import { resolve } from "node:path";
-import type { Prompt } from "../chat/format.js";
 import { type Message, toTurns } from "../chat/message.js";
 import type { Conversation } from "../engine/prefix/session-file.js";
 import { TierwiseError } from "../errors.js";
-import { answer, type Part, type Speaker } from "./answer.js";
+import { answer, type Part, publicParts } from "./answer.js";
 import {
   type ChatOptions,
   type CompletionOptions,
   checkChatOptions,
   checkCompletionOptions,
 } from "./answer-options.js";
+import { plainData } from "./plain-data.js";
+import { type LibraryHost, prepare } from "./prepare.js";
+import type { Input } from "./text-thread/preparer.js";
 import { checkText } from "./validate.js";
 
 /**
@@ -34,15 +36,15 @@ interface Reply {
 }
 
 export class ModelSession implements Session {
-  readonly #speaker: Speaker;
+  readonly #host: LibraryHost;
   #messages: Message[];
   #tokens: number[];
   #answering = false;
 
-  constructor(speaker: Speaker, { messages, tokens }: Conversation) {
+  constructor(host: LibraryHost, { messages, tokens }: Conversation) {
     // This checks them. A session may start empty, which a prompt may not.
     if (!Array.isArray(messages) || messages.length > 0) toTurns(messages as Message[]);
-    this.#speaker = speaker;
+    this.#host = host;
     this.#messages = structuredClone(messages as Message[]);
     this.#tokens = tokens;
   }
@@ -59,9 +61,8 @@ export class ModelSession implements Session {
       throw new TierwiseError("This session holds raw text, not a chat. Continue it with --raw, or start another.");
     }
     const added: readonly Message[] = typeof content === "string" ? [{ role: "user", content }] : content;
-    const asked = [...this.#messages, ...structuredClone(added)];
-    const prompt = this.#speaker.format.prompt(asked, { ...checked, thinking: checked.think });
-    yield* this.#turn(prompt, checked, ({ text, thinking, calls }) => {
+    const asked = [...this.#messages, ...plainData(added).value];
+    yield* this.#turn({ messages: asked }, checked, ({ text, thinking, calls }) => {
       const more = { ...(thinking && { reasoning: thinking }), ...(calls.length > 0 && { tool_calls: calls }) };
       this.#messages = [...asked, { role: "assistant", content: text, ...more }];
     });
@@ -73,25 +74,27 @@ export class ModelSession implements Session {
     if (this.#messages.length > 0) {
       throw new TierwiseError("This session holds a chat, not raw text. Continue it without --raw, or start another.");
     }
-    const { format, tokenizer } = this.#speaker;
-    const tokens = this.#tokens.length > 0 ? this.#tokens.concat(tokenizer.encode(text)) : format.raw(text).tokens;
-    yield* this.#turn({ tokens, boundaries: [] }, checked);
+    yield* this.#turn({ raw: text, after: this.#tokens }, checked);
   }
 
   async save(path: string): Promise<void> {
     checkText(path, "A session's path");
     const request = { path: resolve(path), messages: this.#messages, tokens: this.#tokens };
-    await this.#speaker.engine.call("saveSession", request);
+    const { engine } = await this.#host.ready();
+    await engine.call("saveSession", request);
   }
 
-  async *#turn(prompt: Prompt, options: ChatOptions, keep?: (reply: Reply) => void): AsyncGenerator<Part> {
+  async *#turn(input: Input, options: ChatOptions, keep?: (reply: Reply) => void): AsyncGenerator<Part> {
     if (this.#answering) throw new TierwiseError("This session is still answering. Finish or stop that answer first.");
     this.#answering = true;
     const reply: Reply = { text: "", thinking: "", calls: [] };
     const tokens: number[] = [];
     let finish: Part | undefined;
+    let promptTokens: number[] = [];
     try {
-      for await (const part of answer(this.#speaker, prompt, options, tokens)) {
+      const [instance, prepared] = await prepare(this.#host, input, options);
+      promptTokens = prepared.prompt.tokens;
+      for await (const part of publicParts(answer(instance, prepared, options, tokens))) {
         if (part.type === "finish") {
           finish = part;
         } else {
@@ -109,7 +112,7 @@ export class ModelSession implements Session {
     } finally {
       this.#answering = false;
       if (finish || tokens.length > 0) {
-        this.#tokens = prompt.tokens.concat(tokens);
+        this.#tokens = promptTokens.concat(tokens);
         keep?.(reply);
       }
     }

@@ -22,6 +22,23 @@ const CAUSES: Readonly<Record<string, string>> = {
   EIO: "the disk reported an error. Check the drive and its connection.",
 };
 
+export interface FileRange {
+  readonly file: string;
+  readonly offset: number;
+  readonly bytes: number;
+}
+
+/** A read that failed. Repeating it shows whether the fault lasts. */
+export class ReadFailure extends TierwiseError {
+  constructor(
+    message: string,
+    readonly range: FileRange,
+    cause?: unknown,
+  ) {
+    super(message, { cause, code: "file_error" });
+  }
+}
+
 /** The system's name for a failure, such as `ENOENT`. */
 export const errorCode = (error: unknown): string | undefined =>
   error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import {
   closeSync,
   fstatSync,
@@ -12,8 +13,10 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { formatBytes, TierwiseError } from "../errors.js";
-import { explainFileError, refusePlaceholder } from "./file-errors.js";
+import { explainFileError, ReadFailure, refusePlaceholder } from "./file-errors.js";
+import { heartbeat } from "./heartbeat.js";
 import { parseJsonObject } from "./json.js";
 import { renameOver } from "./rename.js";
 import { removeIfAbandoned, TEMPORARY_PREFIX, temporaryName } from "./temporary-files.js";
@@ -21,8 +24,8 @@ import { removeIfAbandoned, TEMPORARY_PREFIX, temporaryName } from "./temporary-
 /** Several times the largest real `tokenizer.json`, and below the longest string that V8 can hold. */
 export const MAX_TEXT_BYTES = 256 * 2 ** 20;
 const CHUNK_BYTES = 2 ** 20;
-/** Node refuses a single read of 2 GiB or more. */
-const MAX_READ_BYTES = 2 ** 30;
+/** A slow disk gives this much in a second or two, so that a long read shows its progress. */
+const MAX_READ_BYTES = 2 ** 24;
 
 /** Runs `use` on a file opened for reading, and closes it. */
 export function withFile<T>(path: string, use: (fd: number) => T): T {
@@ -59,19 +62,14 @@ export const readBytes = (path: string): Buffer => withFile(path, (fd: number): 
 /** A file's text, from UTF-8 or UTF-16, without its byte order mark. Line ends stay as they are. */
 export const readText = (path: string): string => decodeText(readBytes(path));
 
-function encodingOf(bytes: Buffer): string {
-  const mark = bytes.toString("hex", 0, 2);
-  return mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
-}
+/** UTF-8, or UTF-16 after its byte order mark, as the WHATWG's "decode" reads it. Bad bytes become U+FFFD. */
+export const decodeText = (bytes: Uint8Array): string => legacyHookDecode(bytes);
 
-/** Recodes UTF-16, and leaves anything else as it is. */
-export const asUtf8 = (bytes: Buffer): Buffer =>
-  encodingOf(bytes) === "utf-8" ? bytes : Buffer.from(decodeText(bytes));
+/** Whether `decodeText` replaced any of the bytes to give `text`. */
+export const hasBadBytes = (bytes: Uint8Array, text: string): boolean => text.includes("\uFFFD") && !isUtf8(bytes);
 
-/** UTF-8, or UTF-16 after its byte order mark. With `fatal`, bad bytes throw instead of being replaced. */
-export function decodeText(bytes: Buffer, options?: { fatal: boolean }): string {
-  return new TextDecoder(encodingOf(bytes), options).decode(bytes);
-}
+/** Leaves UTF-8 exactly as it is, with its byte order mark, and recodes anything else. */
+export const asUtf8 = (bytes: Buffer): Buffer => (isUtf8(bytes) ? bytes : Buffer.from(decodeText(bytes)));
 
 /** A file that holds one JSON object, as Python writes it. */
 export function readJson(path: string): Record<string, unknown> {
@@ -82,7 +80,10 @@ export function readJson(path: string): Record<string, unknown> {
 
 function writeAndClose(fd: number, chunks: Iterable<Uint8Array>): void {
   try {
-    for (const chunk of chunks) writeFileSync(fd, chunk);
+    for (const chunk of chunks) {
+      writeFileSync(fd, chunk);
+      heartbeat();
+    }
     if (fstatSync(fd).isFile()) fsyncSync(fd);
   } finally {
     closeSync(fd);
@@ -134,9 +135,12 @@ export function readExactly(fd: number, into: Uint8Array, offset: number, path: 
         );
       }
       done += count;
+      heartbeat();
     }
   } catch (error) {
-    throw explainFileError(error, "read", path);
+    const explained = explainFileError(error, "read", path);
+    if (!(explained instanceof TierwiseError)) throw explained;
+    throw new ReadFailure(explained.message, { file: path, offset, bytes: into.length }, explained.cause);
   }
 }
 

@@ -4,6 +4,7 @@ import { runInNewContext } from "node:vm";
 // Left to itself, V8 lets a busy heap grow to several times what it holds. A server lives long enough for that.
 
 const LEAST_GARBAGE_BYTES = 2 ** 20;
+const MOST_LOOSE_BYTES = 4 * 2 ** 20;
 const GARBAGE_SHARE = 1 / 16;
 
 /** What this thread held after its last collection. */
@@ -30,4 +31,17 @@ export function tidyHeap(): void {
   if (!globalThis.gc || heldBytes() - keptBytes < Math.max(LEAST_GARBAGE_BYTES, keptBytes * GARBAGE_SHARE)) return;
   globalThis.gc();
   keptBytes = heldBytes();
+}
+
+let looseBytes = 0;
+
+/**
+ * Counts buffers that have been dropped, such as the chunks of an upload, and collects them every few MiB. V8 hardly
+ * counts a buffer's bytes, and would let 64 MiB gather.
+ */
+export function countGarbage(bytes: number): void {
+  looseBytes += bytes;
+  if (!globalThis.gc || looseBytes < MOST_LOOSE_BYTES) return;
+  looseBytes = 0;
+  (globalThis.gc as (options: object) => void)({ type: "minor" });
 }

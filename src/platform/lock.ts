@@ -1,45 +1,44 @@
-import { readFileSync, rmSync, statSync, utimes, writeFileSync } from "node:fs";
-import { hostname } from "node:os";
+import { closeSync, fstatSync, openSync, rmSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
-import { errorCode } from "./file-errors.js";
 
 const POLL_MS = 100;
-const HEARTBEAT_MS = 2000;
-const ABANDONED_MS = 60_000;
 
-/** A holder on this machine can be asked after. One elsewhere shows that it lives by touching the file. */
-function isAbandoned(path: string): boolean {
+/** The system's own lock, which lasts exactly as long as its file is open: through a suspension, but not past a kill. */
+function tryLock(fd: number, path: string): boolean {
   try {
-    if (Date.now() - statSync(path).mtimeMs > ABANDONED_MS) return true;
-    const [pid, host] = readFileSync(path, "utf8").split("\n");
-    if (host === hostname()) process.kill(Number(pid), 0);
-    return false;
+    // Its version is pinned, because 1.6 crashes Node 20.
+    return createRequire(import.meta.url)("fs-native-extensions").tryLock(fd);
   } catch (error) {
-    return errorCode(error) === "ESRCH";
-  }
-}
-
-function tryToTake(path: string): boolean {
-  if (isAbandoned(path)) rmSync(path, { force: true });
-  try {
-    writeFileSync(path, `${process.pid}\n${hostname()}`, { flag: "wx" });
+    // The library has no build for Alpine or the BSDs, and some network file systems have no locks.
+    const [cause] = (error as Error).message.split("\n");
+    process.emitWarning(
+      `${path} cannot be locked (${cause}). Let no other tierwise write to its folder meanwhile.`,
+      "TierwiseWarning",
+    );
     return true;
-  } catch (error) {
-    if (errorCode(error) === "EEXIST") return false;
-    // A full disk takes the file but not its text, and a lock that names no holder would hold up the next try.
-    if ((error as NodeJS.ErrnoException).syscall === "write") rmSync(path, { force: true });
-    throw error;
   }
 }
 
-/** Runs `work` while holding the lock file `path`, after waiting for any other holder. */
-export async function withLock<T>(path: string, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
-  while (!tryToTake(path)) await sleep(POLL_MS, undefined, { signal });
-  const heartbeat = setInterval((): void => utimes(path, new Date(), new Date(), (): void => {}), HEARTBEAT_MS);
+/** Runs `work` while holding the lock file `path`, after waiting for any other holder. `onWait` hears if there is one. */
+export async function withLock<T>(
+  path: string,
+  signal: AbortSignal | undefined,
+  work: () => Promise<T>,
+  onWait?: () => void,
+): Promise<T> {
+  const fd = openSync(path, "a");
   try {
-    return await work();
+    for (let tries = 0; !tryLock(fd, path); tries++) {
+      if (tries === 0) onWait?.();
+      await sleep(POLL_MS, undefined, { signal });
+    }
+    // A holder removes the file as it leaves, and a lock on that file excludes nobody.
+    if (statSync(path, { bigint: true, throwIfNoEntry: false })?.ino === fstatSync(fd, { bigint: true }).ino) {
+      return await work().finally(() => rmSync(path, { force: true }));
+    }
   } finally {
-    clearInterval(heartbeat);
-    rmSync(path, { force: true });
+    closeSync(fd);
   }
+  return withLock(path, signal, work);
 }

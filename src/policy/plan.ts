@@ -9,7 +9,7 @@ export interface MemoryPlan {
   minimumBytes: number;
   /** The context that the smallest budget buys. */
   minimumContext: number;
-  /** Node, its heaps, the tokenizer and the cards' drivers. */
+  /** Node, its heaps, the tokenizer, what requests take, and the cards' drivers. */
   runtimeBytes: number;
   /** What cards whose memory is the RAM hold. */
   unifiedBytes: number;
@@ -78,6 +78,8 @@ export interface PlanOptions {
   readonly context?: number;
   readonly chunk?: number;
   readonly sequences?: number | "auto";
+  /** What each running answer takes beside its sequence: its grammar, and its tokens on their way out. */
+  readonly answerBytes?: { readonly fixed: number; readonly perToken: number };
 }
 
 export interface Machine {
@@ -91,12 +93,13 @@ export class OverBudget extends TierwiseError {
     message: string,
     readonly minimumBytes: number,
   ) {
-    super(message);
+    super(message, { code: "over_budget" });
   }
 }
 
 const MIB = 2 ** 20;
-const CONTEXT = { least: 512, most: 32768, budgetShare: 1 / 8 };
+export const MOST_AUTOMATIC_CONTEXT = 32768;
+const CONTEXT = { least: 512, most: MOST_AUTOMATIC_CONTEXT, budgetShare: 1 / 8 };
 /** Experts gain from every token that shares them, and most of all when each chunk reads them from disk again. */
 const CHUNK = { least: 32, dense: 512, resident: 2048, streamed: 8192, budgetShare: 1 / 16 };
 /** A chunk's activations are one buffer, and JavaScript's buffers end here. */
@@ -201,8 +204,15 @@ export function planMemory(
   let snapshots = needs.snapshotBytes > 0 ? SNAPSHOTS.least : 0;
   const stateBytes = (tokens: number, kept: number): number =>
     sequences * (needs.sequenceBytes(tokens) + kept * needs.snapshotBytes);
+  const { fixed = 0, perToken = 0 } = options.answerBytes ?? {};
+  const answersBytes = (tokens: number): number => sequences * (fixed + perToken * tokens);
   const bytesWith = (tokens: number, rows: number, kept: number): number =>
-    needs.runtimeBytes + unifiedBytes + needs.trunkBytes + stateBytes(tokens, kept) + needs.scratchBytes(rows);
+    needs.runtimeBytes +
+    answersBytes(tokens) +
+    unifiedBytes +
+    needs.trunkBytes +
+    stateBytes(tokens, kept) +
+    needs.scratchBytes(rows);
   const fits = (tokens: number, rows: number, kept: number): boolean =>
     bytesWith(tokens, rows, kept) + leastPoolBytes <= budgetBytes;
 
@@ -249,7 +259,7 @@ export function planMemory(
     const spareBytes =
       beyondExpertsBytes >= 0 ? beyondExpertsBytes : (leftBytes - leastPoolBytes) * SEQUENCES.cacheShare;
     sequences = Math.min(
-      1 + Math.floor(spareBytes / Math.max(stateBytes(context, snapshots), 1)),
+      1 + Math.floor(spareBytes / Math.max(stateBytes(context, snapshots) + answersBytes(context), 1)),
       SEQUENCES.mostAutomatic,
       chunk,
     );
@@ -273,7 +283,7 @@ export function planMemory(
     totalBytes: otherBytes + heldBytes + poolBytes(pools),
     minimumBytes,
     minimumContext,
-    runtimeBytes: needs.runtimeBytes,
+    runtimeBytes: needs.runtimeBytes + answersBytes(context),
     unifiedBytes,
     trunkBytes: needs.trunkBytes + heldBytes,
     stateBytes: stateBytes(context, snapshots),

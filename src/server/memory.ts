@@ -1,10 +1,47 @@
-import { BODIES_HELD } from "./desk.js";
+// What serving adds to the peak RSS, beside the text thread and each running answer (src/library/memory.ts).
+import type { Prompt } from "../chat/format.js";
+import type { Grammar } from "../engine/sampling/constraint-grammar.js";
+import { ANSWER_TOKEN_BYTES, type TextLimits } from "../library/memory.js";
+import { sum } from "../numbers.js";
 
 const MIB = 2 ** 20;
-/** The HTTP code, open connections, and answers on their way out. */
-const FIXED_BYTES = 32 * MIB;
-/** A body is bytes, then text of up to two bytes a character, then parsed values, until they are collected. */
-const COPIES = 4;
+/** The HTTP code, open connections, and bytes on their way in and out. */
+const FIXED_BYTES = 16 * MIB;
+/** All bodies that are held at one time may take as much as this many of the largest. */
+const BODIES_HELD = 2;
+/** Waiting requests, as tokens and grammars, may take this many times the text of the largest prompt. */
+const PROMPTS_HELD = 16;
+/** Enough for 32,768 tokens with 20 alternatives each. A larger --max-body raises it. */
+const REPLIES = { leastBytes: 24 * MIB, perBodyByte: 3 };
+/** The objects of one request. */
+export const REQUEST_BYTES = 2 ** 15;
 
-/** What serving adds to the peak RSS. The memory plan sets it aside. */
-export const serverBytes = (maxBodyBytes: number): number => FIXED_BYTES + COPIES * BODIES_HELD * maxBodyBytes;
+/** The two pools that requests take their memory from. */
+export interface ServerMemory {
+  /** For bodies, and for requests that have been prepared. */
+  requestBytes: number;
+  /** For replies that need more than a plain answer's share: those with log probabilities, or several answers. */
+  replyBytes: number;
+}
+
+export function serverMemory(maxBodyBytes: number, { promptBytes }: TextLimits): ServerMemory {
+  return {
+    requestBytes: BODIES_HELD * maxBodyBytes + PROMPTS_HELD * promptBytes,
+    replyBytes: Math.max(REPLIES.leastBytes, REPLIES.perBodyByte * maxBodyBytes),
+  };
+}
+
+/** What the memory plan sets aside. */
+export const serverBytes = ({ requestBytes, replyBytes }: ServerMemory): number =>
+  FIXED_BYTES + requestBytes + replyBytes;
+
+/** A plain answer's share of memory, which the plan has for each sequence. */
+export const answerShareBytes = (context: number): number => ANSWER_TOKEN_BYTES * context;
+
+/** A token takes 8 bytes. The prompt that is being answered, and the grammar, are in the engine's thread too. */
+export function promptsBytes(prompts: readonly Prompt[], grammar?: Grammar): number {
+  const lengths = [...new Set(prompts)].map(({ tokens }) => tokens.length);
+  const arrays = Object.values(grammar ?? {}).filter(ArrayBuffer.isView);
+  const grammarBytes = sum(arrays.map(({ byteLength }) => byteLength));
+  return REQUEST_BYTES + 8 * (sum(lengths) + 2 * Math.max(...lengths)) + 2 * grammarBytes;
+}

@@ -1,4 +1,4 @@
-import type { Status } from "../library/status.js";
+import type { Status } from "../engine/worker/status.js";
 import { FIRST_TOKEN_BUCKETS_SECONDS, type Monitor } from "./monitor.js";
 
 export const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";

@@ -1,5 +1,5 @@
+import type { Status } from "../engine/worker/status.js";
 import type { Usage } from "../library/answer.js";
-import type { Status } from "../library/status.js";
 import { settledOrLate } from "./waiting.js";
 
 /** The engine answers only between passes, and a pass over a long prompt can take minutes. */
@@ -7,21 +7,32 @@ const STATUS_WAIT_MS = 500;
 
 export const FIRST_TOKEN_BUCKETS_SECONDS = [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600];
 
-export interface Reading {
+export interface StatusSample {
   status: Status;
   /** When the engine gave it, since the process began. */
   seconds: number;
 }
 
-/** What the server has done, and the engine's latest word. */
+/** What the server has done, and the engine's latest status. */
 export class Monitor {
   /** By path, and then by status. */
   readonly requests = new Map<string, Map<number, number>>();
   /** Each bucket counts the answers up to its bound. */
   readonly firstToken = { buckets: FIRST_TOKEN_BUCKETS_SECONDS.map(() => 0), count: 0, seconds: 0 };
   lastUsage?: Usage;
-  #reading?: Reading;
+  #lastFault?: { code: string; atMs: number };
+  #sample?: StatusSample;
   #asking?: Promise<void>;
+
+  /** The latest fault of the server's own that failed a request. */
+  get lastFault(): { code: string; secondsAgo: number } | undefined {
+    const fault = this.#lastFault;
+    return fault && { code: fault.code, secondsAgo: Math.round((performance.now() - fault.atMs) / 1000) };
+  }
+
+  noteFault(code: string): void {
+    this.#lastFault = { code, atMs: performance.now() };
+  }
 
   countRequest(path: string, status: number): void {
     const counts = this.requests.get(path) ?? new Map<number, number>();
@@ -38,16 +49,16 @@ export class Monitor {
     }
   }
 
-  /** A fresh reading if the engine gives one soon, and otherwise its last. */
-  async read(ask: () => Promise<Status>): Promise<Reading | undefined> {
+  /** A fresh sample if the engine gives one soon, and otherwise its last. */
+  async read(ask: () => Promise<Status>): Promise<StatusSample | undefined> {
     this.#asking ??= ask()
       .then((status) => {
-        this.#reading = { status, seconds: performance.now() / 1000 };
+        this.#sample = { status, seconds: performance.now() / 1000 };
       })
       // A dead engine shows in the health, and its last figures stay readable.
       .catch(() => {})
       .finally(() => (this.#asking = undefined));
     await settledOrLate(this.#asking, STATUS_WAIT_MS);
-    return this.#reading;
+    return this.#sample;
   }
 }

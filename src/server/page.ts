@@ -1,9 +1,9 @@
 import { readFile } from "node:fs/promises";
 import type { Usage } from "../library/answer.js";
-import type { Model } from "../library/model.js";
 import { TIERS } from "../store/experts/directory.js";
 import { HttpError } from "./errors.js";
-import type { Reading } from "./monitor.js";
+import type { ModelFacts } from "./model.js";
+import type { StatusSample } from "./monitor.js";
 import type { PageStatus } from "./page-status.js";
 
 // This path finds the built page from src/ as well as from dist/.
@@ -42,7 +42,7 @@ export async function pageFile([name, type]: string[]): Promise<Response> {
   return new Response(content, { headers });
 }
 
-export function pageStatus(model: Model, { status, seconds }: Reading, last?: Usage): PageStatus {
+export function pageStatus(model: ModelFacts, { status, seconds }: StatusSample, last?: Usage): PageStatus {
   const { name, backend, context, parallel } = model;
   const { running, waiting, tokens, counters, plan, tiers } = status;
   const fixedParts: [string, number][] = [

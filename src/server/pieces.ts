@@ -1,7 +1,7 @@
-import type { Part } from "../library/answer.js";
+import type { AnswerPart } from "../library/answer.js";
 import type { ChatOptions } from "../library/answer-options.js";
-import type { Model } from "../library/model.js";
-import type { Piece, Prompt, Token } from "./request.js";
+import type { Job } from "./model.js";
+import type { Piece, Token } from "./request.js";
 
 /** The last of the tokens, as many as it takes to spell the text. Those before them were markup. */
 function spelling(tokens: Token[], text: string): Token[] {
@@ -11,9 +11,8 @@ function spelling(tokens: Token[], text: string): Token[] {
 }
 
 /** Gives each text its tokens. The APIs have no place for those of thinking and of calls. */
-async function* toPieces(parts: AsyncIterable<Part>, model: Model): AsyncGenerator<Piece> {
+async function* toPieces(parts: AsyncIterable<AnswerPart>): AsyncGenerator<Piece> {
   let tokens: Token[] = [];
-  let thinking = "";
   let inText = true;
   for await (const part of parts) {
     if (part.type === "token") {
@@ -24,9 +23,8 @@ async function* toPieces(parts: AsyncIterable<Part>, model: Model): AsyncGenerat
       yield { ...part, tokens: inText ? tokens : spelling(tokens, part.text) };
     } else if (part.type === "finish") {
       if (inText && tokens.length > 0 && part.stoppedBy === undefined) yield { type: "text", text: "", tokens };
-      yield { ...part, thinkingTokens: Math.min(model.tokenize(thinking).length, part.usage.generatedTokens) };
+      yield part;
     } else {
-      if (part.type === "thinking") thinking += part.text;
       yield part;
     }
     inText = part.type === "text";
@@ -34,16 +32,16 @@ async function* toPieces(parts: AsyncIterable<Part>, model: Model): AsyncGenerat
   }
 }
 
-/** The answers to the prompts, one after another, each piece with its prompt's index. */
+/** The answers to the prompts, one after another, each piece with its prompt's index. They start once there is `room`. */
 export async function* answerAll(
-  model: Model,
-  prompts: Prompt[],
+  { request: { prompts, grammar }, answer }: Job,
   options: ChatOptions,
+  room: Promise<void>,
 ): AsyncGenerator<[piece: Piece, index: number]> {
+  await room;
   for (const [index, prompt] of prompts.entries()) {
     // With one seed, every choice for a prompt would be the same.
     const own = options.seed === undefined ? options : { ...options, seed: options.seed + index };
-    const parts = "raw" in prompt ? model.complete(prompt.raw, own) : model.chat(prompt.messages, own);
-    for await (const piece of toPieces(parts, model)) yield [piece, index];
+    for await (const piece of toPieces(answer({ prompt, grammar }, own))) yield [piece, index];
   }
 }

@@ -14,11 +14,11 @@ export class RequestLog {
     private readonly log: (line: string) => void,
   ) {}
 
-  progress({ done, total }: Progress): void {
+  readonly progress = ({ done, total }: Progress): void => {
     if (performance.now() - this.#lastLine < PROGRESS_INTERVAL_MS) return;
     this.#lastLine = performance.now();
     this.log(`${this.label}: ${done} of ${total} tokens of the prompt read`);
-  }
+  };
 
   answered(usage: Usage): void {
     this.#usage = usage;

@@ -1,21 +1,36 @@
-import type { Message } from "../chat/message.js";
-import type { Part } from "../library/answer.js";
+import type { Prompt } from "../chat/format.js";
+import type { Grammar } from "../engine/sampling/constraint-grammar.js";
+import type { AnswerPart, TokenPart } from "../library/answer.js";
 import type { ChatOptions } from "../library/answer-options.js";
+import type { Input } from "../library/text-thread/preparer.js";
 import type { HttpError } from "./errors.js";
 
-export type Prompt = { messages: Message[] } | { raw: string | number[] };
-
 /** What every dialect's request comes down to. */
-export interface Ask {
-  /** Each gets an answer, one after another. */
-  prompts: Prompt[];
+export interface ModelRequest {
+  /** Each gets an answer, one after another. All are conversations, or none is. */
+  inputs: Input[];
   options: ChatOptions;
   stream: boolean;
 }
 
-export type Token = Extract<Part, { type: "token" }>;
-export type ToolCall = Extract<Part, { type: "toolCall" }>;
-export type Finish = Extract<Part, { type: "finish" }> & { thinkingTokens: number };
+export interface ParsedRequest<Settings = unknown> extends ModelRequest {
+  /** What the reply must know of the request. It goes from the text thread to the HTTP thread, so it is plain data. */
+  replySettings: Settings;
+  /** Whether the reply keeps each answer until all have ended. Only a stream can do without that. */
+  keepsAnswers: boolean;
+}
+
+/** A request as the text thread leaves it: tokens, in place of text. */
+export interface PreparedRequest extends Omit<ParsedRequest, "inputs"> {
+  prompts: Prompt[];
+  grammar?: Grammar;
+  /** What it holds of memory until it has been answered. */
+  heldBytes: number;
+}
+
+export type Token = TokenPart;
+export type ToolCall = Extract<AnswerPart, { type: "toolCall" }>;
+export type Finish = Extract<AnswerPart, { type: "finish" }>;
 
 /** A piece of an answer. `tokens` are those that spell the text, if log probabilities were asked for. */
 export type Piece =
@@ -29,8 +44,8 @@ export interface Events {
 
 /** Puts one request's answers into a dialect. */
 export interface Reply {
-  /** Begins a stream. Counting renders the prompt once more, so it is left to the dialect that needs it. */
-  start?(countPromptTokens: () => number): void;
+  /** Begins a stream. */
+  start?(promptTokens: number): void;
   /** `index` is the prompt's. */
   add(piece: Piece, index: number): void;
   /** Ends the stream, and gives the body for a request that wanted none. */
@@ -40,9 +55,9 @@ export interface Reply {
   fail(error: HttpError): void;
 }
 
-export interface ParsedRequest extends Ask {
-  reply(events: Events): Reply;
+/** One API. `parse` runs in the text thread, and `createReply` in the HTTP thread. */
+export interface Dialect<Settings = unknown> {
+  /** `modelName` stands in for a request that names no model. */
+  parse(json: unknown, modelName: string): ParsedRequest<Settings>;
+  createReply(events: Events, settings: Settings): Reply;
 }
-
-/** `modelName` stands in for a request that names no model. */
-export type Dialect = (body: unknown, modelName: string) => ParsedRequest;

@@ -3,26 +3,16 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { type Access, checkHost, checkKey, checkOrigin } from "./access.js";
 import { discardBody } from "./body.js";
-import type { Desk } from "./desk.js";
-import { parseChat } from "./dialects/chat-request.js";
-import { parseCompletion } from "./dialects/completions.js";
 import { anthropicError, openAiError } from "./dialects/error-bodies.js";
-import { parseCount, parseMessages } from "./dialects/messages-request.js";
+import { DIALECTS } from "./dialects/index.js";
 import { describeModel, listModels } from "./dialects/models.js";
-import { parseResponses } from "./dialects/responses-request.js";
 import { HttpError } from "./errors.js";
+import type { RequestHandler } from "./handler.js";
 import { formatMetrics, METRICS_TYPE } from "./metrics.js";
 import { PAGE_FILES, pageFile, pageStatus } from "./page.js";
-import type { Dialect } from "./request.js";
 
 type Env = { Bindings: HttpBindings };
 
-const DIALECTS: Record<string, Dialect> = {
-  "/v1/chat/completions": parseChat,
-  "/v1/completions": parseCompletion,
-  "/v1/responses": parseResponses,
-  "/v1/messages": parseMessages,
-};
 const COUNT_PATH = "/v1/messages/count_tokens";
 const RETRY_AFTER_SECONDS = "2";
 
@@ -42,9 +32,9 @@ function noRoute(c: Context<Env>): HttpError {
   return new HttpError(405, `${path} takes only POST.`);
 }
 
-export function createRoutes(desk: Desk, access: Access): Hono<Env> {
+export function createRoutes(handler: RequestHandler, access: Access): Hono<Env> {
   const app = new Hono<Env>({ strict: false });
-  app.onError((error, c) => refuse(c, desk.explain(error)));
+  app.onError((error, c) => refuse(c, handler.explain(error)));
   app.notFound((c) => refuse(c, noRoute(c)));
 
   // Headers go straight onto Node's response, which is what answers are written to.
@@ -55,7 +45,10 @@ export function createRoutes(desk: Desk, access: Access): Hono<Env> {
     checkOrigin(incoming, outgoing, access);
     return incoming.method === "OPTIONS" ? c.body(null, 204) : next();
   });
-  app.get("/health", (c) => c.json({ status: desk.health }, desk.health === "ok" ? 200 : 503));
+  app.get("/health", (c) => {
+    const status = handler.health;
+    return c.json({ status, lastFault: handler.monitor.lastFault }, status === "ok" ? 200 : 503);
+  });
   for (const [path, file] of Object.entries(PAGE_FILES)) app.get(path, () => pageFile(file));
 
   // Everything from here on needs the key.
@@ -63,25 +56,27 @@ export function createRoutes(desk: Desk, access: Access): Hono<Env> {
     checkKey(c.env.incoming, access);
     return next();
   });
-  for (const [path, dialect] of Object.entries(DIALECTS)) {
+  for (const path of Object.keys(DIALECTS)) {
     app.post(path, async (c) => {
-      await desk.answer(path, c.env, dialect);
+      await handler.answer(path, c.env);
       return RESPONSE_ALREADY_SENT;
     });
   }
-  app.post(COUNT_PATH, async (c) => c.json({ input_tokens: await desk.count(COUNT_PATH, c.env, parseCount) }));
-  app.get("/v1/models", (c) => c.json(listModels(desk.ready.model)));
-  app.get("/v1/models/:id{.+}", (c) => c.json(describeModel(desk.ready.model, c.req.param("id"))));
+  app.post(COUNT_PATH, async (c) => c.json({ input_tokens: await handler.count(COUNT_PATH, c.env) }));
+  app.get("/v1/models", (c) => c.json(listModels(handler.readyModel.facts)));
+  app.get("/v1/models/:id{.+}", (c) => c.json(describeModel(handler.readyModel.facts, c.req.param("id"))));
   app.get("/metrics", async (c) => {
-    const { served, monitor } = desk;
-    const reading = served && (await monitor.read(served.status));
-    return c.body(formatMetrics(monitor, desk.health === "ok", reading?.status), 200, { "Content-Type": METRICS_TYPE });
+    const { model, monitor } = handler;
+    const sample = model && (await monitor.read(() => model.status()));
+    return c.body(formatMetrics(monitor, handler.health === "ok", sample?.status), 200, {
+      "Content-Type": METRICS_TYPE,
+    });
   });
   app.get("/status", async (c) => {
-    const { model, status } = desk.ready;
-    const reading = await desk.monitor.read(status);
-    if (!reading) throw new HttpError(503, "The engine is busy. Try again shortly.");
-    return c.json(pageStatus(model, reading, desk.monitor.lastUsage));
+    const model = handler.readyModel;
+    const sample = await handler.monitor.read(() => model.status());
+    if (!sample) throw new HttpError(503, "The engine is busy. Try again shortly.");
+    return c.json(pageStatus(model.facts, sample, handler.monitor.lastUsage));
   });
   return app;
 }

@@ -4,11 +4,13 @@ import { type AddressInfo, isIPv6 } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { TierwiseError } from "../errors.js";
 import type { Access } from "./access.js";
-import { Desk, type DeskSettings, type Served } from "./desk.js";
+import { limitConnections } from "./connections.js";
+import { type HandlerSettings, RequestHandler } from "./handler.js";
+import type { ServedModel } from "./model.js";
 import { createRoutes } from "./routes.js";
 import { settledOrLate } from "./waiting.js";
 
-export interface ServerSettings extends Access, DeskSettings {
+export interface ServerSettings extends Access, HandlerSettings {
   /** 0 takes any free one. */
   port: number;
 }
@@ -17,7 +19,7 @@ export interface Server {
   readonly url: string;
   readonly port: number;
   /** Until this is called, the server says that it is loading. */
-  serve(served: Served): Promise<void>;
+  serve(model: ServedModel): Promise<void>;
   /** Takes no more requests, and ends when those under way have been answered. */
   drain(): Promise<void>;
   /** Cuts every connection, which stops its answer. */
@@ -54,25 +56,25 @@ async function listen(http: HttpServer, { host, port }: ServerSettings): Promise
 
 /** Listens at once, so that a port in use is known before a model has loaded for minutes. */
 export async function startServer(settings: ServerSettings): Promise<Server> {
-  const desk = new Desk(settings);
-  const { fetch } = createRoutes(desk, settings);
+  const handler = new RequestHandler(settings);
+  const { fetch } = createRoutes(handler, settings);
   const http = createServer(TIMEOUTS, getRequestListener(fetch, { overrideGlobalObjects: false }));
-  http.maxConnections = MAX_CONNECTIONS;
+  limitConnections(http, MAX_CONNECTIONS);
   const port = await listen(http, settings);
   // Running out of file descriptors refuses one connection, and must not end the others.
   http.on("error", (error) => settings.log(`A connection failed: ${error.message}.`));
   return {
     url: `http://${isIPv6(settings.host) ? `[${settings.host}]` : settings.host}:${port}`,
     port,
-    async serve(served: Served): Promise<void> {
+    async serve(model: ServedModel): Promise<void> {
       // The first request may keep the engine busy for minutes, and the page needs something to show meanwhile.
-      await desk.monitor.read(served.status);
-      desk.served = served;
+      await handler.monitor.read(() => model.status());
+      handler.model = model;
     },
     async drain(): Promise<void> {
-      desk.isDraining = true;
+      handler.isDraining = true;
       const closed = new Promise((resolve) => http.close(resolve));
-      await desk.admission.drain();
+      await handler.admission.drain();
       const closer = setInterval(() => http.closeIdleConnections(), 10);
       await settledOrLate(closed, FLUSH_MS);
       clearInterval(closer);

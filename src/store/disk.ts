@@ -3,6 +3,8 @@ import { getSystemErrorMap } from "node:util";
 import type { FileReader } from "../backends/backend.js";
 import { advance, roundUp, type Span } from "../backends/memory.js";
 import { TierwiseError } from "../errors.js";
+import { ReadFailure } from "../platform/file-errors.js";
+import { heartbeat } from "../platform/heartbeat.js";
 import type { Extent } from "./sources/source.js";
 
 /** Reads that bypass the page cache need their address, offset and length to be multiples of this. */
@@ -143,6 +145,7 @@ export class Disk {
   private readonly finish = (ticket: number, result: number): void => {
     const read = this.reads.get(ticket) as Read;
     this.reads.delete(ticket);
+    heartbeat();
     if (read.bypassed && result < 0 && getSystemErrorMap().get(result)?.[0] === "EINVAL") {
       // Some file systems accept the flag at open and refuse only the read.
       this.stopBypassing(read.file);
@@ -153,8 +156,9 @@ export class Disk {
     this.bytesRead += Math.max(result, 0);
     if (result >= read.needed) return;
     const cause = result < 0 ? describeError(result) : `the file ended after ${result} of them`;
-    read.transfer.error ??= new TierwiseError(
+    read.transfer.error ??= new ReadFailure(
       `Cannot read ${read.needed} bytes at offset ${read.offset} of ${read.file}: ${cause}. Check the disk, and that the file is still whole.`,
+      { file: read.file, offset: read.offset, bytes: read.needed },
     );
   };
 }

@@ -53,6 +53,7 @@ test.each([
 
 test("a closed pipe ends it quietly", async () => {
   const child = start([...RUN, "Hello"]);
+  child.stdin.end();
   child.stdout.destroy();
   const [stderr, [code]] = await Promise.all([text(child.stderr), once(child, "exit")]);
   expect(stderr).not.toMatch(/EPIPE|error/i);

@@ -11,7 +11,7 @@ const SOURCE = `
   serve(parentPort, () => ({
     echo: (input) => input,
     spin(_, caller) { caller.emit("spinning"); while (!caller.cancelled()); },
-    refuse() { throw new TierwiseError("Mend it."); },
+    refuse() { throw new TierwiseError("Mend it.", { code: "too_large" }); },
     fail() { throw new RangeError("A bug."); },
     exit() { process.exit(3); },
   }));`;
@@ -19,7 +19,7 @@ const SOURCE = `
 let worker: Worker;
 function connect() {
   worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(SOURCE)}`), { execArgv: [] });
-  return new RpcClient(worker);
+  return new RpcClient("The thread", worker);
 }
 afterEach(() => worker.terminate());
 
@@ -39,7 +39,7 @@ test("a listener that throws stops its call", async () => {
 
 test("errors keep their kind, and fail only their own call", async () => {
   const client = connect();
-  await expect(client.call("refuse")).rejects.toEqual(new TierwiseError("Mend it."));
+  await expect(client.call("refuse")).rejects.toEqual(new TierwiseError("Mend it.", { code: "too_large" }));
   await expect(client.call("fail")).rejects.toThrow(RangeError);
   expect(await client.call("echo", 7)).toBe(7);
 });

@@ -1,6 +1,4 @@
 import { expect, test, vi } from "vitest";
-import { ContextOverflow } from "../../src/errors.js";
-import { failureOf, statusOf } from "../../src/library/status.js";
 import { GREEDY, HYBRID, open, read, user } from "./support.js";
 
 const workers = vi.hoisted(() => []);
@@ -28,9 +26,7 @@ test("answers that share passes have the very logprobs that they have alone", as
   const answerTo = (seed) =>
     ratings(model.chat([user(`${seed} word `.repeat(9 * seed))], { maxTokens: 12, seed, logprobs: 1 }));
   const together = await Promise.all([1, 2, 3, 4].map(answerTo));
-  const { tokens, running, plan } = await statusOf(model);
-  expect([running, plan.sequences, model.parallel]).toEqual([0, 3, 3]);
-  expect(tokens.generated).toBeGreaterThanOrEqual(together.flat().length);
+  expect(model.parallel).toBe(3);
   for (const seed of [1, 2, 3, 4]) expect(await answerTo(seed)).toEqual(together[seed - 1]);
 });
 
@@ -63,16 +59,17 @@ test("tokens are counted as a chat would, even beyond the context, which a chat 
   expect(() => model.countTokens(HELLO, { topP: 2 })).toThrow(/topP must be/);
   const long = [user("word ".repeat(100))];
   const error = await read(model.chat(long)).catch((thrown) => thrown);
-  expect(error).toBeInstanceOf(ContextOverflow);
-  expect(error).toMatchObject({ tokens: model.countTokens(long), context: 64 });
+  expect(error).toMatchObject({ code: "context_overflow", tokens: model.countTokens(long), context: 64 });
 });
 
-test("a dead thread is a failure, and closing is not", async () => {
-  const closed = await open(HYBRID);
-  await closed.close();
-  expect(failureOf(closed)).toBeUndefined();
+test("a dead text thread is replaced, and a dead engine is a failure", async () => {
   const model = await open(HYBRID);
-  await workers.at(-1).terminate();
-  expect(failureOf(model).message).toMatch(/thread has stopped/);
-  await expect(statusOf(model)).rejects.toBe(failureOf(model));
+  const [engine, text] = workers.slice(-2);
+  await text.terminate();
+  expect((await read(model.chat(HELLO, GREEDY))).tokens).toHaveLength(8);
+  await engine.terminate();
+  await expect(read(model.chat(HELLO))).rejects.toMatchObject({
+    code: "engine_failed",
+    message: expect.stringMatching(/thread has stopped/),
+  });
 });

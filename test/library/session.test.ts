@@ -1,7 +1,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { crc32 } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { identityOf } from "../../src/formats/identity.js";
+import { openCheckpoint } from "../../src/formats/open.js";
 import { fixture, scratchFolder } from "../support/files.js";
+import { u32 } from "../support/gguf.js";
 import { GREEDY, HYBRID, open, PLAIN, read, user } from "./support.js";
 
 const SYSTEM = { role: "system", content: "Be brief." };
@@ -97,12 +101,28 @@ test("refuses a newer, foreign, damaged or other model's file, and stays usable"
   expect((await read(session.chat("More", GREEDY))).tokens).toEqual((await read(fresh.chat("More", GREEDY))).tokens);
 });
 
-test("reads a file of version 1", async () => {
-  const model = await open(HYBRID);
-  const loaded = await model.loadSession(fixture("sessions", "version-1.session"));
-  const fresh = (await open(HYBRID)).createSession(loaded.messages);
+test("reads a file of version 1, whose state is used only if it names these very weights", async () => {
+  const notices = [];
+  const model = await open(HYBRID, { onNotice: (notice) => notices.push(notice) });
+  const released = fixture("sessions", "version-1.session");
+  const loaded = await model.loadSession(released);
   expect(loaded.messages.map(({ role }) => role)).toEqual(["user", "assistant"]);
-  const { tokens, usage } = await read(loaded.chat("More", GREEDY));
+  expect(notices.join()).toMatch(/does not say exactly which weights.*computed again/);
+  const computed = await read(loaded.chat("More", GREEDY));
+  expect(computed.usage.cachedTokens).toBe(0);
+
+  // The same state's bytes, under a header that names the weights.
+  const file = readFileSync(released);
+  const end = 20 + file.readUInt32LE(12);
+  const header = JSON.parse(file.subarray(20, end));
+  header.model.identity = identityOf(openCheckpoint(HYBRID));
+  const json = Buffer.from(JSON.stringify(header));
+  const path = join(scratchFolder(), "named");
+  writeFileSync(
+    path,
+    Buffer.concat([file.subarray(0, 12), u32(json.length), u32(crc32(json)), json, file.subarray(end)]),
+  );
+  const { tokens, usage } = await read((await (await open(HYBRID)).loadSession(path)).chat("More", GREEDY));
   expect(usage.cachedTokens).toBeGreaterThan(0);
-  expect(tokens).toEqual((await read(fresh.chat("More", GREEDY))).tokens);
+  expect(tokens).toEqual(computed.tokens);
 });

@@ -95,12 +95,8 @@ test("a client that sends all before it reads still gets its refusal", async () 
   expect(await text(socket)).toMatch(/^HTTP\/1.1 413/);
 });
 
-test("a prompt far beyond the context is refused without being rendered", async () => {
+test("a conversation of too many messages is refused", async () => {
   const { post, asked } = await serve(scripted());
-  const messages = [{ role: "user", content: "word ".repeat(400_000) }];
-  const { error } = await (await post(CHAT, { messages })).json();
-  expect(error.code).toBe("context_length_exceeded");
-  expect(error.message).toMatch(/65536 tokens.* 400\d{3} tokens/);
   expect((await post(CHAT, { messages: Array(8193).fill({ role: "user", content: "" }) })).status).toBe(400);
   expect(asked).toEqual([]);
 });

@@ -28,9 +28,9 @@ test("beyond the queue comes 429, and a place that is freed can be taken", async
   expect((await post(CHAT, BODIES[CHAT])).status).toBe(200);
 });
 
-test("the bodies that wait are bounded together", async () => {
+test("the requests that wait are bounded together", async () => {
   const { wait, open } = gate();
-  const { post, asked } = await serve(scripted([wait, finish()]), { maxBodyBytes: 1024 });
+  const { post, asked } = await serve(scripted([wait, finish()]), { memory: { requestBytes: 80_000, replyBytes: 0 } });
   const send = () => post("/v1/completions", { prompt: "x".repeat(900) });
   const admitted = [send(), send()];
   await until(() => expect(asked).toHaveLength(2));
@@ -96,7 +96,7 @@ test("health follows loading, a busy engine and a dead one", async () => {
   served.status = () => new Promise(() => {});
   expect(await healthOf(url)).toEqual([200, "ok"]);
   expect(await (await fetch(`${url}/metrics`)).text()).toContain("tierwise_generated_tokens_total 30");
-  served.failure = () => new Error("Out of memory");
+  served.trouble = "failed";
   expect(await healthOf(url)).toEqual([503, "failed"]);
   expect((await post(CHAT, BODIES[CHAT])).status).toBe(503);
 });

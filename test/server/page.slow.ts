@@ -34,7 +34,7 @@ async function visit(url, options = {}) {
 
 test("the model's output, its thinking and its name are shown as text", async () => {
   const served = scripted([think(MARKUP), say(MARKUP.slice(0, 9)), say(MARKUP.slice(9)), finish()]);
-  served.model.name = "<i>name</i>";
+  served.facts.name = "<i>name</i>";
   const { page, faults, ask, last, response } = await visit((await serve(served)).url);
   await ask(MARKUP);
   await shown(() => last(".log .note")).toContain("12 of 20 prompt tokens cached");

@@ -92,7 +92,7 @@ test("a client may name its conversation", async () => {
 });
 
 test("a failed replica's conversations move, and then a stopped one's", async () => {
-  for (const stop of [(replica) => (replica.served.failure = () => new Error("Dead")), (replica) => replica.drain()]) {
+  for (const stop of [(replica) => (replica.served.trouble = "failed"), (replica) => replica.drain()]) {
     const { replicas, replicaOf } = await scriptedPair();
     const before = await replicaOf(CHAT, BODIES[CHAT]);
     await stop(replicas[before === "one" ? 0 : 1]);

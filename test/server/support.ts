@@ -4,6 +4,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { onTestFinished } from "vitest";
 import { startServer } from "../../src/server/server.js";
+import { RequestService } from "../../src/server/text-thread/service.js";
 
 export const HI = [{ role: "user", content: "Hi" }];
 export const WEATHER = { type: "object", properties: { city: { type: "string" } }, required: ["city"] };
@@ -53,17 +54,33 @@ export const STATUS = {
  */
 export function scripted(...answers) {
   const asked = [];
-  async function* answer(prompt, options) {
-    asked.push({ prompt, options });
+  // A prompt's place among these is its one boundary, which is how `answer` finds what it was made from.
+  const inputs = [];
+  const service = new RequestService({
+    prompt: (input, options) => ({
+      tokens: Array(USAGE.promptTokens).fill(0),
+      boundaries: [inputs.push([input, options]) - 1],
+    }),
+    grammar: () => undefined,
+  });
+  async function* answer({ prompt }, options) {
+    const [input, { schema }] = inputs[prompt.boundaries[0]];
+    asked.push({ prompt: input.messages ?? input.raw, options: { ...options, schema } });
+    let thinkingTokens = 0;
     for (const step of answers[Math.min(asked.length, answers.length) - 1] ?? [say("Hello"), finish()]) {
+      if (step.type === "thinking") thinkingTokens += step.text.split(" ").length;
       if (typeof step === "function") await step(options);
-      else yield step;
+      else yield step.type === "finish" ? { ...step, thinkingTokens } : step;
     }
   }
-  const facts = { name: "scripted", backend: "none", context: 65_536, parallel: 1 };
-  const tokenize = (text) => text.match(/\S+/g) ?? [];
-  const model = { ...facts, chat: answer, complete: answer, countTokens: () => USAGE.promptTokens, tokenize };
-  return { model, asked, status: async () => STATUS, failure: () => undefined };
+  const jobOf = (body) => ({ ...body, modelName: "scripted" });
+  return {
+    asked,
+    facts: { name: "scripted", backend: "none", context: 65_536, parallel: 1 },
+    prepare: async (body) => ({ request: structuredClone(service.prepare(jobOf(body))), answer }),
+    count: async (body) => service.count(jobOf(body)),
+    status: async () => STATUS,
+  };
 }
 
 /** A step that holds an answer until `open` is called, or its request is aborted. */
@@ -93,6 +110,7 @@ export async function serve(served, settings = {}) {
   const server = await startServer({
     ...{ host: "127.0.0.1", port: 0, allowedHosts: [], allowedOrigins: [] },
     ...{ queue: 4, maxBodyBytes: 2 ** 22, keepAliveMs: 60_000, log: (line) => lines.push(line) },
+    memory: { requestBytes: 2 ** 24, replyBytes: 2 ** 25 },
     ...settings,
   });
   onTestFinished(() => {

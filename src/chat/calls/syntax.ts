@@ -193,6 +193,15 @@ export function recogniseSyntax(source: string, sample: string): CallSyntax | un
   return known ?? (source.includes("<|tool_call|>") && source.includes("<|start_of_role|>") ? GRANITE : undefined);
 }
 
+const FIXED_SYNTAXES = [...SIGNATURES.map(([, syntax]) => syntax), GRANITE];
+
+/** A syntax holds functions, so it goes to another thread as its index, or as the tag that it was made from. */
+export const idOfSyntax = (syntax: CallSyntax): number | string =>
+  FIXED_SYNTAXES.includes(syntax) ? FIXED_SYNTAXES.indexOf(syntax) : syntax.section[0];
+
+export const syntaxWithId = (id: number | string): CallSyntax =>
+  typeof id === "number" ? FIXED_SYNTAXES[id] : (recogniseSyntax("", id) as CallSyntax);
+
 /** The type of a value, as argument tags name it. */
 export const tagTypeOf = (value: unknown): string => typeOf(value).replace("integer", "number");
 

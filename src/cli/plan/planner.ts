@@ -6,7 +6,7 @@ import type { RuntimeOptions } from "../../engine/planning/options.js";
 import { planRuntime } from "../../engine/runtime/load.js";
 import { TierwiseError } from "../../errors.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
-import { tokenizerBytes } from "../../formats/tokenizer/vocabulary.js";
+import { withAnswerMemory } from "../../library/memory.js";
 import { errorCode } from "../../platform/file-errors.js";
 import { freeDiskBytes, writeAtomically } from "../../platform/files.js";
 import { filesUnder } from "../../platform/folders.js";
@@ -78,7 +78,7 @@ export class Planner {
   }
 
   plan(checkpoint: Checkpoint, changes: RuntimeOptions, notice?: (message: string) => void): Promise<Planned> {
-    return planRuntime(checkpoint, { ...this.runtime, reservedBytes: tokenizerBytes(checkpoint), ...changes }, notice);
+    return planRuntime(checkpoint, withAnswerMemory(checkpoint, { ...this.runtime, ...changes }), notice);
   }
 
   /**

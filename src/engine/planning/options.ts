@@ -1,7 +1,7 @@
 import type { Card } from "../../backends/gpu/device.js";
 import type { GpuChoice } from "../../backends/gpu/select.js";
 import type { HOMES, Placing } from "../../policy/placement/place-list.js";
-import type { Machine } from "../../policy/plan.js";
+import type { Machine, PlanOptions } from "../../policy/plan.js";
 
 export const BACKENDS = ["auto", "baseline", "portable", "avx2", "avx512", "neon"] as const;
 export const PRECISIONS = ["exact", "high", "fast"] as const;
@@ -36,6 +36,7 @@ export interface RuntimeOptions {
   directIo?: "auto" | "on" | "off";
   /** Memory that other threads hold for this model, such as the tokenizer's. The plan counts it. */
   reservedBytes?: number;
+  answerBytes?: PlanOptions["answerBytes"];
   /** How many sequences may exist at once. The default is 1, and `plan.sequences` has the outcome. */
   sequences?: number | "auto";
 }

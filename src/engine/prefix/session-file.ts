@@ -23,7 +23,10 @@ const MAX_HEADER_BYTES = 2 ** 28;
 /** Messages hold the arguments of calls, which may nest more deeply than settings do. */
 const MAX_HEADER_DEPTH = 500;
 
-export type ModelIdentity = Pick<Checkpoint, "name" | "fingerprint">;
+export interface ModelIdentity extends Pick<Checkpoint, "name" | "fingerprint"> {
+  /** Of the very files that a state was computed from. Release 0.1.0 recorded none. */
+  identity?: string;
+}
 
 export interface Conversation {
   /** Empty for raw text. The engine only keeps them; the library knows their shape. */

@@ -29,13 +29,20 @@ export async function loadSession(
   { model, runtime, cache }: Residence,
   path: string,
 ): Promise<Conversation & { stale?: string }> {
-  const { messages, tokens, precision, trunk = "keep", sections, readSection } = readSessionFile(path, model);
+  const file = readSessionFile(path, model);
+  const { messages, tokens, precision, trunk = "keep", sections, readSection } = file;
   const conversation = { messages, tokens };
   const [state, snapshot] = sections;
   if (precision !== runtime.precision) return { ...conversation, stale: `was saved with precision ${precision}` };
   if (trunk !== runtime.trunk) return { ...conversation, stale: `was saved with trunk ${trunk}` };
   if (state.position > runtime.plan.context) return { ...conversation, stale: "is longer than the context" };
   if (state.position === 0) return conversation;
+  if (file.model.identity !== model.identity) {
+    const stale = file.model.identity
+      ? "was saved before the model's files were changed, copied or moved"
+      : "does not say exactly which weights it was saved with";
+    return { ...conversation, stale };
+  }
 
   const read = (index: number, into: Uint8Array[]): void => {
     if (totalBytes(into) !== sections[index].bytes) throw new OtherLayout();

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { createRequire } from "node:module";
+import type { WatchedFiles } from "../../formats/identity.js";
 import { homeFolder } from "../../platform/home.js";
 import { leastUseful } from "../../policy/snapshots.js";
 import type { Runtime } from "../runtime/types.js";
@@ -71,9 +72,11 @@ export class LostPiece extends Error {}
 export class PrefixStore {
   readonly folder: PrefixFolder;
   readonly #key: string;
+  readonly #isSound: () => boolean;
 
-  /** `key` names everything but the tokens that decides a state's bits. */
-  constructor(folder: PrefixFolder, key: string) {
+  /** `key` names everything but the tokens that decides a state's bits. `isSound` says whether it still does. */
+  constructor(folder: PrefixFolder, key: string, isSound: () => boolean = () => true) {
+    this.#isSound = isSound;
     this.folder = folder;
     this.#key = key;
   }
@@ -116,6 +119,7 @@ export class PrefixStore {
 
   /** Starts to save a settled sequence's state at `position`, unless the disk has one under `leastGain` tokens before it. */
   save(sequence: CachedSequence, position: number, leastGain: number): void {
+    if (!this.#isSound()) return;
     const { folder } = this;
     folder.refresh();
     const saved = this.find(sequence, sequence.tokens, position);
@@ -137,15 +141,15 @@ export class PrefixStore {
 }
 
 export function openPrefixStore(
-  fingerprint: string,
+  files: WatchedFiles,
   { precision, trunk, backend }: Runtime,
   limitBytes: number | "auto",
   notice: (message: string) => void,
 ): PrefixStore {
   // Backends round differently, and a release may mend a layer.
   const { version } = createRequire(import.meta.url)("../../../package.json");
-  const key = [fingerprint, precision, trunk, backend, version].join(" ");
-  return new PrefixStore(new PrefixFolder(homeFolder("prefixes"), limitBytes, notice), key);
+  const key = [files.identity, precision, trunk, backend, version].join(" ");
+  return new PrefixStore(new PrefixFolder(homeFolder("prefixes"), limitBytes, notice), key, () => !files.change());
 }
 
 /** Cuts the buffers of the state at `position` into its files. */

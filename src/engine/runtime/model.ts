@@ -2,7 +2,8 @@ import { DeviceFailure } from "../../backends/gpu/device.js";
 import type { CardLink } from "../../backends/gpu/link.js";
 import type { Tensor } from "../../backends/tensor.js";
 import { formatBytes, TierwiseError } from "../../errors.js";
-import type { Checkpoint, TensorLocation } from "../../formats/checkpoint.js";
+import type { Checkpoint } from "../../formats/checkpoint.js";
+import { weightFiles } from "../../formats/identity.js";
 import { sum } from "../../numbers.js";
 import type { Executable } from "../../pass/executable.js";
 import { SequenceState } from "../../pass/state.js";
@@ -95,9 +96,10 @@ export class LoadedModel implements Runtime {
   }
 
   async load(): Promise<void> {
-    const files = new Set(Array.from(this.checkpoint.tensors.values(), ({ file }: TensorLocation): string => file));
-    for (const { file } of this.checkpoint.expertRecords?.values() ?? []) files.add(file);
+    // Both readers open their files now, so that the model keeps working if they are moved or deleted.
+    const files = weightFiles(this.checkpoint);
     this.machinery.disk.open(files);
+    for (const file of files) this.weights.tables.open(file);
     await this.guard((): Promise<void> => this.weights.load(this.observer.progress));
   }
 

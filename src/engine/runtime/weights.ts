@@ -87,7 +87,6 @@ export class LoadedWeights {
     if (allFit) await ram.loadAll(onLoaded);
     else ram.warm();
     const { embeddings } = model.network.parts;
-    this.tables.open(embeddings.locate(0).file);
     if (cache.holdsOptional && needs.embeddings) this.tables.hold(embeddings, needs.embeddings, cpu);
     for (const region of [this.arena, this.inputBlock]) {
       region.allocate(cpu);

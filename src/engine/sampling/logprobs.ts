@@ -2,16 +2,11 @@ import { logTotal, selectLikeliest } from "./logits.js";
 
 export const MAX_ALTERNATIVES = 20;
 
-export interface Odds {
-  id: number;
-  logprob: number;
-}
-
-/** A chosen token's natural logarithm of probability, and the likeliest tokens' from the top down. */
-export interface Logprobs {
-  logprob: number;
-  top: Odds[];
-}
+/**
+ * Pairs of an id and the natural logarithm of its probability: the chosen token, and then the likeliest from the top
+ * down. One flat array takes a third of the memory of objects, and a long answer may wait whole for its reader.
+ */
+export type Logprobs = Float64Array;
 
 // Sampling is synchronous, so every answer of the thread can use the same scratch.
 let unchanged = new Float32Array(0);
@@ -27,8 +22,7 @@ export function chooseAndRate(
   const total = logTotal(logits);
   const likeliest = new Int32Array(Math.min(alternatives, logits.length));
   if (likeliest.length > 0) selectLikeliest(logits, likeliest.length, likeliest);
-  const top = Array.from(likeliest, (id: number): Odds => ({ id, logprob: logits[id] - total }));
-  top.sort((a: Odds, b: Odds): number => b.logprob - a.logprob || a.id - b.id);
+  const top = Array.from(likeliest).sort((a: number, b: number): number => logits[b] - logits[a] || a - b);
   const token = choose();
-  return [token, { logprob: unchanged[token] - total, top }];
+  return [token, Float64Array.from([token, ...top].flatMap((id: number): number[] => [id, unchanged[id] - total]))];
 }

@@ -1,6 +1,9 @@
 /** The thread that asked for some work, as that work sees it. */
 export interface Caller<Event> {
-  /** Reads shared memory, so it is true as soon as the caller aborts, even in the middle of a pass. */
+  /**
+   * Reads shared memory, so it is true as soon as the caller aborts, even in the middle of a pass. Asking is
+   * also a sign of progress, without which the caller takes the work to be stuck.
+   */
   cancelled(): boolean;
   emit(event: Event): void;
 }

@@ -34,6 +34,8 @@ export class Generation {
   readonly tokens: number[];
   readonly cancelled: () => boolean;
   ended: boolean;
+  /** Its own sampling failed, as when no token fits its schema. That is no fault of the engine. */
+  hasFailedItself = false;
   readonly #request: GenerationRequest;
   readonly #caller: Caller<GenerationEvent>;
   readonly #sampler: Sampler;
@@ -83,9 +85,14 @@ export class Generation {
   }
 
   #choose(logits: Float32Array): number {
-    this.#constraint?.mask(logits);
-    const token = this.#sampler.next(logits);
-    this.#constraint?.accept(token);
-    return token;
+    try {
+      this.#constraint?.mask(logits);
+      const token = this.#sampler.next(logits);
+      this.#constraint?.accept(token);
+      return token;
+    } catch (error) {
+      this.hasFailedItself = true;
+      throw error;
+    }
   }
 }

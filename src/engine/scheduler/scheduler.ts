@@ -60,7 +60,7 @@ export class Scheduler {
   }
 
   status(): SchedulerStatus {
-    const waiting = [...this.#waiting].filter((item) => "generation" in item && !item.generation.cancelled());
+    const waiting = [...this.#waiting].filter((item) => "generation" in item);
     const generated = this.#running.reduce(
       (sum, { generation }) => sum + generatedBy(generation),
       this.#tokens.generated,

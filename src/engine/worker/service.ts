@@ -1,5 +1,9 @@
+import { withCode } from "../../errors.js";
+import { WatchedFiles } from "../../formats/identity.js";
 import { openCheckpoint } from "../../formats/open.js";
+import { ReadFailure } from "../../platform/file-errors.js";
 import { tidyHeap } from "../../platform/garbage.js";
+import { heartbeat } from "../../platform/heartbeat.js";
 import { type BenchmarkRequest, type BenchmarkResult, benchmark } from "../measure/benchmark.js";
 import {
   evaluateTokens,
@@ -41,13 +45,37 @@ export interface LoadRequest {
 export type Loaded = Pick<
   Runtime,
   "facts" | "plan" | "gpu" | "backend" | "threads" | "precision" | "trunk" | "directIo"
->;
+> & { identity: string };
+
+interface Hosted extends Residence {
+  scheduler: Scheduler;
+  files: WatchedFiles;
+}
+
+/** The least answer that runs the whole model. */
+const TRIAL: GenerationRequest = {
+  prompt: { tokens: [0], boundaries: [] },
+  sampling: {
+    temperature: 0,
+    topK: 0,
+    topP: 1,
+    minP: 0,
+    repetitionPenalty: 1,
+    presencePenalty: 0,
+    frequencyPenalty: 0,
+    seed: 0,
+  },
+  endTokens: [],
+  maxTokens: 1,
+};
 
 /** The worker's methods. `load` comes first, and the others may overlap. */
 export class EngineService {
   readonly #notice: (message: string) => void;
   #loading?: Promise<unknown>;
-  #residence?: Residence & { scheduler: Scheduler };
+  #residence?: Hosted;
+  /** The latest failure of a pass, until `probe` finds that it is over. */
+  #fault?: unknown;
   #heatSavedMs = -Infinity;
 
   constructor(notice: (message: string) => void) {
@@ -61,10 +89,20 @@ export class EngineService {
   }
 
   async generate(request: GenerationRequest, caller: Caller<GenerationEvent>): Promise<void> {
-    const { runtime, scheduler } = this.#loaded;
+    const { runtime, scheduler, files } = this.#loaded;
     checkPrompt(runtime, request.prompt.tokens);
+    const emit = (event: GenerationEvent): void => {
+      // A token leaves this thread only once the weights behind it are known to be those that were loaded.
+      files.check();
+      caller.emit(event);
+    };
+    const generation = new Generation(request, runtime.plan.context, { cancelled: caller.cancelled, emit });
     try {
-      await scheduler.generate(new Generation(request, runtime.plan.context, caller));
+      await scheduler.generate(generation);
+    } catch (error) {
+      if (generation.hasFailedItself && !files.change()) throw error;
+      this.#fault = error;
+      throw files.change() ?? withCode(error, "engine_failed");
     } finally {
       if (performance.now() - this.#heatSavedMs > HEAT_SAVE_INTERVAL_MS) {
         runtime.saveHeat();
@@ -72,6 +110,17 @@ export class EngineService {
       }
       tidyHeap();
     }
+  }
+
+  /** Throws while the model's files are changed or replaced, or while the latest fault lasts. */
+  async probe(_: undefined, caller: Caller<GenerationEvent>): Promise<void> {
+    const { files, scheduler } = this.#loaded;
+    const fault = this.#fault;
+    files.checkPaths();
+    if (fault instanceof ReadFailure) files.reread(fault.range);
+    // Answers that are running show by themselves whether passes work.
+    else if (fault !== undefined && scheduler.status().running === 0) await this.generate(TRIAL, caller);
+    if (this.#fault === fault) this.#fault = undefined;
   }
 
   status(_: undefined): Status {
@@ -89,7 +138,12 @@ export class EngineService {
 
   saveSession({ path, ...conversation }: Conversation & { path: string }): Promise<void> {
     const residence = this.#loaded;
-    return residence.scheduler.between(0, () => saveSession(residence, path, conversation));
+    const { scheduler, files, model } = residence;
+    // Without an identity, the state of a model whose files have changed is never used again.
+    const identity = (): string | undefined => (files.change() ? undefined : model.identity);
+    return scheduler.between(0, () =>
+      saveSession({ ...residence, model: { ...model, identity: identity() } }, path, conversation),
+    );
   }
 
   async loadSession(path: string): Promise<Conversation> {
@@ -115,10 +169,11 @@ export class EngineService {
   async close(_: undefined): Promise<void> {
     await this.#loading;
     if (!this.#residence) return;
-    const { runtime, cache, scheduler } = this.#residence;
+    const { runtime, cache, scheduler, files } = this.#residence;
     this.#residence = undefined;
     await scheduler.between(cache.sequences.length, () => cache.free());
     await runtime.close();
+    files.close();
   }
 
   async #load(
@@ -126,39 +181,54 @@ export class EngineService {
     caller: Caller<Progress>,
   ): Promise<Loaded> {
     const checkpoint = openCheckpoint(path, { name: givenName });
+    const files = new WatchedFiles(checkpoint);
     let reported = 0;
     const progress = (done: number, total: number): void => {
+      heartbeat();
       if (done < total && done - reported < total / LOAD_REPORTS) return;
       reported = done;
       caller.emit({ done, total });
     };
-    const runtime = await loadRuntime(checkpoint, { ...options, leastContext }, { progress, notice: this.#notice });
+    const runtime = await loadRuntime(
+      checkpoint,
+      { ...options, leastContext },
+      { progress, notice: this.#notice },
+    ).catch((error: unknown): never => {
+      throw files.change() ?? error;
+    });
+    const { identity } = files;
     const { name, fingerprint } = checkpoint;
-    const store = prefixDiskBytes ? openPrefixStore(fingerprint, runtime, prefixDiskBytes, this.#notice) : undefined;
+    const store = prefixDiskBytes ? openPrefixStore(files, runtime, prefixDiskBytes, this.#notice) : undefined;
     const cache = new PrefixCache(runtime, store);
-    this.#residence = { model: { name, fingerprint }, runtime, cache, scheduler: new Scheduler(runtime, cache) };
+    this.#residence = {
+      model: { name, fingerprint, identity },
+      runtime,
+      cache,
+      files,
+      scheduler: new Scheduler(runtime, cache),
+    };
+    // The runtime opened the files by their paths.
+    files.checkPaths();
     const { facts, plan, gpu, backend, threads, precision, trunk, directIo } = runtime;
-    return { facts, plan, gpu, backend, threads, precision, trunk, directIo };
+    return { facts, plan, gpu, backend, threads, precision, trunk, directIo, identity };
   }
 
-  get #loaded(): Residence & { scheduler: Scheduler } {
+  get #loaded(): Hosted {
     if (!this.#residence) throw new Error("No model is loaded.");
     return this.#residence;
   }
 
   /** Lends every sequence, empty, to work that keeps nothing in them. */
   #borrow<T>(work: (runtime: Runtime, states: Sequence[]) => Promise<T>): Promise<T> {
-    const { runtime, cache, scheduler } = this.#loaded;
+    const { runtime, cache, scheduler, files } = this.#loaded;
     return scheduler.between(cache.sequences.length, async (): Promise<T> => {
       for (const sequence of cache.sequences) {
         await sequence.reclaim();
         sequence.rewind(0);
         sequence.tokens = [];
       }
-      return work(
-        runtime,
-        cache.sequences.map((sequence) => sequence.state),
-      );
+      const states = cache.sequences.map((sequence) => sequence.state);
+      return work(runtime, states).finally(() => files.check());
     });
   }
 }

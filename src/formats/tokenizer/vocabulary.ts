@@ -6,8 +6,7 @@ import { readGgufVocabulary } from "./gguf.js";
 import { readJsonVocabulary } from "./json.js";
 import { readModelVocabulary } from "./model.js";
 
-// Measured peaks, with a margin (docs/text.md). Most of the fixed part is the heap growing during long prompts.
-const FIXED_BYTES = 96 * 2 ** 20;
+// Measured peaks, with a margin (docs/text.md).
 const BYTES_PER_LIST_ENTRY = 100;
 const BYTES_PER_JSON_BYTE = 2;
 const BYTES_PER_MODEL_BYTE = 16;
@@ -53,8 +52,7 @@ export function loadTokenizer(checkpoint: Checkpoint): Tokenizer {
   }
 }
 
-/** An upper bound on what loading and using the tokenizer and the chat template add to the peak RSS. */
+/** An upper bound on what loading the tokenizer adds to the peak RSS, or 0 if there is none. */
 export function tokenizerBytes(checkpoint: Checkpoint): number {
-  const source = findSource(checkpoint);
-  return source ? FIXED_BYTES + source.loadingBytes : 0;
+  return findSource(checkpoint)?.loadingBytes ?? 0;
 }

@@ -1,6 +1,6 @@
-import type * as z from "zod/mini";
-import type { Events, Piece } from "../request.js";
-import { ChoicesReply, type choicesSchema, finishReason } from "./choices.js";
+import { lazyList, lazyText } from "../lazy-json.js";
+import type { Events, Piece, Token } from "../request.js";
+import { ChoicesReply, type ChoicesSettings, finishReason } from "./choices.js";
 import { newId } from "./fields.js";
 import { toLogprob } from "./openai.js";
 
@@ -8,24 +8,19 @@ interface Choice {
   text: string;
   thinking: string;
   calls: object[];
-  logprobs: object[];
+  tokens: Token[];
   finishReason?: string;
 }
 
 export class ChatReply extends ChoicesReply {
   readonly #choices: Choice[] = [];
 
-  constructor(
-    events: Events,
-    body: z.output<typeof choicesSchema>,
-    model: string,
-    private readonly wantsLogprobs: boolean,
-  ) {
-    super(events, body, { id: newId("chatcmpl-"), model, object: "chat.completion", chunk: "chat.completion.chunk" });
+  constructor(events: Events, settings: ChoicesSettings) {
+    super(events, settings, { id: newId("chatcmpl-"), object: "chat.completion", chunk: "chat.completion.chunk" });
   }
 
-  #logprobs(content: object[]): object | null {
-    return this.wantsLogprobs ? { content, refusal: null } : null;
+  #logprobs(tokens: Token[]): object | null {
+    return this.settings.wantsLogprobs ? { content: lazyList(tokens, toLogprob), refusal: null } : null;
   }
 
   #sendDelta(index: number, delta: object, rest: object = {}): void {
@@ -33,7 +28,7 @@ export class ChatReply extends ChoicesReply {
   }
 
   #open(index: number): Choice {
-    this.#choices[index] = { text: "", thinking: "", calls: [], logprobs: [] };
+    this.#choices[index] = { text: "", thinking: "", calls: [], tokens: [] };
     this.#sendDelta(index, { role: "assistant", content: "" });
     return this.#choices[index];
   }
@@ -44,13 +39,13 @@ export class ChatReply extends ChoicesReply {
 
   protected extend(piece: Piece, index: number): void {
     const choice = this.#choices[index] ?? this.#open(index);
+    const keeps = !this.settings.stream;
     if (piece.type === "text") {
-      const logprobs = piece.tokens.map(toLogprob);
-      choice.text += piece.text;
-      if (!this.body.stream) choice.logprobs.push(...logprobs);
-      this.#sendDelta(index, { content: piece.text }, { logprobs: this.#logprobs(logprobs) });
+      if (keeps) choice.text += piece.text;
+      if (keeps) for (const token of piece.tokens) choice.tokens.push(token);
+      this.#sendDelta(index, { content: piece.text }, { logprobs: this.#logprobs(piece.tokens) });
     } else if (piece.type === "thinking") {
-      choice.thinking += piece.text;
+      if (keeps) choice.thinking += piece.text;
       this.#sendDelta(index, { reasoning_content: piece.text });
     } else if (piece.type === "toolCall") {
       const call = { id: piece.id, type: "function", function: { name: piece.name, arguments: piece.arguments } };
@@ -63,16 +58,16 @@ export class ChatReply extends ChoicesReply {
   }
 
   protected choices(): object[] {
-    return this.#choices.map(({ text, thinking, calls, logprobs, finishReason }, index) => ({
+    return this.#choices.map(({ text, thinking, calls, tokens, finishReason }, index) => ({
       index,
       message: {
         role: "assistant",
-        content: text === "" && calls.length > 0 ? null : text,
+        content: text === "" && calls.length > 0 ? null : lazyText(text),
         refusal: null,
-        reasoning_content: thinking || undefined,
+        reasoning_content: thinking ? lazyText(thinking) : undefined,
         tool_calls: calls.length > 0 ? calls : undefined,
       },
-      logprobs: this.#logprobs(logprobs),
+      logprobs: this.#logprobs(tokens),
       finish_reason: finishReason,
     }));
   }

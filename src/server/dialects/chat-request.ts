@@ -2,9 +2,9 @@ import * as z from "zod/mini";
 import type { Message } from "../../chat/message.js";
 import type { ChatOptions } from "../../library/answer-options.js";
 import { invalid } from "../errors.js";
-import type { ParsedRequest } from "../request.js";
+import type { Dialect, ParsedRequest } from "../request.js";
 import { ChatReply } from "./chat-reply.js";
-import { choicesOptions, choicesSchema } from "./choices.js";
+import { type ChoicesSettings, choicesOptions, choicesSchema, choicesSettings } from "./choices.js";
 import {
   effort,
   effortOptions,
@@ -87,13 +87,12 @@ function toolOptions(body: z.output<typeof schema>): ChatOptions {
   return onlyTools(tools, names, choice.allowed_tools.mode);
 }
 
-/** `POST /v1/chat/completions` */
-export function parseChat(json: unknown, modelName: string): ParsedRequest {
+function parseChat(json: unknown, modelName: string): ParsedRequest<ChoicesSettings> {
   const body = parse(schema, json);
   const { chat_template_kwargs: switches, top_logprobs } = body;
   const logprobs = body.logprobs || top_logprobs ? (top_logprobs ?? 0) : undefined;
   return {
-    prompts: Array(body.n ?? 1).fill({ messages: body.messages.map(toMessage) }),
+    inputs: Array(body.n ?? 1).fill({ messages: body.messages.map(toMessage) }),
     options: {
       ...choicesOptions(body),
       ...toolOptions(body),
@@ -104,6 +103,13 @@ export function parseChat(json: unknown, modelName: string): ParsedRequest {
       logprobs,
     },
     stream: body.stream ?? false,
-    reply: (events) => new ChatReply(events, body, body.model ?? modelName, logprobs !== undefined),
+    keepsAnswers: !body.stream,
+    replySettings: choicesSettings(body, modelName, logprobs !== undefined),
   };
 }
+
+/** `POST /v1/chat/completions` */
+export const CHAT: Dialect<ChoicesSettings> = {
+  parse: parseChat,
+  createReply: (events, settings) => new ChatReply(events, settings),
+};

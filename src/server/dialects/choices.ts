@@ -36,6 +36,20 @@ export const choicesSchema = z.extend(commonSchema, {
 
 type Body = z.output<typeof choicesSchema>;
 
+/** What a reply must know of its request. */
+export interface ChoicesSettings {
+  model: string;
+  n: number;
+  stream: boolean;
+  includesUsage: boolean;
+  wantsLogprobs: boolean;
+}
+
+export function choicesSettings(body: Body, modelName: string, wantsLogprobs: boolean): ChoicesSettings {
+  const { model = modelName, n = 1, stream = false, stream_options } = body;
+  return { model, n, stream, includesUsage: stream_options?.include_usage ?? false, wantsLogprobs };
+}
+
 function schemaOf(format: Body["response_format"]): object | undefined {
   if (format?.type === "json_object") return format.schema ?? { type: "object" };
   return format?.type === "json_schema" ? (format.json_schema.schema ?? {}) : undefined;
@@ -56,8 +70,8 @@ export abstract class ChoicesReply implements Reply {
 
   constructor(
     private readonly events: Events,
-    protected readonly body: Body,
-    private readonly names: { id: string; model: string; object: string; chunk: string },
+    protected readonly settings: ChoicesSettings,
+    private readonly names: { id: string; object: string; chunk: string },
   ) {}
 
   /** Takes a piece into the choice at `index`, and calls `sendChoice` with what is new. */
@@ -65,12 +79,11 @@ export abstract class ChoicesReply implements Reply {
   protected abstract choices(): object[];
 
   #envelope(object: string, choices: object[]): object {
-    const { id, model } = this.names;
-    return { id, object, created: this.#created, model, choices };
+    return { id: this.names.id, object, created: this.#created, model: this.settings.model, choices };
   }
 
   protected sendChoice(choice: object): void {
-    const usage = this.body.stream_options?.include_usage ? null : undefined;
+    const usage = this.settings.includesUsage ? null : undefined;
     this.events.send({ ...this.#envelope(this.names.chunk, [choice]), usage });
   }
 
@@ -79,7 +92,7 @@ export abstract class ChoicesReply implements Reply {
     if (piece.type !== "finish") return;
     const totals = this.#totals;
     // A prompt counts once, however many choices it gets.
-    if (index % (this.body.n ?? 1) === 0) {
+    if (index % this.settings.n === 0) {
       totals.prompt += piece.usage.promptTokens;
       totals.cached += piece.usage.cachedTokens;
     }
@@ -96,7 +109,7 @@ export abstract class ChoicesReply implements Reply {
       prompt_tokens_details: { cached_tokens: cached },
       completion_tokens_details: { reasoning_tokens: thinking },
     };
-    if (this.body.stream_options?.include_usage) this.events.send({ ...this.#envelope(this.names.chunk, []), usage });
+    if (this.settings.includesUsage) this.events.send({ ...this.#envelope(this.names.chunk, []), usage });
     this.events.send("[DONE]");
     return { ...this.#envelope(this.names.object, this.choices()), usage };
   }

@@ -1,7 +1,16 @@
 import * as z from "zod/mini";
 import { invalid } from "../errors.js";
-import type { Events, ParsedRequest, Piece, Token } from "../request.js";
-import { ChoicesReply, choicesOptions, choicesSchema, finishReason, MAX_CHOICES } from "./choices.js";
+import { lazyList, lazyText } from "../lazy-json.js";
+import type { Dialect, Events, ParsedRequest, Piece, Token } from "../request.js";
+import {
+  ChoicesReply,
+  type ChoicesSettings,
+  choicesOptions,
+  choicesSchema,
+  choicesSettings,
+  finishReason,
+  MAX_CHOICES,
+} from "./choices.js";
 import { maybe, newId, parse, reshaped, unsupported } from "./fields.js";
 import { alternatives, finite } from "./openai.js";
 
@@ -22,7 +31,10 @@ const schema = z.extend(choicesSchema, {
   best_of: unsupported("Use n, and choose among the answers", (count) => count === 1),
 });
 
-type Body = z.output<typeof schema>;
+interface Settings extends ChoicesSettings {
+  /** The prompts, if the answers are to begin with them. */
+  echoed?: string[];
+}
 
 interface Choice {
   text: string;
@@ -32,14 +44,14 @@ interface Choice {
 }
 
 class CompletionReply extends ChoicesReply {
-  readonly #choices: Choice[] = [];
+  /** `length` is that of the text so far, which a stream does not keep. */
+  readonly #choices: (Choice & { length: number })[] = [];
 
   constructor(
     events: Events,
-    protected override readonly body: Body,
-    model: string,
+    protected override readonly settings: Settings,
   ) {
-    super(events, body, { id: newId("cmpl-"), model, object: "text_completion", chunk: "text_completion" });
+    super(events, settings, { id: newId("cmpl-"), object: "text_completion", chunk: "text_completion" });
   }
 
   #format({ text, tokens, finishReason }: Choice, index: number): object {
@@ -51,33 +63,36 @@ class CompletionReply extends ChoicesReply {
           .map((one) => [one.text, finite(one.logprob)]),
       );
     const logprobs = {
-      tokens: tokens.map(([token]) => token.text),
-      token_logprobs: tokens.map(([token]) => finite(token.logprob)),
-      top_logprobs: tokens.map(([token]) => topOf(token)),
-      text_offset: tokens.map(([, offset]) => offset),
+      tokens: lazyList(tokens, ([token]) => token.text),
+      token_logprobs: lazyList(tokens, ([token]) => finite(token.logprob)),
+      top_logprobs: lazyList(tokens, ([token]) => topOf(token)),
+      text_offset: lazyList(tokens, ([, offset]) => offset),
     };
     return {
       index,
-      text,
-      logprobs: this.body.logprobs === undefined ? null : logprobs,
+      text: lazyText(text),
+      logprobs: this.settings.wantsLogprobs ? logprobs : null,
       finish_reason: finishReason ?? null,
     };
   }
 
-  #open(index: number): Choice {
-    const { echo, prompt, n = 1 } = this.body;
-    const choice = { text: echo ? String(prompt[Math.floor(index / n)]) : "", tokens: [] };
-    if (echo) this.sendChoice(this.#format(choice, index));
-    this.#choices[index] = choice;
-    return choice;
+  #open(index: number): Choice & { length: number } {
+    const { echoed, n } = this.settings;
+    const choice = { text: echoed?.[Math.floor(index / n)] ?? "", tokens: [] };
+    if (echoed) this.sendChoice(this.#format(choice, index));
+    this.#choices[index] = { ...choice, length: choice.text.length };
+    return this.#choices[index];
   }
 
   protected extend(piece: Piece, index: number): void {
     const choice = this.#choices[index] ?? this.#open(index);
     if (piece.type === "text") {
-      const tokens = piece.tokens.map((token): [Token, number] => [token, choice.text.length]);
-      if (!this.body.stream) choice.tokens.push(...tokens);
-      choice.text += piece.text;
+      const tokens = piece.tokens.map((token): [Token, number] => [token, choice.length]);
+      choice.length += piece.text.length;
+      if (!this.settings.stream) {
+        choice.text += piece.text;
+        for (const token of tokens) choice.tokens.push(token);
+      }
       this.sendChoice(this.#format({ text: piece.text, tokens }, index));
     } else if (piece.type === "finish") {
       choice.finishReason = finishReason(piece);
@@ -90,8 +105,7 @@ class CompletionReply extends ChoicesReply {
   }
 }
 
-/** `POST /v1/completions` */
-export function parseCompletion(json: unknown, modelName: string): ParsedRequest {
+function parseCompletion(json: unknown, modelName: string): ParsedRequest<Settings> {
   const body = parse(schema, json);
   const { prompt, logprobs, n = 1 } = body;
   if (prompt.length * n > MAX_CHOICES) throw invalid("prompt", `a request may ask for ${MAX_CHOICES} answers at most`);
@@ -99,9 +113,19 @@ export function parseCompletion(json: unknown, modelName: string): ParsedRequest
     throw invalid("echo", "it takes a prompt in text, and no logprobs. To score a text, use tierwise eval");
   }
   return {
-    prompts: prompt.flatMap((raw) => Array(n).fill({ raw })),
+    inputs: prompt.flatMap((raw) => Array(n).fill({ raw })),
     options: { ...choicesOptions(body), maxTokens: body.max_tokens ?? DEFAULT_MAX_TOKENS, logprobs },
     stream: body.stream ?? false,
-    reply: (events) => new CompletionReply(events, body, body.model ?? modelName),
+    keepsAnswers: !body.stream,
+    replySettings: {
+      ...choicesSettings(body, modelName, logprobs !== undefined),
+      echoed: body.echo ? prompt.map(String) : undefined,
+    },
   };
 }
+
+/** `POST /v1/completions` */
+export const COMPLETIONS: Dialect<Settings> = {
+  parse: parseCompletion,
+  createReply: (events, settings) => new CompletionReply(events, settings),
+};

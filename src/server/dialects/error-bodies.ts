@@ -23,7 +23,9 @@ const ANTHROPIC_TYPES: ByStatus = {
 
 // Agents know an overflow by each provider's wording, and then shorten the conversation by themselves.
 
-export function openAiError({ status, message, details: { param, overflow } }: HttpError): { error: OpenAiError } {
+export function openAiError({ status, message, details: { param, overflow, fault } }: HttpError): {
+  error: OpenAiError;
+} {
   const lengths =
     overflow &&
     `This model's maximum context length is ${overflow.context} tokens. However, your messages resulted in ${overflow.tokens} tokens. `;
@@ -32,7 +34,7 @@ export function openAiError({ status, message, details: { param, overflow } }: H
       message: (lengths ?? "") + message,
       type: OPENAI_TYPES[status] ?? "invalid_request_error",
       param: param ?? null,
-      code: overflow ? "context_length_exceeded" : (OPENAI_CODES[status] ?? null),
+      code: overflow ? "context_length_exceeded" : (fault ?? OPENAI_CODES[status] ?? null),
     },
   };
 }

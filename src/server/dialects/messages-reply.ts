@@ -81,8 +81,8 @@ export class MessagesReply implements Reply {
   }
 
   /** What is cached is known only once the answer has its turn, so `message_delta` corrects this usage. */
-  start(countPromptTokens: () => number): void {
-    this.#send("message_start", { message: { ...this.#message, usage: toUsage(countPromptTokens()) } });
+  start(promptTokens: number): void {
+    this.#send("message_start", { message: { ...this.#message, usage: toUsage(promptTokens) } });
   }
 
   add(piece: Piece): void {

@@ -4,7 +4,7 @@ import type { Tool } from "../../chat/tool.js";
 import type { ChatOptions } from "../../library/answer-options.js";
 import { isRecord } from "../../platform/json.js";
 import { invalid } from "../errors.js";
-import type { Ask, ParsedRequest } from "../request.js";
+import type { Dialect, ModelRequest, ParsedRequest } from "../request.js";
 import {
   commonSchema,
   effort,
@@ -159,12 +159,12 @@ function toolOptions(body: Body): ChatOptions {
   };
 }
 
-function toAsk(body: Body): Ask {
+function toRequest(body: Body): ModelRequest {
   const system = paragraphs((body.system ?? []).map(({ text }) => text.replace(BILLING_LINE, "")));
   const messages = body.messages.flatMap(toMessages);
   if (system !== "") messages.unshift({ role: "system", content: system });
   return {
-    prompts: [{ messages }],
+    inputs: [{ messages }],
     options: {
       ...samplingOptions(body),
       ...toolOptions(body),
@@ -177,18 +177,24 @@ function toAsk(body: Body): Ask {
 }
 
 /** `POST /v1/messages/count_tokens` */
-export const parseCount = (json: unknown): Ask => toAsk(parse(countSchema, json));
+export const parseCount = (json: unknown): ModelRequest => toRequest(parse(countSchema, json));
 
-/** `POST /v1/messages` */
-export function parseMessages(json: unknown, modelName: string): ParsedRequest {
+function parseMessages(json: unknown, modelName: string): ParsedRequest<{ model: string }> {
   const body = parse(schema, json);
   if (body.messages.at(-1)?.role === "assistant") {
     throw invalid("messages", "an assistant message cannot be prefilled here. End with a user message");
   }
-  const ask = toAsk(body);
+  const request = toRequest(body);
   return {
-    ...ask,
-    options: { ...ask.options, maxTokens: body.max_tokens, stop: body.stop_sequences },
-    reply: (events) => new MessagesReply(events, body.model ?? modelName),
+    ...request,
+    options: { ...request.options, maxTokens: body.max_tokens, stop: body.stop_sequences },
+    keepsAnswers: true,
+    replySettings: { model: body.model ?? modelName },
   };
 }
+
+/** `POST /v1/messages` */
+export const MESSAGES: Dialect<{ model: string }> = {
+  parse: parseMessages,
+  createReply: (events, { model }) => new MessagesReply(events, model),
+};

@@ -1,8 +1,16 @@
 import type { HttpError } from "../errors.js";
-import type { Events, Finish, Piece, Reply, ToolCall } from "../request.js";
+import { lazyList, rawJson } from "../lazy-json.js";
+import type { Events, Finish, Piece, Reply, Token, ToolCall } from "../request.js";
 import { newId, nowSeconds } from "./fields.js";
 import { toLogprob } from "./openai.js";
 import type { Callable } from "./responses-tools.js";
+
+export interface ResponsesSettings {
+  /** The request's settings that a response repeats, each as JSON. */
+  echoed: Record<string, string>;
+  /** How the client knows each tool, by the name that the model sees. */
+  callables: [string, Pick<Callable, "type" | "name" | "namespace">][];
+}
 
 interface Item {
   id: string;
@@ -13,20 +21,25 @@ interface Item {
 /** The item that is being written, and its one content part. */
 interface OpenItem {
   item: Item;
-  part: { type: "output_text" | "reasoning_text"; text: string; annotations?: []; logprobs?: object[] };
+  part: { type: "output_text" | "reasoning_text"; text: string; annotations?: []; logprobs?: object };
+  /** Those that `part.logprobs` lists. */
+  tokens: Token[];
 }
 
 export class ResponsesReply implements Reply {
   readonly #output: Item[] = [];
   readonly #response: object;
+  readonly #callables: Map<string, ResponsesSettings["callables"][number][1]>;
   #sequence = 0;
   #open?: OpenItem;
 
   constructor(
     private readonly events: Events,
-    settings: object,
-    private readonly callables: Map<string, Callable>,
+    { echoed, callables }: ResponsesSettings,
   ) {
+    const repeated = Object.fromEntries(Object.entries(echoed).map(([key, json]) => [key, rawJson(json)]));
+    const settings = { ...repeated, previous_response_id: null, store: false, truncation: "disabled" };
+    this.#callables = new Map(callables);
     const state = { status: "in_progress", error: null, incomplete_details: null, output: this.#output };
     this.#response = { id: newId("resp_"), object: "response", created_at: nowSeconds(), ...state, ...settings };
   }
@@ -58,17 +71,20 @@ export class ResponsesReply implements Reply {
     this.#send("output_item.done", { output_index: this.#output.length - 1, item });
   }
 
-  #openPart(type: OpenItem["part"]["type"]): OpenItem["part"] {
-    if (this.#open?.part.type === type) return this.#open.part;
+  #openPart(type: OpenItem["part"]["type"]): OpenItem {
+    if (this.#open?.part.type === type) return this.#open;
+    const tokens: Token[] = [];
     const isText = type === "output_text";
-    const part: OpenItem["part"] = isText ? { type, text: "", annotations: [], logprobs: [] } : { type, text: "" };
+    const part: OpenItem["part"] = isText
+      ? { type, text: "", annotations: [], logprobs: lazyList(tokens, toLogprob) }
+      : { type, text: "" };
     const item = isText
       ? this.#addItem("msg_", { type: "message", role: "assistant", content: [] })
       : this.#addItem("rs_", { type: "reasoning", summary: [], content: [] });
     item.content = [part];
     this.#sendWithin("content_part.added", { content_index: 0, part });
-    this.#open = { item, part };
-    return part;
+    this.#open = { item, part, tokens };
+    return this.#open;
   }
 
   #closePart(status: Item["status"]): void {
@@ -81,7 +97,7 @@ export class ResponsesReply implements Reply {
   }
 
   #addCall(call: ToolCall): void {
-    const { type, name, namespace } = this.callables.get(call.name) ?? { ...call, namespace: undefined };
+    const { type, name, namespace } = this.#callables.get(call.name) ?? { ...call, namespace: undefined };
     const [prefix, itemType, field, value] =
       type === "custom"
         ? ["ctc_", "custom_tool_call", "input", String(JSON.parse(call.arguments).input ?? "")]
@@ -121,10 +137,10 @@ export class ResponsesReply implements Reply {
     } else if (piece.type === "finish") {
       this.#finish(piece);
     } else {
-      const part = this.#openPart(piece.type === "text" ? "output_text" : "reasoning_text");
-      const logprobs = piece.type === "text" ? piece.tokens.map(toLogprob) : undefined;
+      const { part, tokens } = this.#openPart(piece.type === "text" ? "output_text" : "reasoning_text");
+      const logprobs = piece.type === "text" ? lazyList(piece.tokens, toLogprob) : undefined;
       part.text += piece.text;
-      part.logprobs?.push(...(logprobs ?? []));
+      if (piece.type === "text") for (const token of piece.tokens) tokens.push(token);
       this.#sendWithin(`${part.type}.delta`, { content_index: 0, delta: piece.text, logprobs });
     }
   }

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import type { Message } from "../../chat/message.js";
 import { isRecord } from "../../platform/json.js";
-import type { ParsedRequest } from "../request.js";
+import type { Dialect, ParsedRequest } from "../request.js";
 import {
   commonSchema,
   effort,
@@ -17,7 +17,7 @@ import {
   wholeBetween,
 } from "./fields.js";
 import { alternatives } from "./openai.js";
-import { ResponsesReply } from "./responses-reply.js";
+import { ResponsesReply, type ResponsesSettings } from "./responses-reply.js";
 import { fullName, listCallables, toolChoiceSchema, toolOptions, toolsSchema } from "./responses-tools.js";
 
 const NOTHING_STORED = "No response is stored, so send the whole conversation as input";
@@ -121,7 +121,7 @@ function toMessages(items: Item[]): Message[] {
 }
 
 /** A response repeats its request's settings, as they were sent. */
-function settingsOf(request: Record<string, unknown>, modelName: string): object {
+function settingsOf(request: Record<string, unknown>, modelName: string): Record<string, string> {
   const defaults = {
     model: modelName,
     instructions: null,
@@ -135,12 +135,11 @@ function settingsOf(request: Record<string, unknown>, modelName: string): object
     tools: [],
     top_p: null,
   };
-  const settings = Object.entries(defaults).map(([key, value]) => [key, request[key] ?? value]);
-  return { ...Object.fromEntries(settings), previous_response_id: null, store: false, truncation: "disabled" };
+  const settings = Object.entries(defaults).map(([key, value]) => [key, JSON.stringify(request[key] ?? value)]);
+  return Object.fromEntries(settings);
 }
 
-/** `POST /v1/responses` */
-export function parseResponses(json: unknown, modelName: string): ParsedRequest {
+function parseResponses(json: unknown, modelName: string): ParsedRequest<ResponsesSettings> {
   const body = parse(schema, json);
   const messages = toMessages(body.input);
   if (body.instructions) messages.unshift({ role: "system", content: body.instructions });
@@ -149,9 +148,8 @@ export function parseResponses(json: unknown, modelName: string): ParsedRequest 
   const format = body.text?.format;
   const anyObject = format?.type === "json_object" ? { type: "object" } : undefined;
   const wantsLogprobs = body.top_logprobs || body.include?.includes("message.output_text.logprobs");
-  const settings = settingsOf(json as Record<string, unknown>, modelName);
   return {
-    prompts: [{ messages }],
+    inputs: [{ messages }],
     options: {
       ...samplingOptions(body),
       ...toolOptions(callables, body.tool_choice),
@@ -162,6 +160,16 @@ export function parseResponses(json: unknown, modelName: string): ParsedRequest 
       logprobs: wantsLogprobs ? (body.top_logprobs ?? 0) : undefined,
     },
     stream: body.stream ?? false,
-    reply: (events) => new ResponsesReply(events, settings, callables),
+    keepsAnswers: true,
+    replySettings: {
+      echoed: settingsOf(json as Record<string, unknown>, modelName),
+      callables: Array.from(callables, ([full, { type, name, namespace }]) => [full, { type, name, namespace }]),
+    },
   };
 }
+
+/** `POST /v1/responses` */
+export const RESPONSES: Dialect<ResponsesSettings> = {
+  parse: parseResponses,
+  createReply: (events, settings) => new ResponsesReply(events, settings),
+};

@@ -1,0 +1,40 @@
+import { toTurns } from "../chat/message.js";
+import { checkContext } from "../engine/runtime/limits.js";
+import { formatBytes, TierwiseError } from "../errors.js";
+import type { ChatOptions } from "./answer-options.js";
+import type { Instance, ModelHost } from "./host.js";
+import { plainData } from "./plain-data.js";
+import { type Input, type Prepared, runTemplate } from "./text-thread/preparer.js";
+import { estimateExcess, textsOf } from "./text-thread/prompt-size.js";
+import type { TextService } from "./text-thread/service.js";
+
+export type LibraryHost = ModelHost<TextService>;
+
+/** Has the text thread prepare an answer, on the load that will give it. */
+export async function prepare(
+  host: LibraryHost,
+  input: Input,
+  { signal, onProgress: _, ...options }: ChatOptions,
+): Promise<[Instance<TextService>, Prepared]> {
+  // This checks them.
+  if ("messages" in input) toTurns(input.messages);
+  const { value: request, bytes: inputBytes } = plainData({ input, options });
+  const instance = await host.ready();
+  const { text, tokenizer, loaded } = instance;
+  const limitBytes = host.options.limits.inputBytes;
+  if (inputBytes <= limitBytes) {
+    const bounds = { model: loaded, inputBytes };
+    return [instance, await text.call("prepare", { ...request, bounds }, { inputBytes, signal })];
+  }
+  // It cannot be sent. Most likely it is also beyond the context, which is the more useful thing to hear.
+  const given = "messages" in input ? textsOf(input.messages, options.tools) : input.raw;
+  const isIds = "raw" in input && typeof given !== "string";
+  const tokens = isIds
+    ? given.length
+    : runTemplate(limitBytes, () => estimateExcess(tokenizer, [given].flat() as string[], loaded.plan.context));
+  checkContext(loaded, tokens ?? 0, "The prompt");
+  throw new TierwiseError(
+    `The messages, tools and schema take more than ${formatBytes(limitBytes)} together. Send less, or raise --context.`,
+    { code: "too_large" },
+  );
+}
