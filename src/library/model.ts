@@ -1,7 +1,9 @@
 import { resolve } from "node:path";
 import type { Message } from "../chat/message.js";
+import { checkTokens } from "../engine/runtime/limits.js";
 import { withCode } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
+import { decodeTokens } from "../text/stream.js";
 import { answer, type Part, publicParts } from "./answer.js";
 import {
   type ChatOptions,
@@ -17,7 +19,7 @@ import { plainData } from "./plain-data.js";
 import { type LibraryHost, prepare } from "./prepare.js";
 import { ModelSession, type Session } from "./session.js";
 import { chatPrompt, type Input, runSchema, runTemplate } from "./text-thread/preparer.js";
-import { checkText } from "./validate.js";
+import { checkIds, checkText } from "./validate.js";
 
 /** A loaded model. It decodes up to `parallel` answers together, and queues the others. */
 export interface Model {
@@ -38,6 +40,8 @@ export interface Model {
   countTokens(messages: readonly Message[], options?: ChatOptions): number;
   /** The ids of exactly this text, with no BOS. */
   tokenize(text: string): number[];
+  /** The text of these ids, control tokens included. A part of a character becomes U+FFFD. */
+  detokenize(tokens: readonly number[]): string;
   /** Starts a conversation that remembers its turns, perhaps from some messages such as a system prompt. */
   createSession(messages?: readonly Message[]): Session;
   /** Continues a conversation that `Session.save` wrote. */
@@ -86,6 +90,12 @@ function createModel(host: LibraryHost): Model {
     tokenize(text: string): number[] {
       checkText(text, "The text");
       return runTemplate(text.length, () => host.current.tokenizer.encode(text));
+    },
+    detokenize(tokens: readonly number[]): string {
+      const { tokenizer, loaded } = host.current;
+      checkIds(tokens);
+      checkTokens(tokens, Math.max(tokenizer.size, loaded.facts.vocabulary));
+      return decodeTokens(tokenizer, tokens);
     },
     createSession(messages: readonly Message[] = []): Session {
       return new ModelSession(host, { messages, tokens: [] });

@@ -31,6 +31,10 @@ export function checkText(value: unknown, what: string): asserts value is string
   if (typeof value !== "string") throw new TierwiseError(`${what} must be a string, not ${show(value)}.`);
 }
 
+export function checkIds(value: unknown): asserts value is readonly number[] {
+  if (!Array.isArray(value)) throw new TierwiseError(`The tokens must be an array of ids, not ${show(value)}.`);
+}
+
 function show(value: unknown): string {
   return inspect(value, { depth: 1, maxStringLength: 60, maxArrayLength: 5, breakLength: Infinity });
 }

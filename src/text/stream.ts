@@ -15,3 +15,9 @@ export class StreamDecoder {
     return this.decoder.decode();
   }
 }
+
+/** The text of these tokens, control tokens included. It undoes `encode`, and so drops a space that that puts first. */
+export function decodeTokens(tokenizer: Pick<Tokenizer, "bytesOf" | "addsSpace">, tokens: readonly number[]): string {
+  const text = Buffer.concat(tokens.map((token: number): Uint8Array => tokenizer.bytesOf(token))).toString();
+  return tokenizer.addsSpace ? text.replace(/^ /, "") : text;
+}

@@ -22,6 +22,15 @@ test("exports only what it promises", () => {
   expect(Object.keys(library).sort()).toEqual(["TierwiseError", "loadModel"]);
 });
 
+test("detokenize undoes tokenize, and refuses what are no ids", async () => {
+  const model = await open(PLAIN);
+  const text = "\ufeff <|im_start|>語 🌿\n";
+  expect(model.detokenize(model.tokenize(text))).toBe(text);
+  expect(model.detokenize(model.tokenize("語").slice(0, 1))).toBe("\ufffd");
+  expect(() => model.detokenize([1, 2 ** 20])).toThrow("Token 1048576, at position 1");
+  expect(() => model.detokenize("1")).toThrow("must be an array of ids");
+});
+
 describe.each([
   ["recurrent", HYBRID],
   ["attention-only", PLAIN],

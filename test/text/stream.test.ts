@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { StopScanner } from "../../src/text/stops.js";
-import { StreamDecoder } from "../../src/text/stream.js";
+import { decodeTokens, StreamDecoder } from "../../src/text/stream.js";
 
 function decodeBytes(bytes) {
   const decoder = new StreamDecoder({ bytesOf: (id) => Uint8Array.of(id) });
@@ -19,6 +19,12 @@ it("sends a character that spans tokens whole", () => {
 
 it("replaces a stray byte, and a character that the limit cuts", () => {
   expect(decodeBytes([0x85, 0x61, 0xe8, 0xaa])).toEqual(["\ufffd", "a", "\ufffd"]);
+});
+
+it("decodes a whole text without the space that SentencePiece puts before it", () => {
+  const bytesOf = (id) => Uint8Array.of(id);
+  const tokens = [...Buffer.from("  a b")];
+  expect([true, false].map((addsSpace) => decodeTokens({ bytesOf, addsSpace }, tokens))).toEqual([" a b", "  a b"]);
 });
 
 it("sends no part of a stop string", () => {
