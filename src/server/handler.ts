@@ -1,4 +1,5 @@
 import type { HttpBindings } from "@hono/node-server";
+import type { Progress } from "../library/load-options.js";
 import { tidyHeap } from "../platform/garbage.js";
 import { Admission, type QueueEntry } from "./admission.js";
 import { readBody } from "./body.js";
@@ -95,7 +96,12 @@ export class RequestHandler {
       const { maxTokens, bytes } = this.#replyMemory.plan(request, facts);
       entry.hold(request.heldBytes);
       const room = this.#replyMemory.reserve(bytes, facts, signal);
-      const options = { ...request.options, maxTokens, signal, onProgress: log.progress };
+      const tracked = this.monitor.activity.track(http.incoming.headers["x-request-id"]?.toString());
+      const onProgress = (step: Progress): void => {
+        log.progress(step);
+        tracked.progress(step);
+      };
+      const options = { ...request.options, maxTokens, signal, onProgress };
       try {
         await respond(request, answerAll({ request, answer }, options, room.granted), {
           dialect: DIALECTS[path],
@@ -109,6 +115,7 @@ export class RequestHandler {
           },
         });
       } finally {
+        tracked.end();
         room.release();
       }
     });

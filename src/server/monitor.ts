@@ -1,5 +1,6 @@
 import type { Status } from "../engine/worker/status.js";
 import type { Usage } from "../library/answer.js";
+import { ActivityBoard } from "./activity.js";
 import { settledOrLate } from "./waiting.js";
 
 /** The engine answers only between passes, and a pass over a long prompt can take minutes. */
@@ -19,6 +20,7 @@ export class Monitor {
   readonly requests = new Map<string, Map<number, number>>();
   /** Each bucket counts the answers up to its bound. */
   readonly firstToken = { buckets: FIRST_TOKEN_BUCKETS_SECONDS.map(() => 0), count: 0, seconds: 0 };
+  readonly activity = new ActivityBoard();
   lastUsage?: Usage;
   #lastFault?: { code: string; atMs: number };
   #sample?: StatusSample;

@@ -1,9 +1,8 @@
 import { readFile } from "node:fs/promises";
-import type { Usage } from "../library/answer.js";
 import { TIERS } from "../store/experts/directory.js";
 import { HttpError } from "./errors.js";
 import type { ModelFacts } from "./model.js";
-import type { StatusSample } from "./monitor.js";
+import type { Monitor, StatusSample } from "./monitor.js";
 import type { PageStatus } from "./page-status.js";
 
 // This path finds the built page from src/ as well as from dist/.
@@ -21,7 +20,7 @@ const POLICY = [
   "default-src 'none'",
   "script-src 'self'",
   "style-src 'self'",
-  "img-src 'self'",
+  "img-src 'self' data:",
   "connect-src 'self'",
   "base-uri 'none'",
   "form-action 'none'",
@@ -42,9 +41,17 @@ export async function pageFile([name, type]: string[]): Promise<Response> {
   return new Response(content, { headers });
 }
 
-export function pageStatus(model: ModelFacts, { status, seconds }: StatusSample, last?: Usage): PageStatus {
+/** `requestId` names the request that the page itself is waiting for. */
+export function pageStatus(
+  model: ModelFacts,
+  { status, seconds }: StatusSample,
+  { monitor, health }: { monitor: Monitor; health: string },
+  requestId?: string,
+): PageStatus {
   const { name, backend, context, parallel } = model;
-  const { running, waiting, tokens, counters, plan, tiers } = status;
+  const { tokens, counters, plan, tiers } = status;
+  const last = monitor.lastUsage;
+  const activity = monitor.activity.read(requestId);
   const fixedParts: [string, number][] = [
     ["Trunk", plan.trunkBytes],
     ["Context", plan.stateBytes],
@@ -56,9 +63,13 @@ export function pageStatus(model: ModelFacts, { status, seconds }: StatusSample,
   const heat = Uint8Array.from(tiers.heat, (share) => Math.round(255 * Math.sqrt(Math.min(share, 1))));
   return {
     model: { name, backend, context, parallel },
+    isFailing: health === "failing",
+    activity,
+    running: activity.reading + activity.answering,
+    waiting: activity.waiting,
+    residentBytes: process.memoryUsage.rss(),
     seconds,
-    running,
-    waiting,
+    ageSeconds: performance.now() / 1000 - seconds,
     tokens,
     experts: { hits: counters.expertHits, misses: counters.expertMisses },
     promptTokensPerSecond: last?.promptSeconds

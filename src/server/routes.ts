@@ -76,7 +76,7 @@ export function createRoutes(handler: RequestHandler, access: Access): Hono<Env>
     const model = handler.readyModel;
     const sample = await handler.monitor.read(() => model.status());
     if (!sample) throw new HttpError(503, "The engine is busy. Try again shortly.");
-    return c.json(pageStatus(model.facts, sample, handler.monitor.lastUsage));
+    return c.json(pageStatus(model.facts, sample, handler, c.req.query("request")));
   });
   return app;
 }
