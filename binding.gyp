@@ -30,6 +30,7 @@
         "native/jobs/products.c",
         "native/jobs/recurrence.c",
         "native/jobs/rowwise.c",
+        "native/jobs/screen.c",
         "native/jobs/selection.c",
         "native/kernels/avx2/avx2.c",
         "native/kernels/avx2/avx2_vnni.c",

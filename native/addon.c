@@ -149,13 +149,16 @@ static napi_value stop_processor(call *c) {
   return NULL;
 }
 
+// Gives false if the job missed.
 static napi_value run_on_processor(call *c, job_function *job) {
   processor *cpu = next_processor(c);
   if (!cpu) return NULL;
   uint64_t mode = cpu_flush_subnormals();
   job(cpu, &c->a);
   cpu_restore_mode(mode);
-  return NULL;
+  napi_value found = NULL;
+  napi_get_boolean(c->env, !c->a.missed, &found);
+  return found;
 }
 
 static napi_value pass_jobs(call *c) {
@@ -168,12 +171,7 @@ static napi_value pass_jobs(call *c) {
   return list;
 }
 
-static napi_value run_job(call *c) {
-  napi_value found = NULL;
-  run_on_processor(c, run_pass_job);
-  napi_get_boolean(c->env, !c->a.missed, &found);
-  return found;
-}
+static napi_value run_job(call *c) { return run_on_processor(c, run_pass_job); }
 
 // Leaves in the argument list whether a step missed, and then each phase's milliseconds.
 static napi_value run_program(call *c) {
@@ -297,7 +295,7 @@ static const export exports_table[] = {
     FUNCTION(allocate) FUNCTION(view) FUNCTION(release) FUNCTION(checksum)
     FUNCTION(core_classes) FUNCTION(available_bytes)
     FUNCTION(instruction_sets) FUNCTION(start_processor) FUNCTION(stop_processor)
-    FUNCTION(pass_jobs) FUNCTION(run_job) FUNCTION(run_program) EACH_LOAD_JOB(JOB)
+    FUNCTION(pass_jobs) FUNCTION(run_job) FUNCTION(run_program) EACH_OTHER_JOB(JOB)
     FUNCTION(start_reader) FUNCTION(stop_reader) FUNCTION(open_path) FUNCTION(close_file)
     FUNCTION(submit_read) FUNCTION(collect_reads)};
 // clang-format on

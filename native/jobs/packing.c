@@ -1,14 +1,6 @@
 // Packing weights as they are loaded, quantising a trunk, and measuring the speed of memory.
 #include "products.h"
 
-static matrix next_matrix(const processor *cpu, arguments *a) {
-  any_product p = next_product_shape(cpu, a);
-  find_weights(a, &p, next_number(a));
-  require(a, !p.is_vq, "a matrix is vector-quantised");
-  // What follows may look at the encoding before it looks for an error.
-  return p.is_vq ? (matrix){.encoding = cpu->kernels->encodings[0]} : p.plain.weights;
-}
-
 typedef struct {
   const kernel_table *kernels;
   matrix to;

@@ -28,6 +28,14 @@ void find_weights(arguments *a, any_product *p, double address) {
   else p->plain.weights.panels = memory_at(a, address, weight_bytes(p), PANEL_ROWS);
 }
 
+matrix next_matrix(const processor *cpu, arguments *a) {
+  any_product p = next_product_shape(cpu, a);
+  find_weights(a, &p, next_number(a));
+  require(a, !p.is_vq, "a matrix is vector-quantised");
+  // What follows may look at the encoding before it looks for an error.
+  return p.is_vq ? (matrix){.encoding = cpu->kernels->encodings[0]} : p.plain.weights;
+}
+
 size_t quantized_words(size_t cols, int planes) {
   return ceiling(cols, PADDED_COLUMNS) * (PADDED_COLUMNS / GROUP) * activation_group_bytes(planes) / 4;
 }

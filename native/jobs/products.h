@@ -37,6 +37,8 @@ vq_matrix next_vq_shape(arguments *a);
 // Reads the input, the selection and the output, and checks them against the shape.
 void next_operands(const processor *cpu, arguments *a, any_product *p);
 void next_lookup_operands(const processor *cpu, arguments *a, lookup_product *p);
+// Reads a matrix that is not vector-quantised, with its address.
+matrix next_matrix(const processor *cpu, arguments *a);
 // Points a product at its weights.
 void find_weights(arguments *a, any_product *p, double address);
 uint64_t weight_bytes(const any_product *p);

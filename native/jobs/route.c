@@ -17,8 +17,7 @@ typedef struct {
 } routing_scratch;
 _Static_assert(sizeof(routing_scratch) <= SCRATCH_BYTES, "no room");
 
-// Fills `best` with the indices of the `k` largest scores, largest first. Ties go to the lower index.
-static void top_k(const float *scores, size_t count, size_t k, uint32_t *best) {
+void top_k(const float *scores, size_t count, size_t k, uint32_t *best) {
   size_t filled = 0;
   float least = 0;
   for (size_t i = 0; i < count; i++) {

@@ -2,6 +2,7 @@
 // arguments: `jobs/` checks them and spreads the ranges over the pool. src/backends/baseline defines what they compute.
 #pragma once
 #include "lookup.h"
+#include "screen.h"
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -202,6 +203,14 @@ typedef struct {
   void (*multiply_tiles)(const product *p, size_t first_token, size_t tokens, size_t first_panel, size_t end_panel,
                          void *scratch);
   lookup_kernels lookups;
+
+  // Adds up the rows of one panel.
+  void (*sum_panel)(const matrix *m, size_t panel, float *sums, void *scratch);
+  void (*screen_panel)(const matrix *m, const screen *s, size_t panel, void *scratch);
+  // Applies one stage's rotation to `count` numbers.
+  void (*rotate_for_screen)(float *x, size_t count, int stage);
+  // The products of some consecutive rows of codes with x.
+  void (*screen_dots)(const uint8_t *codes, size_t rows, size_t padded, const int8_t *x, int32_t *dots);
 
   void (*rms_norm)(const float *x, const float *weight, float epsilon, size_t count, float *out);
   void (*mix)(const float *a, float a_scale, const float *b, float b_scale, size_t count, float *out);

@@ -1,6 +1,7 @@
 import type { KernelCall, Kernels } from "./kernels.js";
 import type { Allocator, Span } from "./memory.js";
 import type { Program } from "./program.js";
+import type { ScreenKernels } from "./screen.js";
 
 export interface FileRead {
   readonly file: number;
@@ -32,6 +33,7 @@ export interface Backend extends Allocator {
   /** Lists what runs, such as `avx512+vnni`. */
   readonly name: string;
   readonly kernels: Kernels;
+  readonly screening?: ScreenKernels;
   /** Prepares calls to be replayed. What they name must stay allocated, except for the targets of aliases. */
   compile(calls: readonly KernelCall[]): Program;
   openReader(): FileReader;

@@ -12,6 +12,7 @@ export interface ModelFlags extends OutputFlags {
   backend?: string;
   precision?: string;
   trunk?: string;
+  head?: string;
   gpu?: string;
   vram?: string;
   place?: string;
@@ -54,6 +55,7 @@ export function addModelFlags(command: Command): Command {
     .option("--backend <name>", BACKENDS.join(", "))
     .option("--precision <name>", `${PRECISIONS.join(", ")} (default: high)`)
     .option("--trunk <form>", `quantise a float trunk as it loads: ${TRUNKS.join(", ")} (auto: only to fit)`)
+    .option("--head <mode>", "auto computes only the logits that could be in the top k; full computes all")
     .option("--gpu <name>", "auto, off, webgpu or cuda, perhaps with cards: cuda:0,1")
     .option("--vram <size>", "the most memory to take on each card: auto or a size")
     .option("--place <what>", "the trunk on the cards: auto, all, off, or a list such as lmhead=0,experts=all")

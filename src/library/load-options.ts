@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import type { GpuApi } from "../backends/gpu/device.js";
 import { GPU_PATTERN, parseGpu } from "../backends/gpu/select.js";
-import { BACKENDS, PRECISIONS, type RuntimeOptions, TRUNKS } from "../engine/planning/options.js";
+import { BACKENDS, HEADS, PRECISIONS, type RuntimeOptions, TRUNKS } from "../engine/planning/options.js";
 import { HOMES, parsePlacing } from "../policy/placement/place-list.js";
 import { abortSignal, callback, countOrAuto, field, oneOf, sizeOrAuto } from "./fields.js";
 import { checkOptions, type OptionNamer } from "./validate.js";
@@ -22,6 +22,8 @@ export interface LoadOptions {
   precision?: (typeof PRECISIONS)[number];
   /** Quantises a float trunk as it loads. `"auto"` does so only when the model would not fit otherwise. */
   trunk?: (typeof TRUNKS)[number];
+  /** `"auto"` computes only the logits that could be among the top k, where sampling allows. `"full"` computes all. */
+  head?: (typeof HEADS)[number];
   /** An API, perhaps with the numbers of its cards, as in `"cuda:0,1"`. */
   gpu?: "auto" | "off" | GpuApi | `${GpuApi}:${string}`;
   /** The most memory to take on each card. */
@@ -64,6 +66,7 @@ const schema = z.strictObject({
   backend: oneOf(BACKENDS),
   precision: oneOf(PRECISIONS),
   trunk: oneOf(TRUNKS),
+  head: oneOf(HEADS),
   gpu: field<string>(
     "auto, off, webgpu or cuda, perhaps with cards as in cuda:0,1",
     (gpu) => typeof gpu === "string" && GPU_PATTERN.test(gpu),

@@ -8,7 +8,7 @@ import type { Action, PassContext, Recording, Trap } from "./recording.js";
 
 /** A recording with a program for its calls. It runs any batch that has the shape that it was recorded for. */
 export class Executable {
-  readonly lastLogits: Recording["lastLogits"];
+  readonly lastGroup: Recording["lastGroup"];
   private readonly inputs: readonly (readonly [PassInput, Tensor])[];
   private readonly actions: readonly Action[];
   private readonly traps: ReadonlyMap<number, Trap>;
@@ -20,7 +20,7 @@ export class Executable {
     recording: Recording,
     private readonly program: Program,
   ) {
-    this.lastLogits = recording.lastLogits;
+    this.lastGroup = recording.lastGroup;
     this.inputs = [...recording.inputs];
     this.actions = recording.actions;
     this.traps = recording.traps;

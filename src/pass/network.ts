@@ -6,6 +6,7 @@ import type { PassInput, Step } from "../layers/layer.js";
 import { HOST } from "../policy/placement/layout.js";
 import type { Site } from "../store/sites.js";
 import type { Table } from "../store/tables.js";
+import { HEAD_ROWS } from "./head.js";
 import type { PassShape } from "./placed-pass.js";
 import { PlacedPass } from "./placed-pass.js";
 import type { PassContext, Recording } from "./recording.js";
@@ -34,9 +35,6 @@ export interface NetworkParts {
   readonly steps: readonly PlacedStep[];
   readonly head: Head;
 }
-
-/** Logits are large, so the head takes only this many rows at a time. */
-export const HEAD_ROWS = 8;
 
 /** A whole model: tokens in, logits out. */
 export class Network {
@@ -88,10 +86,12 @@ export class Network {
       const input = ops.operand(head.leave(values.sliceRows(first, count), ops), head.matrices);
       const out = ops.tensor(count, embeddings.rows);
       const outs = out.split(...head.matrices.map(({ rows }: Matrix): number => rows));
-      ops.kernels.multiply(head.matrices.map((matrix, i): Product => ({ matrix, input, out: outs[i] })));
-      const [logits] = places.toHost(place, out);
-      if (first + count === values.rows) places.recording.lastLogits = { logits, first };
-      else places.recording.act((context: PassContext): void => context.receive(logits, first));
+      const products = head.matrices.map((matrix: Matrix, i: number): Product => ({ matrix, input, out: outs[i] }));
+      // The host's product is left until its receivers are known, since they decide whether it can be screened.
+      if (place !== HOST) ops.kernels.multiply(products);
+      const group = { first, logits: places.toHost(place, out)[0], products: place === HOST ? products : [] };
+      if (first + count === values.rows) places.recording.lastGroup = group;
+      else places.recording.act((context: PassContext): void => context.deliver(group));
       places.rewind(marks);
     }
   }

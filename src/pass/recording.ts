@@ -6,6 +6,7 @@ import type { PassInput } from "../layers/layer.js";
 import type { BankUse, RamTier } from "../store/experts/ram.js";
 import type { VramTier } from "../store/experts/vram.js";
 import type { TableReader } from "../store/tables.js";
+import type { HeadGroup } from "./head.js";
 
 /** What a recorded pass runs with. */
 export interface PassContext {
@@ -18,8 +19,7 @@ export interface PassContext {
   /** Takes the time of the recorded calls, by `KERNEL_PHASES`. */
   readonly phaseMs?: Float64Array;
   cancelled(): boolean;
-  /** Takes the logits, in the host's memory, of the wanted rows from the `first` on. */
-  receive(logits: Tensor, first: number): void;
+  deliver(group: HeadGroup): void;
 }
 
 /** Something that JavaScript does before the CPU's call number `before`. It gives false to cancel the pass. */
@@ -43,8 +43,8 @@ export class Recording {
   readonly banks: BankUse[] = [];
   /** The input block: each tensor is filled before the first call. */
   readonly inputs = new Map<PassInput, Tensor>();
-  /** The logits that are left in memory when the pass ends, as `PassContext.receive` takes them. */
-  lastLogits?: { readonly logits: Tensor; readonly first: number };
+  /** The wanted rows that are left to be delivered once the pass has ended. */
+  lastGroup?: HeadGroup;
   /** Kernels that only add to `calls`. */
   readonly kernels: PassKernels = kernelsCalling((call: KernelCall): number => this.calls.push(call));
 

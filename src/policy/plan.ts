@@ -49,6 +49,7 @@ export interface CachePlan {
   readonly keeps: boolean;
   /** Whether there is room for `Needs.optionalBytes`. */
   readonly holdsOptional: boolean;
+  readonly holdsScreen: boolean;
 }
 
 /** What a model needs, in numbers. */
@@ -58,6 +59,8 @@ export interface Needs {
   readonly trunkBytesPerToken: number;
   /** Weights that do nearly as well on disk. They join the trunk if there is room left once every expert is in. */
   readonly optionalBytes?: number;
+  /** A screen for the head, which saves reading most of it. It joins the trunk where the experts can spare the room. */
+  readonly screenBytes?: number;
   /** For each layer with experts: the size of a slot, and of an expert as stored. */
   readonly expertLayers: readonly { readonly slotBytes: number; readonly storedBytes: number }[];
   /** The slots that cards have for experts, and all that they take of the RAM. */
@@ -107,6 +110,7 @@ const MAX_SCRATCH_BYTES = 2 ** 32;
 const SNAPSHOTS = { least: 1, needed: 4, most: 8, budgetShare: 1 / 32 };
 /** Each sequence gets the shares above, until this many have them. More than that divide them. */
 const SEQUENCES = { fullShares: 4, mostAutomatic: 4, cacheShare: 1 / 8 };
+const SCREEN_CACHE_SHARE = 1 / 12;
 
 /** A cache that makes the system page is far worse than a small one, so some memory is left to others. */
 const automaticBudget = ({ availableBytes }: Machine): number =>
@@ -252,12 +256,14 @@ export function planMemory(
     );
   }
 
-  if (options.sequences === "auto") {
+  /** Experts that all fit keep their room. A cache that misses anyway can spare this share of its own. */
+  const spareBytesAt = (cacheShare: number): number => {
     const leftBytes = budgetBytes - bytesWith(context, chunk, snapshots);
     const beyondExpertsBytes = leftBytes - (options.expertCacheBytes === undefined ? poolBytes(full) : leastPoolBytes);
-    // Experts that all fit keep their room. A cache that misses anyway can spare a little.
-    const spareBytes =
-      beyondExpertsBytes >= 0 ? beyondExpertsBytes : (leftBytes - leastPoolBytes) * SEQUENCES.cacheShare;
+    return beyondExpertsBytes >= 0 ? beyondExpertsBytes : (leftBytes - leastPoolBytes) * cacheShare;
+  };
+  if (options.sequences === "auto") {
+    const spareBytes = spareBytesAt(SEQUENCES.cacheShare);
     sequences = Math.min(
       1 + Math.floor(spareBytes / Math.max(stateBytes(context, snapshots) + answersBytes(context), 1)),
       SEQUENCES.mostAutomatic,
@@ -265,7 +271,9 @@ export function planMemory(
     );
   }
 
-  const otherBytes = bytesWith(context, chunk, snapshots);
+  const wantedScreenBytes = needs.screenBytes ?? 0;
+  const screenBytes = wantedScreenBytes <= spareBytesAt(SCREEN_CACHE_SHARE) ? wantedScreenBytes : 0;
+  const otherBytes = bytesWith(context, chunk, snapshots) + screenBytes;
   const pools = fitPools(
     full,
     options.expertCacheBytes === undefined ? budgetBytes - otherBytes : leastPoolBytes,
@@ -285,7 +293,7 @@ export function planMemory(
     minimumContext,
     runtimeBytes: needs.runtimeBytes + answersBytes(context),
     unifiedBytes,
-    trunkBytes: needs.trunkBytes + heldBytes,
+    trunkBytes: needs.trunkBytes + heldBytes + screenBytes,
     stateBytes: stateBytes(context, snapshots),
     scratchBytes: needs.scratchBytes(chunk),
     transitBytes,
@@ -299,5 +307,5 @@ export function planMemory(
     sequences,
     snapshots,
   };
-  return { memory, cache: { pools, transitSlots, keeps, holdsOptional } };
+  return { memory, cache: { pools, transitSlots, keeps, holdsOptional, holdsScreen: screenBytes > 0 } };
 }

@@ -110,6 +110,7 @@ export function countingRuntime({
     plan: { context: CONTEXT, chunk, snapshots, residentShare, sequences },
     createSequence,
     forward,
+    finishLoading() {},
     counters: () => ({ expertHits: 0, expertMisses: 0, diskBytes: 0, weightBytes: 0 }),
     duringPass(_pass) {},
     recurrent,

@@ -3,6 +3,7 @@ import { storedBytes } from "../../src/backends/matrix.js";
 import { loadAddon, REGION_SPACING } from "../../src/backends/native/addon.js";
 import { Call } from "../../src/backends/native/call.js";
 import { NativeBackend } from "../../src/backends/native/index.js";
+import { Screen } from "../../src/backends/screen.js";
 import { Tensor } from "../../src/backends/tensor.js";
 import { ENCODERS } from "../../src/quant/encoders.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";
@@ -46,6 +47,22 @@ function otherJobs(bench) {
   bench.backend.scan(bench.reserve(1 << 16), 1 << 16);
 }
 
+function screenJobs(bench) {
+  const matrix = bench.matrix(ENCODINGS.Q8_0, 100, 64);
+  const own = new Screen(matrix, 2);
+  // The screen's memory moves into the workbench, where each part is a block of its own.
+  const moved = ({ rows, cols }) => Tensor.at(bench.scratch(4 * rows * cols), rows, cols);
+  const screen = { matrix, spans: own.spans.map((span) => (span.cols ? moved(span) : bench.scratch(100 * 64))) };
+  for (const [name, part] of Object.entries(own)) if (part instanceof Tensor) screen[name] = moved(part);
+  for (const zeroed of [screen.reference, screen.referenceLogits, screen.inputSum, screen.hints])
+    zeroed.floats(0).fill(0);
+  const head = { matrix, input: bench.operand(bench.input(2, 64), 2), out: bench.output(2, 100) };
+  const { screening } = bench.backend;
+  screening.build(screen, 0, 7);
+  screening.estimate(screen, head);
+  screening.refine(screen, head, 1, 5, bench.pick(screen.hints, undefined));
+}
+
 const CASES = [
   ...[...WEIGHT_ENCODINGS, FP8_32].map((encoding) => (bench) => {
     const matrix = bench.matrix(encoding, bench.size(40), columnsFor(bench, encoding, 300));
@@ -62,6 +79,7 @@ const CASES = [
   deltaRuleOnce(true),
   deltaRuleOnce(false),
   otherJobs,
+  screenJobs,
 ];
 
 class Recorder extends Workbench {

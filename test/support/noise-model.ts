@@ -20,8 +20,8 @@ export function noiseTokens(length, seed = 1) {
  * Writes a Qwen3 MoE of quantised noise, with far more experts than a token uses, and gives its path. Even layers'
  * experts are half the size of odd layers'. The experts end the file.
  */
-export function writeNoiseModel() {
-  const { layers, hidden, width, experts, perToken, vocabulary } = NOISE_SHAPE;
+export function writeNoiseModel(shape = {}) {
+  const { layers, hidden, width, experts, perToken, vocabulary } = { ...NOISE_SHAPE, ...shape };
   const random = seededRandom(7);
   const matrix = (name, shape, { type, blockBytes, spread } = Q8_0) => {
     const data = Buffer.alloc((shape.reduce((a, b) => a * b) / 32) * blockBytes);
@@ -37,9 +37,9 @@ export function writeNoiseModel() {
     norm("output_norm", hidden),
     ...eachLayer((layer) => [
       ...["attn_norm", "ffn_norm"].map((name) => norm(layer + name, hidden)),
-      ...["attn_q_norm", "attn_k_norm"].map((name) => norm(layer + name, 32)),
+      ...["attn_q_norm", "attn_k_norm"].map((name) => norm(layer + name, hidden / 4)),
       ...["attn_q", "attn_output"].map((name) => matrix(layer + name, [hidden, hidden])),
-      ...["attn_k", "attn_v"].map((name) => matrix(layer + name, [64, hidden])),
+      ...["attn_k", "attn_v"].map((name) => matrix(layer + name, [hidden / 2, hidden])),
       matrix(`${layer}ffn_gate_inp`, [experts, hidden]),
     ]),
     ...eachLayer((layer, i) => [

@@ -8,6 +8,7 @@
 #include "one_token.h"
 #include "tiles.h"
 #include "encode.h"
+#include "screen.h"
 #include "lookup_tables.h"
 #include "lookup_sums.h"
 #include "lookup_tokens.h"
@@ -39,6 +40,10 @@ static const encoding *const encodings[] = {&f32,         &f16,     &bf16,   &q8
       .encode = encode_panel,                                                                                          \
       .quantize = quantize_row,                                                                                        \
       .multiply_tiles = multiply_tiles,                                                                                \
+      .sum_panel = sum_panel,                                                                                          \
+      .screen_panel = screen_panel,                                                                                    \
+      .rotate_for_screen = rotate_for_screen,                                                                          \
+      .screen_dots = screen_dots,                                                                                      \
       .lookups = {pack_block, tabulate_run, add_run, sum_together, scale_rows},                                        \
       .rms_norm = rms_norm,                                                                                            \
       .mix = mix,                                                                                                      \

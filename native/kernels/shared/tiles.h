@@ -172,11 +172,11 @@ INLINE integer_tiles *integer_tiles_for(const encoding *e, int planes) {
 }
 
 // For float activations, which multiply the weights' own values.
-static void expand_codes(const encoding *e, const tile_group *groups, size_t depth, tile_row *values) {
+static void expand_codes(const encoding *e, const tile_group *groups, size_t depth, int vectors, tile_row *values) {
   bool is_signed = e->codes == CODES_SIGNED && !UNSIGNED_CODES;
   for (size_t k = 0; k < depth; k += 4) {
     int s = (int)(k % GROUP) / e->span;
-    UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++) {
+    for (int v = 0; v < vectors; v++) {
       const weight_group *w = &groups[k / GROUP][v];
       vuint codes = tile_codes(w, k % GROUP / 4);
       UNROLLED_FOR (int i = 0; i < 4; i++) {
@@ -237,7 +237,7 @@ static void multiply_tiles(const product *p, size_t first_token, size_t tokens, 
         integer_tiles_for(e, p->planes)(s->groups, depth, s->x, column, tokens, s->sums, &ahead);
         continue;
       }
-      if (e->codes != FLOAT_VALUES) expand_codes(e, s->groups, depth, s->values);
+      if (e->codes != FLOAT_VALUES) expand_codes(e, s->groups, depth, TILE_VECTORS, s->values);
       float_tiles(s->values, depth, s->x, column, tokens, s->sums, &ahead);
     }
     for (size_t t = 0; t < tokens; t++)

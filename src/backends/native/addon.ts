@@ -33,6 +33,9 @@ export interface Addon {
   readonly checksum: Export<number>;
   readonly scan: Export;
   readonly search_codebooks: Export;
+  readonly build_screen: Export;
+  readonly estimate_logits: Export;
+  readonly refine_logits: Export<boolean>;
   /** The jobs of the kernels that a pass calls. A program names one by its index here. */
   readonly pass_jobs: Export<string[]>;
   /** Runs one of those, and gives false if it missed. */

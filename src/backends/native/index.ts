@@ -4,6 +4,7 @@ import type { KernelCall, Kernels } from "../kernels.js";
 import type { Allocation, Span } from "../memory.js";
 import type { Program } from "../program.js";
 import { eagerProgram } from "../program.js";
+import type { ScreenKernels } from "../screen.js";
 import { type Addon, type InstructionSet, REGION_SPACING } from "./addon.js";
 import { Call } from "./call.js";
 import { NativeFileReader } from "./files.js";
@@ -11,6 +12,7 @@ import { sendGrids } from "./grids.js";
 import { Jobs } from "./jobs.js";
 import { nativeKernels } from "./kernels.js";
 import { NativeProgram } from "./program.js";
+import { screenKernels } from "./screen.js";
 
 export const MAX_THREADS = 256;
 
@@ -18,6 +20,7 @@ export const MAX_THREADS = 256;
 export class NativeBackend implements Backend {
   readonly name: string;
   readonly kernels: Kernels;
+  readonly screening: ScreenKernels;
   private readonly call: Call;
   private readonly processor: number;
   private readonly jobs: Jobs;
@@ -34,6 +37,7 @@ export class NativeBackend implements Backend {
     this.processor = this.call.with(index).count(threads).count(fastThreads).run(addon.start_processor);
     this.jobs = new Jobs(addon, set);
     this.kernels = nativeKernels(addon, this.call, this.jobs, this.processor);
+    this.screening = screenKernels(addon, this.call, this.processor);
     sendGrids(addon, this.call, this.processor);
   }
 

@@ -1,13 +1,24 @@
 import { TierwiseError } from "../../errors.js";
 import type { TIERS } from "../../store/experts/directory.js";
 import { checkContext } from "../runtime/limits.js";
+import type { Segment } from "../runtime/types.js";
 import { type Counters, PHASES, type Profile, type Runtime, type Sequence } from "../runtime/types.js";
-import { argmax } from "../sampling/logits.js";
 import { seededRandom } from "../sampling/random.js";
+import { Sampler } from "../sampling/sampler.js";
 import type { Caller, Progress } from "../scheduler/caller.js";
 import { countingObserver, feed, runPass } from "./feed.js";
 
 const REPORT_INTERVAL_MS = 500;
+/** Each token is sampled as an answer's would be, although a random one is fed in its place. */
+const USUAL_SAMPLING = {
+  temperature: 0.8,
+  topK: 40,
+  topP: 0.95,
+  minP: 0,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+};
 
 export interface BenchmarkRequest {
   /** Tokens of each phase; 0 skips it. */
@@ -112,7 +123,10 @@ export async function benchmark(
   const total = depth + prompt + generate + sharedTokens;
   const observer = countingObserver(total, caller.cancelled, nowAndThen(caller.emit));
   const uncounted = { cancelled: caller.cancelled };
-  const step = { kind: "decode", state, logitsWanted: "last", onLogits: argmax } as const;
+  const sampler = new Sampler({ ...USUAL_SAMPLING, seed }, []);
+  const onLogits: Segment["onLogits"] = (logits, _, candidates) => void sampler.next(logits, candidates);
+  const step = { kind: "decode", state, logitsWanted: "last", topK: { k: sampler.topK }, onLogits } as const;
+  if (generate > 0) runtime.finishLoading();
 
   await feed(runtime, { ...step, tokens: draw(1) }, uncounted);
   state.truncate(0);

@@ -1,8 +1,10 @@
 import type { BackendChoice } from "../../backends/select.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
 import type { BuiltModel } from "../../models/registry.js";
+import { screenFor } from "../../pass/head.js";
 import { cpuCores } from "../../platform/cores.js";
 import { memoryLimits } from "../../platform/memory.js";
+import { HOST } from "../../policy/placement/layout.js";
 import { type CachePlan, type MemoryPlan, planMemory } from "../../policy/plan.js";
 import type { ModelFacts } from "./facts.js";
 import { factsOf } from "./facts.js";
@@ -48,8 +50,14 @@ export async function sizeModel(
   return { model, facts: factsOf(checkpoint, model), choice, threads, fastThreads, precision, arithmetic, needs };
 }
 
+function screenBytesOf({ model, choice, precision }: Sized, { head = "auto" }: RuntimeOptions): number {
+  const { site, matrices } = model.network.parts.head;
+  const mayScreen = head === "auto" && precision !== "exact" && choice.name !== "baseline" && site.place === HOST;
+  return (mayScreen && screenFor(matrices)?.memory.bytes) || 0;
+}
+
 export function planHost(sized: Sized, options: RuntimeOptions): HostBlueprint {
-  const { needs } = sized;
+  const needs = { ...sized.needs, screenBytes: screenBytesOf(sized, options) };
   const machine = options.machine ?? memoryLimits();
   const plans = planMemory(needs, options, machine);
   const context = Math.min(options.leastContext ?? 0, needs.maxContext);

@@ -6,6 +6,7 @@ import type { Machine, PlanOptions } from "../../policy/plan.js";
 export const BACKENDS = ["auto", "baseline", "portable", "avx2", "avx512", "neon"] as const;
 export const PRECISIONS = ["exact", "high", "fast"] as const;
 export const TRUNKS = ["auto", "keep", "q8", "q4"] as const;
+export const HEADS = ["auto", "full"] as const;
 
 export type Precision = (typeof PRECISIONS)[number];
 
@@ -18,6 +19,7 @@ export interface RuntimeOptions {
   backend?: (typeof BACKENDS)[number];
   precision?: Precision;
   trunk?: (typeof TRUNKS)[number];
+  head?: (typeof HEADS)[number];
   /** Cards to find, or some that were found. Without it none is used. */
   gpu?: GpuChoice | readonly Card[];
   /** For each card. */

@@ -1,11 +1,11 @@
 import { DeviceFailure } from "../../backends/gpu/device.js";
 import type { CardLink } from "../../backends/gpu/link.js";
-import type { Tensor } from "../../backends/tensor.js";
 import { formatBytes, TierwiseError } from "../../errors.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
 import { weightFiles } from "../../formats/identity.js";
 import { sum } from "../../numbers.js";
 import type { Executable } from "../../pass/executable.js";
+import { noScreenCounts } from "../../pass/head.js";
 import { SequenceState } from "../../pass/state.js";
 import { memoryLimits } from "../../platform/memory.js";
 import type { MemoryPlan } from "../../policy/plan.js";
@@ -64,7 +64,7 @@ export class LoadedModel implements Runtime {
     // A model that fits goes through the page cache, which makes the next start quick.
     const bypassCache = directIo === "on" || (directIo !== "off" && memory.residentShare < 1);
     const disk = new Disk(cpu.openReader(), bypassCache, (message: string): void => observer.notice?.(message));
-    this.machinery = { cpu, disk, heat: heat.heat, counts: noExpertCounts() };
+    this.machinery = { cpu, disk, heat: heat.heat, counts: noExpertCounts(), screenCounts: noScreenCounts() };
     this.links = [...cards.links];
     this.weights = new LoadedWeights(blueprint, this.links, this.machinery);
     if (this.links.length === 0) return;
@@ -122,16 +122,22 @@ export class LoadedModel implements Runtime {
     return this.recovery ? this.recovery.forward(segments, cancelled) : this.pass(segments, cancelled);
   }
 
+  finishLoading(): void {
+    this.weights.finishLoading();
+  }
+
   counters(): Counters {
+    const { savedBytes, ...screenCounts } = this.machinery.screenCounts;
     const { counts, disk } = this.machinery;
     const total = (count: (link: CardLink) => number): number => sum(this.links.map(count));
     const swapBytes = total(({ stagedBytes }): number => stagedBytes);
     return {
+      ...screenCounts,
       expertHits: counts.expertHits,
       expertMisses: counts.expertMisses,
       vramHits: counts.vramHits,
       diskBytes: disk.bytesRead,
-      weightBytes: counts.expertBytes + this.passes * this.plan.trunkBytesPerToken,
+      weightBytes: counts.expertBytes + this.passes * this.plan.trunkBytesPerToken - savedBytes,
       gpuDispatches: total(({ device }): number => device.counters.dispatches),
       gpuWaits: total(({ device }): number => device.counters.waits),
       busBytes:
@@ -180,19 +186,10 @@ export class LoadedModel implements Runtime {
     if (layout.tokens.length === 0) return true;
     if (performance.now() - this.memoryCheckedAt >= MEMORY_CHECK_MS) await this.yieldMemory();
     const { profiler } = this;
-    const deliver = (logits: Tensor, first: number): void => {
-      for (let row = 0; row < logits.rows; row++) {
-        const { segment, index } = layout.wanted[first + row];
-        segment.onLogits?.(logits.floats(row), index);
-      }
-    };
-    const receive: typeof deliver = profiler
-      ? (logits, first) => profiler.time("sampling", () => deliver(logits, first))
-      : deliver;
     this.passes++;
     let pass: Executable | undefined;
     try {
-      pass = await this.weights.forward(layout, { cancelled, receive, profiler });
+      pass = await this.weights.forward(layout, cancelled, profiler);
     } catch (error) {
       // After a card's failure, recovery puts the sequences right.
       if (!(error instanceof DeviceFailure)) for (const { state } of segments) (state as LiveSequence).discardPass();
@@ -202,7 +199,7 @@ export class LoadedModel implements Runtime {
       if (pass) (state as LiveSequence).advance(tokens);
       else (state as LiveSequence).discardPass();
     }
-    if (pass?.lastLogits) receive(pass.lastLogits.logits, pass.lastLogits.first);
+    if (pass?.lastGroup) this.weights.deliver(pass.lastGroup, layout, profiler);
     return pass !== undefined;
   }
 

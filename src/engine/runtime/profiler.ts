@@ -17,12 +17,12 @@ export class Profiler {
     this.kernels = Object.fromEntries(entries);
   }
 
-  time<T>(phase: keyof Profile, work: () => T): T {
+  readonly time = <T>(phase: keyof Profile, work: () => T): T => {
     const began = performance.now();
     const result = work();
     this.phaseMs[PHASES.indexOf(phase)] += performance.now() - began;
     return result;
-  }
+  };
 
   /** What no kernel, wait or sampler took was JavaScript's, calls of a card's driver included. */
   finish(totalMs: number, diskMs: number, gpuMs: number): Profile {

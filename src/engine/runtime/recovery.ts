@@ -71,10 +71,10 @@ function withoutRepeats(segment: Segment): Segment {
   let next = 0;
   return {
     ...segment,
-    onLogits(logits: Float32Array, index: number): void {
+    onLogits(logits: Float32Array, index: number, candidates?: Int32Array): void {
       if (index < next) return;
       next = index + 1;
-      segment.onLogits?.(logits, index);
+      segment.onLogits?.(logits, index, candidates);
     },
   };
 }

@@ -1,14 +1,13 @@
 import { TierwiseError } from "../../errors.js";
 import type { PassTokens, Run } from "../../layers/layer.js";
+import type { LogitsReceiver } from "../../pass/head.js";
 import type { PassRows } from "../../policy/heat.js";
 import type { MemoryPlan } from "../../policy/plan.js";
 import type { LiveSequence } from "./sequence.js";
 import type { Segment } from "./types.js";
 
-export interface WantedRow {
-  readonly segment: Segment;
-  /** Within the segment, and within the pass. */
-  readonly index: number;
+export interface WantedRow extends LogitsReceiver {
+  /** Within the pass. */
   readonly row: number;
 }
 
@@ -50,7 +49,8 @@ export function layOut(
       }
       tokens.push(token);
       if (segment.logitsWanted === "all" || (segment.logitsWanted === "last" && index === rows - 1)) {
-        wanted.push({ segment, index, row: firstRow + index });
+        const receive: WantedRow["receive"] = (logits, candidates) => segment.onLogits?.(logits, index, candidates);
+        wanted.push({ row: firstRow + index, topK: segment.topK, receive });
       }
     }
     counts[segment.kind] += rows;

@@ -1,4 +1,5 @@
 import { KERNEL_PHASES } from "../../backends/program.js";
+import type { ScreenCounts, TopK } from "../../pass/head.js";
 import type { MemoryPlan } from "../../policy/plan.js";
 import type { TrunkForm } from "../../quant/encoders.js";
 import type { Tier } from "../../store/experts/directory.js";
@@ -48,8 +49,13 @@ export interface Segment {
   readonly tokens: ArrayLike<number>;
   readonly state: Sequence;
   readonly logitsWanted: "none" | "last" | "all";
-  /** Called for each wanted position, in order. `logits` is valid, and may be changed, only during the call. */
-  onLogits?(logits: Float32Array, index: number): void;
+  /** Lets the head compute only the logits that could be among the top k. */
+  readonly topK?: TopK;
+  /**
+   * Called for each wanted position, in order. `logits` is valid, and may be changed, only during the call. With
+   * `candidates`, which are in rising order, only those tokens have logits.
+   */
+  onLogits?(logits: Float32Array, index: number, candidates?: Int32Array): void;
 }
 
 export const PHASES = [...KERNEL_PHASES, "disk", "gpu", "sampling", "javascript"] as const;
@@ -60,7 +66,7 @@ export const PHASES = [...KERNEL_PHASES, "disk", "gpu", "sampling", "javascript"
 export type Profile = Record<(typeof PHASES)[number], number>;
 
 /** Running totals since the model was loaded. */
-export interface Counters {
+export interface Counters extends Omit<ScreenCounts, "savedBytes"> {
   /** Uses of experts that needed no read, and those of them that were on a card. */
   expertHits: number;
   vramHits: number;
@@ -104,6 +110,8 @@ export interface Runtime {
    * snapshots can still be restored.
    */
   forward(segments: readonly Segment[], cancelled?: () => boolean): Promise<boolean>;
+  /** Ends the work that goes on between the first passes, so that a benchmark can leave it out. */
+  finishLoading(): void;
   counters(): Counters;
   tiers(): TierReport;
   /** Times the passes that `work` runs. */

@@ -4,7 +4,8 @@ import { Region } from "../../backends/memory.js";
 import { sum } from "../../numbers.js";
 import { PassCompiler } from "../../pass/compiler.js";
 import type { Executable } from "../../pass/executable.js";
-import type { PassContext } from "../../pass/recording.js";
+import type { HeadGroup, ScreenCounts, Timer } from "../../pass/head.js";
+import { deliverLogits, ScreenedHead, screenFor } from "../../pass/head.js";
 import type { Heat } from "../../policy/heat.js";
 import { Residency } from "../../policy/residency.js";
 import type { Disk } from "../../store/disk.js";
@@ -26,18 +27,17 @@ export interface Machinery {
   readonly disk: Disk;
   readonly heat: Heat;
   readonly counts: ExpertCounts;
+  readonly screenCounts: ScreenCounts;
 }
 
-/** Hears of a pass as it runs. */
-export interface PassObserver extends Pick<PassContext, "cancelled" | "receive"> {
-  readonly profiler?: Profiler;
-}
+const untimed: Timer = (_, work) => work();
 
 /** A model's weights in their tiers, as one blueprint arranges them, with the scratch memory to run them. */
 export class LoadedWeights {
   readonly ram: RamTier;
   readonly tables = new TableReader();
   private readonly vram?: VramTier;
+  private screened?: ScreenedHead;
   private readonly directory: ExpertDirectory;
   private readonly arena: Region;
   private readonly inputBlock: Region;
@@ -93,19 +93,31 @@ export class LoadedWeights {
       // With memory to spare, the first prompt need not stall on page faults.
       if (allFit) region.views.bytes.fill(0);
     }
+    const screen = cache.holdsScreen ? screenFor(model.network.parts.head.matrices) : undefined;
+    this.screened = screen && new ScreenedHead(screen, cpu, this.machinery.screenCounts);
     // Recorded now, so that the first answer's first token does not wait for it.
     if (!this.vram) this.compiler.programFor([{ firstRow: 0, rows: 1 }], [0]);
   }
 
-  /** Runs a pass, and gives what it was run as, or nothing if it was cancelled. Its last logits are not yet received. */
-  async forward(layout: PassLayout, { cancelled, receive, profiler }: PassObserver): Promise<Executable | undefined> {
+  /** Runs a pass, and gives what it was run as, or nothing if it was cancelled. Its last group is not yet delivered. */
+  async forward(layout: PassLayout, cancelled: () => boolean, profiler?: Profiler): Promise<Executable | undefined> {
     const { ram, vram, tables, links: cards, compiler } = this;
     const { runs, rows } = layout;
     const wanted = layout.wanted.map(({ row }: WantedRow): number => row);
     const pass = rows.prefill === 0 && !vram ? compiler.replayed(runs, wanted) : compiler.eager(runs, wanted);
     const { kernels } = profiler ?? this.machinery.cpu;
-    const context = { kernels, cards, ram, vram, tables, phaseMs: profiler?.phaseMs, cancelled, receive };
+    const deliver = (group: HeadGroup): void => this.deliver(group, layout, profiler);
+    const context = { kernels, cards, ram, vram, tables, phaseMs: profiler?.phaseMs, cancelled, deliver };
     return (await pass.run(layout, rows, context)) ? pass : undefined;
+  }
+
+  deliver(group: HeadGroup, { wanted }: PassLayout, profiler?: Profiler): void {
+    const receivers = wanted.slice(group.first, group.first + group.logits.rows);
+    deliverLogits(group, receivers, this.machinery.cpu.kernels, this.screened, profiler?.time ?? untimed);
+  }
+
+  finishLoading(): void {
+    this.screened?.finishBuilding();
   }
 
   report(): TierReport {
@@ -136,6 +148,7 @@ export class LoadedWeights {
   free(): void {
     this.ram.free();
     this.vram?.free();
+    this.screened?.free();
     this.blueprint.model.parts.trunk.free();
     for (const owner of [this.arena, this.inputBlock, this.directory]) owner.free();
     this.tables.close();

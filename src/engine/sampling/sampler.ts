@@ -39,17 +39,36 @@ export class Sampler {
     if (settings.repetitionPenalty !== 1) for (const token of prompt) this.#seen.set(token, 0);
   }
 
-  /** Changes `logits`. */
-  next(logits: Float32Array): number {
+  /** How many of the largest logits a token depends on, once penalties have been applied. 0 stands for all. */
+  get topK(): number {
+    return this.#settings.temperature === 0 ? 1 : this.#settings.topK;
+  }
+
+  get adjustsLogits(): boolean {
+    const { repetitionPenalty, presencePenalty, frequencyPenalty } = this.#settings;
+    return repetitionPenalty !== 1 || presencePenalty !== 0 || frequencyPenalty !== 0;
+  }
+
+  /** Marks the tokens whose logits it will adjust, as `TopK.hint` asks. */
+  hint(hints: Float32Array): void {
+    const { repetitionPenalty, presencePenalty, frequencyPenalty } = this.#settings;
+    const mark = repetitionPenalty < 1 || presencePenalty < 0 || frequencyPenalty < 0 ? 1 : -1;
+    for (const token of this.#seen.keys()) hints[token] = mark;
+  }
+
+  /** Changes `logits`. With `among`, only those tokens have any, and they include the top k. */
+  next(logits: Float32Array, among?: Int32Array): number {
     const { temperature, repetitionPenalty, presencePenalty, frequencyPenalty } = this.#settings;
-    const penalised = repetitionPenalty !== 1 || presencePenalty !== 0 || frequencyPenalty !== 0;
+    const penalised = this.adjustsLogits;
     if (penalised) {
       this.#seen.forEach((count, token) => {
         const scaled = logits[token] > 0 ? logits[token] / repetitionPenalty : logits[token] * repetitionPenalty;
         logits[token] = scaled - (count > 0 ? presencePenalty + count * frequencyPenalty : 0);
       });
     }
-    const token = temperature === 0 ? argmax(logits) : this.#draw(logits);
+    const eligible = among ? gather(logits, among) : logits;
+    const index = temperature === 0 ? argmax(eligible) : this.#draw(eligible);
+    const token = among ? among[index] : index;
     if (penalised) this.#seen.set(token, (this.#seen.get(token) ?? 0) + 1);
     return token;
   }
@@ -63,6 +82,8 @@ export class Sampler {
     const limited = topK > 0 && topK < logits.length;
     const count = limited ? topK : logits.length;
     const top = logits[limited ? selectLikeliest(logits, topK, candidates) : argmax(logits)];
+    // In order of token, so that a seed draws the same one whichever other logits were computed.
+    if (limited) candidates.subarray(0, count).sort();
 
     let total = 0;
     let kept = 0;
@@ -98,6 +119,12 @@ export class Sampler {
       if (mass < nucleus || mass === 0) return chosen;
     }
   }
+}
+
+function gather(logits: Float32Array, tokens: Int32Array): Float32Array {
+  const gathered = new Float32Array(tokens.length);
+  for (let i = 0; i < tokens.length; i++) gathered[i] = logits[tokens[i]];
+  return gathered;
 }
 
 function massAbove(floor: number, count: number): number {

@@ -36,10 +36,11 @@ function segmentOf({ member, from, rows }: Share): Segment {
     tokens: generation.tokens.slice(from, from + rows),
     state: sequence.state,
     logitsWanted: rows === unfedTokens(member) ? "last" : "none",
-    onLogits(logits: Float32Array): void {
+    topK: generation.topK,
+    onLogits(logits: Float32Array, _: number, candidates?: Int32Array): void {
       member.suspect = false;
       try {
-        generation.receive(logits);
+        generation.receive(logits, candidates);
       } catch (error) {
         member.failure = { error };
       }

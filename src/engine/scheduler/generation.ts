@@ -1,3 +1,4 @@
+import type { TopK } from "../../pass/head.js";
 import { Constraint } from "../sampling/constraint.js";
 import type { Grammar } from "../sampling/constraint-grammar.js";
 import { chooseAndRate, type Logprobs } from "../sampling/logprobs.js";
@@ -36,6 +37,8 @@ export class Generation {
   ended: boolean;
   /** Its own sampling failed, as when no token fits its schema. That is no fault of the engine. */
   hasFailedItself = false;
+  /** Absent where sampling needs every logit. */
+  readonly topK?: TopK;
   readonly #request: GenerationRequest;
   readonly #caller: Caller<GenerationEvent>;
   readonly #sampler: Sampler;
@@ -53,6 +56,13 @@ export class Generation {
     this.#caller = caller;
     this.#sampler = new Sampler(sampling, prompt.tokens);
     this.#constraint = request.grammar && new Constraint(request.grammar, request.endTokens);
+    if (request.logprobs === undefined && this.#sampler.topK > 0) {
+      const adjusts = this.#sampler.adjustsLogits || this.#constraint;
+      this.topK = {
+        k: this.#sampler.topK,
+        hint: adjusts ? (hints: Float32Array): void => this.#hint(hints) : undefined,
+      };
+    }
     this.#mostTokens = Math.min(prompt.tokens.length + maxTokens, context);
     this.ended = this.tokens.length === this.#mostTokens;
   }
@@ -73,21 +83,30 @@ export class Generation {
   }
 
   /** Takes the logits that follow all of `tokens`, and changes them. */
-  receive(logits: Float32Array): void {
+  receive(logits: Float32Array, candidates?: Int32Array): void {
     const { endTokens, logprobs: alternatives } = this.#request;
     this.fed(this.tokens.length);
     const [token, logprobs] =
       alternatives === undefined
-        ? [this.#choose(logits)]
+        ? [this.#choose(logits, candidates)]
         : chooseAndRate(logits, alternatives, (): number => this.#choose(logits));
     this.ended = this.tokens.push(token) === this.#mostTokens || endTokens.includes(token);
     this.#caller.emit({ type: "token", token, seconds: (performance.now() - this.#startMs) / 1000, logprobs });
   }
 
-  #choose(logits: Float32Array): number {
+  #hint(hints: Float32Array): void {
+    this.#sampler.hint(hints);
+    try {
+      this.#constraint?.mask(hints);
+    } catch {
+      // The same failure comes again when the token is chosen, where it is this answer's alone.
+    }
+  }
+
+  #choose(logits: Float32Array, candidates?: Int32Array): number {
     try {
       this.#constraint?.mask(logits);
-      const token = this.#sampler.next(logits);
+      const token = this.#sampler.next(logits, candidates);
       this.#constraint?.accept(token);
       return token;
     } catch (error) {
