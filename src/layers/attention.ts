@@ -12,13 +12,15 @@ export interface AttentionParts {
   readonly scale: number;
   readonly query: Linear;
   readonly key: Linear;
-  readonly value: Linear;
+  /** Without it, the values are the keys as they were before their norm and RoPE. */
+  readonly value?: Linear;
   readonly output: Linear;
   readonly queryNorm?: Norm;
   readonly keyNorm?: Norm;
+  readonly valueNorm?: Norm;
   /** Whether `query` also gives, after each head, a sigmoid gate for that head's result. */
   readonly gated?: boolean;
-  readonly rope: Rope;
+  readonly rope?: Rope;
   readonly cache: CacheId;
   /** As in the `attend` kernel. With a window, the cache may be a ring of that many rows or more. */
   readonly window?: number;
@@ -31,13 +33,15 @@ export class Attention implements Layer {
   constructor(private readonly parts: AttentionParts) {}
 
   forward(x: Tensor, pass: Pass): Tensor {
-    const { heads, headSize, scale, query, key, value, output, queryNorm, keyNorm, gated, rope } = this.parts;
+    const { heads, headSize, scale, query, key, value, output, queryNorm, keyNorm, valueNorm, gated, rope } =
+      this.parts;
     const { ops } = pass;
-    const [projected, k, v] = project(ops, x, query, key, value);
+    const [projected, k, v = ops.copy(k)] = project(ops, x, query, key, ...(value ? [value] : []));
     const [queries, gates] = gated ? projected.reshape(2 * headSize).split(headSize, headSize) : [projected];
     const q = (queryNorm?.apply(queries, ops) ?? ops.copy(queries)).reshape(heads * headSize);
     keyNorm?.apply(k, ops, k);
-    rope.apply(pass, headSize, q, k);
+    valueNorm?.apply(v, ops, v);
+    rope?.apply(pass, headSize, q, k);
 
     const attended = ops.tensor(x.rows, heads * headSize);
     const { window, sinks, selector } = this.parts;

@@ -30,6 +30,11 @@ export class Rope implements PassInput {
     return new Rope(this.settings, positions);
   }
 
+  /** The same frequencies, for pairs that have a column in each half. */
+  inHalves(): Rope {
+    return new Rope({ ...this.settings, adjacent: false }, this.delay);
+  }
+
   /** Turns the start of each head of each tensor, in place. */
   apply(pass: Pass, headSize: number, ...tensors: Tensor[]): void {
     const angles = pass.input(this);

@@ -124,6 +124,11 @@ export class Builder {
     return new Norm(weight, this.epsilon, width);
   }
 
+  /** A norm without weights. */
+  plainNorm(size: number): Norm {
+    return new Norm(this.body.constant(new Float32Array(size).fill(1)), this.epsilon);
+  }
+
   addBank(
     experts: number,
     perToken: number,

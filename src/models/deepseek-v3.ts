@@ -13,3 +13,4 @@ const build = (model: Builder): Network =>
 
 export const deepseekV3: Architecture = { name: ["deepseek_v3", "deepseek2"], build };
 export const kimiK2: Architecture = { name: ["kimi_k2", ""], build };
+export const glm4MoeLite: Architecture = { name: ["glm4_moe_lite", ""], build };

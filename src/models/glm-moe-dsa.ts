@@ -1,6 +1,6 @@
 import type { Rope } from "../layers/rope.js";
 import { latestSelection } from "../layers/token-indexer.js";
-import { Network } from "../pass/network.js";
+import type { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import type { SelectorMaker } from "./parts/attention.js";
 import { balancedExperts } from "./parts/balanced-experts.js";
@@ -30,11 +30,11 @@ function build(model: Builder): Network {
     const indexer = tokenIndexer(model, rope);
     return (layer, index) => (hasIndexer(model, index) ? indexer(layer) : latestSelection);
   };
-  const { parts } = decoder(model, {
+  return decoder(model, {
     mixer: latentAttention(model, { selector }),
     feedForward: (layer) => balancedExperts(model, layer),
+    carriedCols: settings.size(INDEXED_KEYS),
   });
-  return new Network({ ...parts, carriedCols: settings.size(INDEXED_KEYS) });
 }
 
 export const glmMoeDsa: Architecture = { name: ["glm_moe_dsa", "glm-dsa"], build };

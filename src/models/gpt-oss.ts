@@ -5,7 +5,7 @@ import type { Network } from "../pass/network.js";
 import { MXFP4_PAIRS } from "../quant/scaled.js";
 import { storedColumns } from "../store/sources/stored-columns.js";
 import type { Architecture, Builder } from "./builder.js";
-import { attention } from "./parts/attention.js";
+import { attention, slides, slidingWindow } from "./parts/attention.js";
 import { decoder } from "./parts/decoder.js";
 import {
   DENSE_WIDTH,
@@ -75,19 +75,11 @@ function feedForward(model: Builder, layer: Weights): MixtureOfExperts {
   );
 }
 
-/** Unless the settings list them, the even layers have the window. */
-function windowOf({ settings, maxContext }: Builder, index: number): number | undefined {
-  const types = settings.list(["layer_types", ""]);
-  if (types ? types[index] !== "sliding_attention" : index % 2 !== 0) return undefined;
-  const window = settings.size(["sliding_window", "attention.sliding_window"]);
-  return window < maxContext ? window : undefined;
-}
-
 const build = (model: Builder): Network =>
   decoder(model, {
     mixer: attention(model, {
-      sinks: true,
-      window: (index) => windowOf(model, index),
+      sinks: "sinks",
+      window: (index) => (slides(model, index, index % 2 === 0) ? slidingWindow(model) : undefined),
       // The releases set `truncate: false`, which a GGUF has no key for.
       rope: { roundsRamp: !model.settings.isGguf },
     }),

@@ -1,15 +1,33 @@
+import type { Layer } from "../layers/layer.js";
+import { MixtureOfExperts } from "../layers/mixture-of-experts.js";
 import type { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
-import { attention } from "./parts/attention.js";
+import { attention, slidingWindow } from "./parts/attention.js";
 import { decoder } from "./parts/decoder.js";
-import { denseMlp } from "./parts/feed-forward.js";
+import { DENSE_WIDTH, denseMlp, NUMBERED_EXPERT_NAMES, routedExperts, router } from "./parts/feed-forward.js";
+import type { Weights } from "./weights.js";
+
+const experts = (model: Builder, layer: Weights): Layer =>
+  new MixtureOfExperts(
+    router(model, layer, { name: "block_sparse_moe.gate", renormalize: true }),
+    routedExperts(model, layer, model.settings.size(DENSE_WIDTH), NUMBERED_EXPERT_NAMES),
+  );
+
+const build = (model: Builder, hasExperts: boolean, window?: number): Network =>
+  decoder(model, {
+    // GGUF permutes the rows of q and k, which makes neighbours of each pair.
+    mixer: attention(model, { rope: { adjacent: model.settings.isGguf }, window: () => window }),
+    feedForward: (layer) => (hasExperts ? experts(model, layer) : denseMlp(model, layer)),
+  });
 
 export const llama: Architecture = {
   name: ["llama", "llama"],
+  // A GGUF calls Mixtral a Llama with experts.
+  build: (model: Builder): Network => build(model, model.settings.count(["", "expert_count"]) > 0),
+};
+
+export const mixtral: Architecture = {
+  name: ["mixtral", ""],
   build: (model: Builder): Network =>
-    decoder(model, {
-      // GGUF permutes the rows of q and k, which makes neighbours of each pair.
-      mixer: attention(model, { rope: { adjacent: model.settings.isGguf } }),
-      feedForward: (layer) => denseMlp(model, layer),
-    }),
+    build(model, true, model.settings.has(["sliding_window", ""]) ? slidingWindow(model) : undefined),
 };

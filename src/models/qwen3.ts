@@ -4,13 +4,13 @@ import type { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { decoder } from "./parts/decoder.js";
-import { denseMlp, EXPERT_WIDTH, routedExperts, router } from "./parts/feed-forward.js";
+import { denseMlp, EXPERT_WIDTH, hasRouter, routedExperts, router } from "./parts/feed-forward.js";
 import type { Weights } from "./weights.js";
 
 /** The settings can leave some layers of the MoE model dense, so each layer goes by whether it has a router. */
 function feedForward(model: Builder, layer: Weights): Layer {
   const { settings } = model;
-  if (!layer.has(["mlp.gate", "ffn_gate_inp"])) return denseMlp(model, layer);
+  if (!hasRouter(layer)) return denseMlp(model, layer);
   return new MixtureOfExperts(
     router(model, layer, { renormalize: settings.flag(["norm_topk_prob", "expert_weights_norm"], settings.isGguf) }),
     routedExperts(model, layer, settings.size(EXPERT_WIDTH)),

@@ -4,10 +4,10 @@ import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { decoder } from "./parts/decoder.js";
 import { gatedDeltaNet, hasFullAttention } from "./parts/delta-net.js";
-import { denseMlp, expertsWithGatedShared } from "./parts/feed-forward.js";
+import { denseMlp, expertsWithGatedShared, hasRouter } from "./parts/feed-forward.js";
 import type { Weights } from "./weights.js";
 
-/** Qwen3.5 and Qwen3.6: gated delta nets, with gated attention in every fourth layer. */
+/** Qwen3-Next, Qwen3.5 and Qwen3.6: gated delta nets, with gated attention in every fourth layer. */
 function hybrid(model: Builder, feedForward: (model: Builder, layer: Weights) => Layer): Network {
   // Safetensors store each norm's distance from 1, which GGUF has already added.
   model.normOffset = model.settings.isGguf ? 0 : 1;
@@ -27,4 +27,10 @@ export const qwen35: Architecture = {
 export const qwen35Moe: Architecture = {
   name: ["qwen3_5_moe", "qwen35moe"],
   build: (model: Builder): Network => hybrid(model, expertsWithGatedShared),
+};
+
+export const qwen3Next: Architecture = {
+  name: ["qwen3_next", "qwen3next"],
+  build: (model: Builder): Network =>
+    hybrid(model, (_, layer) => (hasRouter(layer) ? expertsWithGatedShared(model, layer) : denseMlp(model, layer))),
 };

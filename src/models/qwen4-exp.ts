@@ -7,7 +7,7 @@ import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { vocabularyParts } from "./parts/decoder.js";
 import { gatedDeltaNet, hasFullAttention } from "./parts/delta-net.js";
-import { expertsWithGatedShared } from "./parts/feed-forward.js";
+import { denseMlp, expertsWithGatedShared } from "./parts/feed-forward.js";
 import { blockIndexer, indexGroupSize } from "./parts/indexer.js";
 import { hasNgrams, ngramEmbedding } from "./parts/ngram.js";
 import type { Name } from "./settings.js";
@@ -42,8 +42,8 @@ function hyperConnection(model: Builder, weights: Weights, layer: Layer): HyperC
 const deltaNetGate = ({ settings }: Builder): Gate =>
   settings.choice(["output_gate_type", ""], ["sigmoid", "silu"], settings.isGguf ? "sigmoid" : "silu");
 
-/** Qwen3.8-Flash-Next: Qwen3.6's layers on several residual streams, with sparse attention and n-gram embeddings. */
-function build(model: Builder): Network {
+/** Qwen3.8-Flash-Next and Qwen4: Qwen3.6's layers on several residual streams, with sparse attention and n-grams. */
+function build(model: Builder, feedForward: (model: Builder, layer: Weights) => Layer): Network {
   // Safetensors store each norm's distance from 1, which GGUF has already added.
   model.normOffset = model.settings.isGguf ? 0 : 1;
   const streams = streamCount(model);
@@ -60,11 +60,7 @@ function build(model: Builder): Network {
       ...(hasNgrams(model, index) ? [model.step(ngrams, () => "ngram")] : []),
       model.mixer(() => hyperConnection(model, layer.within(["attn_hyper_connection.", "hc_attn_"]), mixer())),
       model.feedForward(() =>
-        hyperConnection(
-          model,
-          layer.within(["mlp_hyper_connection.", "hc_ffn_"]),
-          expertsWithGatedShared(model, layer),
-        ),
+        hyperConnection(model, layer.within(["mlp_hyper_connection.", "hc_ffn_"]), feedForward(model, layer)),
       ),
     ];
   });
@@ -79,4 +75,8 @@ function build(model: Builder): Network {
   });
 }
 
-export const qwen4Exp: Architecture = { name: ["qwen4_exp", "qwen4exp"], build };
+const withExperts = (model: Builder): Network => build(model, expertsWithGatedShared);
+
+export const qwen4Exp: Architecture = { name: ["qwen4_exp", "qwen4exp"], build: withExperts };
+export const qwen4Moe: Architecture = { name: ["qwen4_moe", ""], build: withExperts };
+export const qwen4: Architecture = { name: ["qwen4", ""], build: (model: Builder): Network => build(model, denseMlp) };

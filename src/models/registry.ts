@@ -4,32 +4,45 @@ import type { Network } from "../pass/network.js";
 import type { TrunkForm } from "../quant/encoders.js";
 import type { Placement } from "../store/sites.js";
 import { type Architecture, Builder } from "./builder.js";
-import { deepseekV3, kimiK2 } from "./deepseek-v3.js";
+import { deepseekV3, glm4MoeLite, kimiK2 } from "./deepseek-v3.js";
+import { deepseekV32 } from "./deepseek-v32.js";
+import { flint } from "./flint.js";
 import { glmMoeDsa } from "./glm-moe-dsa.js";
 import { glm4Moe } from "./glm4-moe.js";
 import { gptOss } from "./gpt-oss.js";
 import { graniteMoe } from "./granitemoe.js";
 import { kimiK3, kimiLinear } from "./kimi-linear.js";
-import { llama } from "./llama.js";
+import { llama, mixtral } from "./llama.js";
+import { minimaxM2 } from "./minimax-m2.js";
 import { olmoe } from "./olmoe.js";
+import { qwen2 } from "./qwen2.js";
 import { qwen3, qwen3Moe } from "./qwen3.js";
-import { qwen4Exp } from "./qwen4-exp.js";
-import { qwen35, qwen35Moe } from "./qwen35.js";
+import { qwen4, qwen4Exp, qwen4Moe } from "./qwen4-exp.js";
+import { qwen3Next, qwen35, qwen35Moe } from "./qwen35.js";
 
 const ARCHITECTURES: readonly Architecture[] = [
+  qwen4Moe,
+  qwen4,
   qwen4Exp,
   qwen35Moe,
   qwen35,
+  qwen3Next,
   qwen3Moe,
   qwen3,
+  qwen2,
   kimiLinear,
   kimiK3,
   kimiK2,
+  deepseekV32,
   deepseekV3,
   glmMoeDsa,
+  glm4MoeLite,
   glm4Moe,
+  minimaxM2,
+  flint,
   gptOss,
   llama,
+  mixtral,
   graniteMoe,
   olmoe,
 ];

@@ -15,15 +15,45 @@ export function checkHeadSize(model: Builder, size: number): void {
     model.settings.refuse(`its heads have ${size} columns, and up to ${MAX_HEAD_SIZE} are supported`);
 }
 
+const WINDOW: Name = ["sliding_window", "attention.sliding_window"];
+
+/** The sliding window, unless it holds the longest context and so limits nothing. */
+export function slidingWindow({ settings, maxContext }: Builder): number | undefined {
+  const window = settings.size(WINDOW);
+  return window < maxContext ? window : undefined;
+}
+
+/** Whether the settings list a layer among those with the window. Without a list, `usual` decides. */
+export function slides({ settings }: Builder, index: number, usual: boolean): boolean {
+  const name: Name = ["layer_types", "attention.sliding_window_pattern"];
+  if (!settings.has(name)) return usual;
+  // A GGUF may give a period, whose last layer has full attention.
+  if (settings.isGguf && typeof settings.value(name) === "number") return (index + 1) % settings.size(name) !== 0;
+  const entry = settings.list(name)?.[index];
+  if (["sliding_attention", true, 1].includes(entry as string)) return true;
+  if (["full_attention", false, 0].includes(entry as string)) return false;
+  return settings.refuse(`its setting ${settings.pick(name)} gives layer ${index} neither sliding nor full attention`);
+}
+
 export type SelectorMaker = (layer: Weights, index: number) => KeySelector;
 
 export interface AttentionOptions {
+  /** In place of the usual settings, for a model whose layers differ in them. */
+  readonly headSize?: number;
+  readonly kvHeads?: number;
   readonly rope?: RopeOptions;
+  /** Whether a layer uses RoPE, as all do by default. */
+  readonly rotates?: (index: number) => boolean;
   /** Whether queries and keys are normalised, and over what. */
   readonly norm?: "each head" | "all heads";
+  /** Whether each head's values are normalised too, without weights. */
+  readonly normalizesValues?: boolean;
+  /** Whether the keys' projection also gives the values. */
+  readonly valuesFromKeys?: boolean;
   readonly gated?: boolean;
   readonly scale?: number;
-  readonly sinks?: boolean;
+  /** Their name in safetensors. */
+  readonly sinks?: string;
   /** How many keys a layer's tokens see, where that is limited. */
   readonly window?: (index: number) => number | undefined;
   /** For sparse attention, whose indexer shares its RoPE. */
@@ -40,8 +70,8 @@ export function attention(
 ): (layer: Weights, index: number) => Attention {
   const { settings, hidden } = model;
   const heads = settings.size(HEADS);
-  const kvHeads = settings.size(["num_key_value_heads", "attention.head_count_kv"], heads);
-  const headSize = settings.size(["head_dim", "attention.key_length"], Math.floor(hidden / heads));
+  const kvHeads = options.kvHeads ?? settings.size(["num_key_value_heads", "attention.head_count_kv"], heads);
+  const headSize = options.headSize ?? settings.size(["head_dim", "attention.key_length"], Math.floor(hidden / heads));
   if (heads % kvHeads !== 0) settings.refuse(`its ${heads} heads cannot share ${kvHeads} KV heads evenly`);
   checkHeadSize(model, headSize);
   const { gated, scale = headSize ** -0.5 } = options;
@@ -56,12 +86,14 @@ export function attention(
       options.norm && model.norm(weights, [name, name], options.norm === "each head" ? headSize : count * headSize);
     return new Attention({
       ...shared,
+      rope: options.rotates?.(index) === false ? undefined : shared.rope,
       query: weights.linear(["q_proj", "q"], heads * headSize * (gated ? 2 : 1), hidden),
       key: weights.linear(["k_proj", "k"], kvHeads * headSize, hidden),
-      value: weights.linear(["v_proj", "v"], kvHeads * headSize, hidden),
+      value: options.valuesFromKeys ? undefined : weights.linear(["v_proj", "v"], kvHeads * headSize, hidden),
       output: weights.linear(["o_proj", "output"], hidden, heads * headSize),
       queryNorm: norm("q_norm", heads),
       keyNorm: norm("k_norm", kvHeads),
+      valueNorm: options.normalizesValues ? model.plainNorm(headSize) : undefined,
       cache: model.state.addCache({
         heads: kvHeads,
         keySize: headSize,
@@ -70,7 +102,7 @@ export function attention(
         ringRows,
       }),
       window,
-      sinks: options.sinks ? weights.vector(["sinks", "sinks"], heads) : undefined,
+      sinks: options.sinks ? weights.vector([options.sinks, "sinks"], heads) : undefined,
       selector: selector?.(layer, index),
     });
   };

@@ -40,6 +40,8 @@ export interface DecoderLayers {
   readonly embeddingScale?: number;
   readonly residualScale?: number;
   readonly logitScale?: number;
+  /** As in `NetworkParts`. */
+  readonly carriedCols?: number;
 }
 
 /** The usual pre-norm transformer around an architecture's own layers. */
@@ -63,5 +65,6 @@ export function decoder(model: Builder, layers: DecoderLayers): Network {
       return embedded;
     },
     steps,
+    carriedCols: layers.carriedCols,
   });
 }

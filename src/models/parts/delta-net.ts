@@ -56,6 +56,10 @@ export function decayRate(weights: Weights, heads: number, repeats = 1): Tensor 
   });
 }
 
+/** Matrices that hold all the rows of one key head, and then those of the next. */
+const GROUPED_QKVZ: Name = ["in_proj_qkvz", "ssm_in"];
+const GROUPED_BA: Name = ["in_proj_ba", "ssm_ba"];
+
 export function gatedDeltaNet(model: Builder, layer: Weights, gateKind: Gate = "silu"): GatedDeltaNet {
   const { settings, hidden } = model;
   const keyHeads = settings.size(["linear_num_key_heads", "ssm.group_count"]);
@@ -67,29 +71,33 @@ export function gatedDeltaNet(model: Builder, layer: Weights, gateKind: Gate = "
   if (heads % keyHeads !== 0) settings.refuse(`its ${heads} value heads cannot share ${keyHeads} key heads evenly`);
   const [keyWidth, valueWidth] = [keyHeads * keySize, heads * valueSize];
   const channels = 2 * keyWidth + valueWidth;
-  // GGUF reorders the value heads, down to the columns of the quantised output matrix, so its order has to be kept.
-  const keyHeadOf = (head: number): number =>
-    settings.isGguf ? head % keyHeads : Math.floor((head * keyHeads) / heads);
   const weights = layer.within(["linear_attn.", ""]);
-  const [queryKeyValue, gate] = weights.matrices(
-    ["", "attn_qkv_gate"],
-    hidden,
-    [["in_proj_qkv", "attn_qkv"], channels],
-    [["in_proj_z", "attn_gate"], valueWidth],
-  );
-  const [beta, alpha] = weights.matrices(
-    ["", "ssm_beta_alpha"],
-    hidden,
-    [["in_proj_b", "ssm_beta"], heads],
-    [["in_proj_a", "ssm_alpha"], heads],
-  );
+  // GGUF reorders the value heads, down to the columns of the quantised output matrix, so its order has to be kept.
+  // It leaves them alone where rows are grouped by key head.
+  const reordered = settings.isGguf && !weights.has(GROUPED_BA);
+  const keyHeadOf = (head: number): number => (reordered ? head % keyHeads : Math.floor((head * keyHeads) / heads));
+  const queryKeyValueGate = weights.has(GROUPED_QKVZ)
+    ? [weights.matrix(GROUPED_QKVZ, channels + valueWidth, hidden)]
+    : weights.matrices(
+        ["", "attn_qkv_gate"],
+        hidden,
+        [["in_proj_qkv", "attn_qkv"], channels],
+        [["in_proj_z", "attn_gate"], valueWidth],
+      );
+  const betaAlpha = weights.has(GROUPED_BA)
+    ? [weights.matrix(GROUPED_BA, 2 * heads, hidden)]
+    : weights.matrices(
+        ["", "ssm_beta_alpha"],
+        hidden,
+        [["in_proj_b", "ssm_beta"], heads],
+        [["in_proj_a", "ssm_alpha"], heads],
+      );
   return new GatedDeltaNet({
+    keyHeads,
     keyWidth,
     gateKind,
-    queryKeyValue,
-    gate,
-    alpha,
-    beta,
+    queryKeyValueGate,
+    betaAlpha,
     decayBias: weights.vector(["dt_bias", "ssm_dt.bias"], heads),
     decayRate: decayRate(weights, heads),
     convolution: convolution(

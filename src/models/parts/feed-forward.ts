@@ -16,6 +16,7 @@ import type { Weights } from "../weights.js";
 
 export const DENSE_WIDTH: Name = ["intermediate_size", "feed_forward_length"];
 export const EXPERT_WIDTH: Name = ["moe_intermediate_size", "expert_feed_forward_length"];
+export const SHARED_WIDTH: Name = ["shared_expert_intermediate_size", "expert_shared_feed_forward_length"];
 
 function activation({ settings }: Builder): Gate {
   if (settings.choice(["hidden_act", ""], ["silu", "swish", "situ"], "silu") !== "situ") return "silu";
@@ -70,6 +71,8 @@ export interface RouterOptions {
   readonly renormalize: boolean;
 }
 
+export const hasRouter = (layer: Weights): boolean => layer.has(["mlp.gate", "ffn_gate_inp"]);
+
 export function router(model: Builder, layer: Weights, { name = "mlp.gate", renormalize }: RouterOptions): Router {
   const scorer = layer.scorer([name, "ffn_gate_inp"], expertCount(model), model.hidden);
   return { scorer, renormalize };
@@ -90,6 +93,13 @@ export const USUAL_EXPERT_NAMES: ExpertNames = {
   stacks: ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"],
 };
 
+/** Mixtral's names, which other releases took over. */
+export const NUMBERED_EXPERT_NAMES: ExpertNames = {
+  prefix: "block_sparse_moe.experts.",
+  matrices: ["w1", "w3", "w2"],
+  stacks: ["block_sparse_moe.experts.gate_up_proj", "block_sparse_moe.experts.down_proj"],
+};
+
 /** An expert's gate, up and down matrices. */
 export type ExpertSources = (expert: number) => MatrixSource[];
 
@@ -101,8 +111,12 @@ export function expertSources(
   hidden: number,
 ): ExpertSources {
   const fused: Name = [names.stacks[0], "ffn_gate_up_exps"];
-  if (!layer.settings.isGguf && !layer.has(fused)) {
-    const own = (expert: number, part: number): Name => [`${names.prefix}${expert}.${names.matrices[part]}`, ""];
+  const own = (expert: number, part: number): Name => [
+    `${names.prefix}${expert}.${names.matrices[part]}`,
+    `ffn_${["gate", "up", "down"][part]}.${expert}`,
+  ];
+  // GGUFs from before April 2024 also have tensors for each expert.
+  if (layer.settings.isGguf ? layer.has(own(0, 0)) : !layer.has(fused)) {
     return (e) => [
       layer.source(own(e, 0), width, hidden),
       layer.source(own(e, 1), width, hidden),
@@ -179,11 +193,10 @@ export function routedExperts(
 /** Softmax-routed experts beside a shared one whose weight is a sigmoid of the input. */
 export function expertsWithGatedShared(model: Builder, layer: Weights): MixtureOfExperts {
   const { settings } = model;
-  const sharedWidth = settings.size(["shared_expert_intermediate_size", "expert_shared_feed_forward_length"]);
   const sharedGate: Name = ["mlp.shared_expert_gate", "ffn_gate_inp_shexp"];
   return new MixtureOfExperts(
     router(model, layer, { renormalize: settings.flag(["norm_topk_prob", ""], true) }),
     routedExperts(model, layer, settings.size(EXPERT_WIDTH)),
-    sharedExpert(model, layer, "mlp.shared_expert.", sharedWidth, sharedGate),
+    sharedExpert(model, layer, "mlp.shared_expert.", settings.size(SHARED_WIDTH), sharedGate),
   );
 }
