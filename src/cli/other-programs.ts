@@ -75,8 +75,9 @@ const NOT_NEEDED: readonly [theirs: string, reason: string][] = [
     "thinking always comes apart from the answer, and goes to standard error when the output is piped",
   ],
   ["--metrics", "a server always has /metrics"],
+  ["--models-max", "`tierwise serve MODEL...` keeps one model loaded, and swaps as requests name others"],
   ["--no-warmup", "there is no warm-up"],
-  ["--keepalive", "`tierwise serve` keeps its model until it is stopped"],
+  ["--keepalive", "`tierwise serve` keeps a model until a request names another"],
   ["--nowordwrap", "lines are never wrapped"],
 ];
 

@@ -20,8 +20,12 @@ function addRunFlags(command: Command): Command {
     .option("--think", "let the model think first, if it can")
     .option("--no-think", "have it answer at once")
     .option("--max-tokens <count>", "the longest answer", numeric)
-    .option("--stop <text>", "end before this text; may be repeated", repeated)
-    .optionsGroup("Sampling options (the defaults are the model's own):")
+    .option("--stop <text>", "end before this text; may be repeated", repeated);
+}
+
+function addSamplingFlags(command: Command, title: string): Command {
+  return command
+    .optionsGroup(title)
     .option("--temperature <number>", "0 always takes the likeliest token", numeric)
     .option("--top-k <count>", "keep this many of the likeliest tokens; 0 keeps all", numeric)
     .option("--top-p <share>", "keep the likeliest tokens that have this share of the probability", numeric)
@@ -34,6 +38,7 @@ function addRunFlags(command: Command): Command {
 
 function addServeFlags(command: Command): Command {
   return command
+    .option("--alias <name>", "what requests call the first model; repeat it for the next", repeated)
     .option("--port <number>", "0 takes any free port", countFrom(0), 8080)
     .option("--host <address>", "any but a loopback address needs --api-key or --no-auth", "127.0.0.1")
     .option("--api-key <key>", "what clients must send")
@@ -44,7 +49,8 @@ function addServeFlags(command: Command): Command {
     .option("--queue <count>", "requests that may wait; more get 429", countFrom(0), 16)
     .option("--max-body <size>", "the largest request (default: 8M)")
     .option("--think", "let the model think first, where a request does not say")
-    .option("--no-think", "have it answer at once, where a request does not say");
+    .option("--no-think", "have it answer at once, where a request does not say")
+    .option("--max-tokens <count>", "the longest answer, where a request does not say", numeric);
 }
 
 /** Declares the commands. Each one's code is loaded only when it runs, so that starting is quick. */
@@ -55,21 +61,23 @@ export function createProgram(): Command {
     program.command(name).description(summary).option("--json", "print one JSON object");
 
   addModelFlags(
-    addRunFlags(command("run", "Answer a prompt, or chat"))
+    addSamplingFlags(
+      addRunFlags(command("run", "Answer a prompt, or chat")),
+      "Sampling options (the defaults are the model's own):",
+    )
       .argument("[model]", MODEL_HELP, DEFAULT_MODEL)
       .argument("[prompt]", "without one, a terminal chats and a pipe is the prompt"),
   ).action(async (model, prompt, flags) => (await import("./run.js")).run(model, prompt, flags));
 
   addModelFlags(
-    addServeFlags(command("serve", "Serve OpenAI's and Anthropic's APIs, and a page to chat in")).argument(
-      "[model]",
-      MODEL_HELP,
-      DEFAULT_MODEL,
-    ),
-  ).action(async (model, flags) => {
+    addSamplingFlags(
+      addServeFlags(command("serve", "Serve OpenAI's and Anthropic's APIs, and a page to chat in")),
+      "Sampling options, where a request does not say (the defaults are each model's own):",
+    ).argument("[models...]", `${MODEL_HELP}; one is loaded at a time`, [DEFAULT_MODEL]),
+  ).action(async (models, flags) => {
     // Loading the server's code would already grow the heap.
     (await import("../platform/garbage.js")).keepHeapsSmall();
-    await (await import("./serve.js")).serve(model, flags);
+    await (await import("./serve.js")).serve(models, flags);
   });
 
   addModelFlags(

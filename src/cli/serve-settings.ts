@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
 import { formatBytes, TierwiseError } from "../errors.js";
+import { type CompletionOptions, checkChatOptions } from "../library/answer-options.js";
 import { sizeOrAuto } from "../library/fields.js";
 import { checkOptions } from "../library/validate.js";
 import { readText } from "../platform/files.js";
@@ -8,7 +9,21 @@ import type { ServerSettings } from "../server/server.js";
 import { flagName, type ModelFlags } from "./flags.js";
 import { showNotice } from "./progress.js";
 
-export interface ServeFlags extends ModelFlags {
+/** The flags that stand in for what a request leaves out. */
+const DEFAULTS = [
+  "maxTokens",
+  "temperature",
+  "topK",
+  "topP",
+  "minP",
+  "repetitionPenalty",
+  "presencePenalty",
+  "frequencyPenalty",
+  "seed",
+] as const;
+
+export interface ServeFlags extends ModelFlags, Pick<CompletionOptions, (typeof DEFAULTS)[number]> {
+  alias?: string[];
   host: string;
   port: number;
   apiKey?: string;
@@ -70,6 +85,7 @@ export function serverSettings(flags: ServeFlags): Omit<ServerSettings, "memory"
     maxBodyBytes: bodyLimit(flags),
     keepAliveMs: KEEP_ALIVE_MS,
     think,
+    defaults: checkChatOptions(Object.fromEntries(DEFAULTS.map((key) => [key, flags[key]])), flagName),
     log: showNotice,
   };
 }

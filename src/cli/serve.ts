@@ -1,8 +1,7 @@
-import { locateModel } from "../library/locate.js";
 import { textLimits } from "../library/memory.js";
-import { keepHeapsSmall } from "../platform/garbage.js";
 import { serverBytes, serverMemory } from "../server/memory.js";
-import { type ModelFacts, SupervisedModel } from "../server/model.js";
+import type { ListedModel, ModelRouter } from "../server/models/router.js";
+import { startModels } from "../server/models/start.js";
 import { type Server, startServer } from "../server/server.js";
 import { loadOptions } from "./load.js";
 import { formatCount, formatHardware, printable, printJson, printNote } from "./output.js";
@@ -30,35 +29,35 @@ function untilSignal(server: Server): Promise<void> {
   });
 }
 
-function announce(model: ModelFacts, { url, port }: Server, { json }: ServeFlags): void {
-  const { name, backend, context, parallel } = model;
+function announce(models: readonly ListedModel[], { url, port }: Server, { json }: ServeFlags): void {
   clearProgress();
-  printNote(
-    `${name} on ${formatHardware(model)}: ${formatCount(parallel, "answer")} at a time, with a context of ${context} tokens.`,
-  );
-  if (json) printJson({ url, port, model: name, backend, context, parallel });
+  for (const { facts, embedsOnly } of models) {
+    const work = embedsOnly ? "embeddings" : `${formatCount(facts.parallel, "answer")} at a time`;
+    printNote(`${facts.name} on ${formatHardware(facts)}: ${work}, with a context of ${facts.context} tokens.`);
+  }
+  const { name, backend, context, parallel } = models[0].facts;
+  const names = models.map(({ facts }) => facts.name);
+  if (json) printJson({ url, port, model: name, backend, context, parallel, models: names });
   else process.stdout.write(printable(`Listening on ${url}\n`));
 }
 
-export async function serve(name: string, flags: ServeFlags): Promise<void> {
+export async function serve(models: string[], flags: ServeFlags): Promise<void> {
   const settings = serverSettings(flags);
   const checked = loadOptions({ parallel: "auto", prefixDisk: "auto", ...flags });
   const limits = textLimits(checked.runtime, settings.maxBodyBytes);
   const memory = serverMemory(settings.maxBodyBytes, limits);
   const options = { ...checked, limits, runtime: { ...checked.runtime, reservedBytes: serverBytes(memory) } };
   const server = await startServer({ ...settings, memory });
-  let model: SupervisedModel | undefined;
+  let router: ModelRouter | undefined;
   try {
-    model = await SupervisedModel.load(await locateModel(name, options), options, settings.log);
-    // Starting a worker lets the young space grow again.
-    keepHeapsSmall();
+    router = await startModels({ models, aliases: flags.alias ?? [] }, options, settings.log);
     const stopped = untilSignal(server);
-    await server.serve(model);
-    announce(model.facts, server, flags);
+    await server.serve(router);
+    announce(router.list(), server, flags);
     await stopped;
     printNote("Stopping when the answers under way have ended. Another Ctrl-C or SIGTERM cuts them short.");
   } finally {
     await server.drain();
-    await model?.close();
+    await router?.close();
   }
 }

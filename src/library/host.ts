@@ -31,7 +31,7 @@ export interface HostOptions extends CheckedLoadOptions {
 }
 
 /** Of the GPUs that hold a part of the model. */
-export const cardNames = ({ gpu }: Loaded): string[] =>
+export const cardNames = ({ gpu }: Pick<Loaded, "gpu">): string[] =>
   gpu.cards.filter(({ usedBytes }) => usedBytes > 0).map(({ name }) => name);
 
 async function loadInstance<Service extends Methods<Service>>(

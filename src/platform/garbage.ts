@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
@@ -30,6 +31,13 @@ export function keepHeapsSmall(): void {
 export function tidyHeap(): void {
   if (!globalThis.gc || heldBytes() - keptBytes < Math.max(LEAST_GARBAGE_BYTES, keptBytes * GARBAGE_SHARE)) return;
   globalThis.gc();
+  keptBytes = heldBytes();
+}
+
+/** Collects now, once the present call has ended and let go of its objects. Call it after dropping something large. */
+export async function collectGarbage(): Promise<void> {
+  await setImmediate();
+  globalThis.gc?.();
   keptBytes = heldBytes();
 }
 

@@ -9,8 +9,15 @@ export class HttpError extends TierwiseError {
   constructor(
     readonly status: 400 | 401 | 403 | 404 | 405 | 413 | 415 | 429 | 500 | 503,
     message: string,
-    /** `param` is the request's field at fault, and `fault` is the code of a fault of the server's own. */
-    readonly details: { param?: string; overflow?: { tokens: number; context: number }; fault?: string } = {},
+    readonly details: {
+      /** The request's field at fault. */
+      param?: string;
+      /** OpenAI's name for this refusal, where its status does not give it. */
+      code?: string;
+      overflow?: { tokens: number; context: number };
+      /** The code of a fault of the server's own. */
+      fault?: string;
+    } = {},
   ) {
     super(message);
   }
@@ -25,6 +32,9 @@ const FAULTS: Partial<Record<ErrorCode, [status: 500 | 503, message: string]>> =
   file_error: [503, "The server cannot read the model's files. Its log has the cause."],
   engine_stalled: [503, "The engine makes no progress, as when reads of the model's files hang."],
   engine_failed: [500, "The engine failed to answer. The server's log has the cause."],
+  load_failed: [503, "The model could not be loaded. The server's log has the cause."],
+  over_budget: [503, "The model does not fit in the memory that is free now. The server's log has the figures."],
+  bad_file: [503, "The model's files are damaged. The server's log has the cause."],
   closed: [503, "The server is shutting down."],
 };
 

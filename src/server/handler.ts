@@ -1,12 +1,17 @@
 import type { HttpBindings } from "@hono/node-server";
+import type { CompletionOptions } from "../library/answer-options.js";
 import type { Progress } from "../library/load-options.js";
 import { tidyHeap } from "../platform/garbage.js";
+import type { TrackedRequest } from "./activity.js";
 import { Admission, type QueueEntry } from "./admission.js";
 import { readBody } from "./body.js";
 import { DIALECTS } from "./dialects/index.js";
 import { describeFault, faultError, HttpError, toHttpError } from "./errors.js";
 import type { ServerMemory } from "./memory.js";
 import type { Body, ServedModel, Trouble } from "./model.js";
+import { requestedName } from "./models/requested-name.js";
+import type { ModelRouter, Purpose } from "./models/router.js";
+import type { Lease } from "./models/swapper.js";
 import { Monitor } from "./monitor.js";
 import { answerAll } from "./pieces.js";
 import { ReplyMemory } from "./reply-memory.js";
@@ -21,6 +26,7 @@ export interface HandlerSettings {
   keepAliveMs: number;
   /** For requests that do not say. */
   think?: boolean;
+  defaults?: CompletionOptions;
   log(line: string): void;
 }
 
@@ -39,23 +45,34 @@ const REFUSALS: Record<Exclude<Health, "ok" | "failing">, () => HttpError> = {
   changed: () => faultError("model_changed"),
 };
 
+export function checkUsable({ trouble }: ServedModel): void {
+  if (trouble !== undefined && trouble !== "failing") throw REFUSALS[trouble]();
+}
+
+function withDefaults<Options extends object>(options: Options, defaults: CompletionOptions = {}): Options {
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return { ...defaults, ...Object.fromEntries(given) } as Options;
+}
+
 /** What the work on one request has at hand. */
 interface RequestContext {
   model: ServedModel;
   body: Body;
   entry: QueueEntry;
   log: RequestLog;
+  /** Only an answer shows on the page. */
+  tracked?: TrackedRequest;
   /** Aborted when the client leaves. */
   signal: AbortSignal;
   explain(error: unknown): HttpError;
 }
 
-/** Lets requests through to the model, and accounts for each. */
+/** Lets requests through to their models, and accounts for each. */
 export class RequestHandler {
   readonly monitor = new Monitor();
   readonly admission: Admission;
   readonly #replyMemory: ReplyMemory;
-  model?: ServedModel;
+  router?: ModelRouter;
   isDraining = false;
   #requests = 0;
 
@@ -65,16 +82,16 @@ export class RequestHandler {
   }
 
   get health(): Health {
-    const trouble = this.model?.trouble;
+    const trouble = this.router?.trouble;
     if (this.isDraining && trouble !== "failed") return "draining";
-    return this.model ? (trouble ?? "ok") : "loading";
+    return this.router ? (trouble ?? "ok") : "loading";
   }
 
-  /** Throws unless the model can be asked. */
-  get readyModel(): ServedModel {
-    const { health } = this;
-    if (health === "ok" || health === "failing") return this.model as ServedModel;
-    throw REFUSALS[health]();
+  /** Throws unless the server takes requests. */
+  get readyRouter(): ModelRouter {
+    if (this.isDraining) throw REFUSALS.draining();
+    if (!this.router) throw REFUSALS.loading();
+    return this.router;
   }
 
   /** A failure that is not the client's goes to the log in full, and to the client without its details. */
@@ -89,17 +106,16 @@ export class RequestHandler {
   }
 
   async answer(path: string, http: HttpBindings): Promise<void> {
-    await this.#handle(path, http, async ({ model, body, entry, log, signal, explain }) => {
+    await this.#handle(path, http, "answer", async ({ model, body, entry, log, tracked, signal, explain }) => {
       const { facts } = model;
-      entry.queue(facts.parallel + this.settings.queue);
       const { request, answer } = await model.prepare(body, signal);
+      request.options = withDefaults(request.options, this.settings.defaults);
       const { maxTokens, bytes } = this.#replyMemory.plan(request, facts);
       entry.hold(request.heldBytes);
       const room = this.#replyMemory.reserve(bytes, facts, signal);
-      const tracked = this.monitor.activity.track(http.incoming.headers["x-request-id"]?.toString());
       const onProgress = (step: Progress): void => {
         log.progress(step);
-        tracked.progress(step);
+        tracked?.progress(step);
       };
       const options = { ...request.options, maxTokens, signal, onProgress };
       try {
@@ -115,7 +131,6 @@ export class RequestHandler {
           },
         });
       } finally {
-        tracked.end();
         room.release();
       }
     });
@@ -123,13 +138,14 @@ export class RequestHandler {
 
   /** Counting does not wait in the queue. */
   count(path: string, http: HttpBindings): Promise<number | undefined> {
-    return this.#handle(path, http, ({ model, body, signal }) => model.count(body, signal));
+    return this.#handle(path, http, "count", ({ model, body, signal }) => model.count(body, signal));
   }
 
   /** Gives undefined if the client has left. */
   async #handle<Result>(
     path: string,
     { incoming, outgoing }: HttpBindings,
+    task: Exclude<Purpose, "describe"> | "count",
     work: (context: RequestContext) => Promise<Result>,
   ): Promise<Result | undefined> {
     const { maxBodyBytes, think } = this.settings;
@@ -140,10 +156,18 @@ export class RequestHandler {
     outgoing.once("close", () => stopper.abort());
     let failure: HttpError | undefined;
     const explain = (error: unknown): HttpError => (failure = this.explain(error));
+    let lease: Lease | undefined;
+    let tracked: TrackedRequest | undefined;
     try {
-      const model = this.readyModel;
-      const body = { path, think, body: await readBody(incoming, maxBodyBytes, entry) };
-      return await work({ model, body, entry, log, signal, explain });
+      const router = this.readyRouter;
+      const body = await readBody(incoming, maxBodyBytes, entry);
+      const offer = router.find(router.hasChoice ? requestedName(body) : undefined, task === "count" ? "answer" : task);
+      if (router.hasChoice) log.name(offer.facts.name);
+      if (task !== "count") entry.queue(router.describe(offer).facts.parallel + this.settings.queue);
+      if (task === "answer") tracked = this.monitor.activity.track(incoming.headers["x-request-id"]?.toString());
+      lease = await router.acquire(offer, signal);
+      checkUsable(lease.model);
+      return await work({ model: lease.model, body: { path, think, body }, entry, log, tracked, signal, explain });
     } catch (error) {
       if (outgoing.socket?.destroyed) stopper.abort();
       if (!signal.aborted) throw explain(error);
@@ -151,6 +175,8 @@ export class RequestHandler {
     } finally {
       const status = failure?.status ?? (signal.aborted && !outgoing.writableEnded ? CLIENT_LEFT : 200);
       const { overflow, param, fault } = failure?.details ?? {};
+      tracked?.end();
+      lease?.release();
       entry.leave();
       this.monitor.countRequest(path, status);
       log.end(status, overflow ? "too long for the context" : (param ?? fault));

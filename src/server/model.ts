@@ -1,5 +1,6 @@
 import { stat } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
+import type { Loaded, Planned } from "../engine/worker/service.js";
 import type { Status } from "../engine/worker/status.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
@@ -27,6 +28,11 @@ export interface ModelFacts {
   parallel: number;
 }
 
+export function factsOf(name: string, planned: Planned): ModelFacts {
+  const { context, sequences } = planned.plan;
+  return { name, backend: planned.backend, cards: cardNames(planned), context, parallel: sequences };
+}
+
 /** Why a loaded model cannot answer. docs/server.md explains each. */
 export type Trouble = "failed" | "stalled" | "changed" | "failing";
 
@@ -47,6 +53,7 @@ export interface ServedModel {
   count(body: Body, signal: AbortSignal): Promise<number>;
   /** Answered between passes, so it can take as long as a chunk of a prompt does. */
   status(): Promise<Status>;
+  close(): Promise<void>;
 }
 
 const stampAt = (path: string): Promise<string> => stat(path, { bigint: true }).then(stampOf, () => "none");
@@ -74,10 +81,12 @@ export class SupervisedModel implements ServedModel {
     return new SupervisedModel(await ModelHost.load(checkpoint, { ...options, textEntry: TEXT_ENTRY }), log);
   }
 
+  get loaded(): Loaded {
+    return this.#host.current.loaded;
+  }
+
   get facts(): ModelFacts {
-    const { loaded } = this.#host.current;
-    const { context, sequences } = loaded.plan;
-    return { name: this.#host.name, backend: loaded.backend, cards: cardNames(loaded), context, parallel: sequences };
+    return factsOf(this.#host.name, this.loaded);
   }
 
   get trouble(): Trouble | undefined {

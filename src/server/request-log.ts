@@ -10,7 +10,7 @@ export class RequestLog {
   #usage?: Usage;
 
   constructor(
-    private readonly label: string,
+    private label: string,
     private readonly log: (line: string) => void,
   ) {}
 
@@ -19,6 +19,11 @@ export class RequestLog {
     this.#lastLine = performance.now();
     this.log(`${this.label}: ${done} of ${total} tokens of the prompt read`);
   };
+
+  /** Says in each line which model it is. */
+  name(model: string): void {
+    this.label += ` ${model}`;
+  }
 
   answered(usage: Usage): void {
     this.#usage = usage;

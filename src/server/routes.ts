@@ -7,7 +7,7 @@ import { anthropicError, openAiError } from "./dialects/error-bodies.js";
 import { DIALECTS } from "./dialects/index.js";
 import { describeModel, listModels } from "./dialects/models.js";
 import { HttpError } from "./errors.js";
-import type { RequestHandler } from "./handler.js";
+import { checkUsable, type RequestHandler } from "./handler.js";
 import { formatMetrics, METRICS_TYPE } from "./metrics.js";
 import { PAGE_FILES, pageFile, pageStatus } from "./page.js";
 
@@ -63,17 +63,23 @@ export function createRoutes(handler: RequestHandler, access: Access): Hono<Env>
     });
   }
   app.post(COUNT_PATH, async (c) => c.json({ input_tokens: await handler.count(COUNT_PATH, c.env) }));
-  app.get("/v1/models", (c) => c.json(listModels(handler.readyModel.facts)));
-  app.get("/v1/models/:id{.+}", (c) => c.json(describeModel(handler.readyModel.facts, c.req.param("id"))));
+  app.get("/v1/models", (c) => c.json(listModels(handler.readyRouter.list())));
+  app.get("/v1/models/:id{.+}", (c) => {
+    const [router, id] = [handler.readyRouter, c.req.param("id")];
+    return c.json(describeModel(router.describe(router.find(id, "describe")), id));
+  });
   app.get("/metrics", async (c) => {
-    const { model, monitor } = handler;
+    const { monitor } = handler;
+    const model = handler.router?.swapper.loaded?.model;
     const sample = model && (await monitor.read(() => model.status()));
     return c.body(formatMetrics(monitor, handler.health === "ok", sample?.status), 200, {
       "Content-Type": METRICS_TYPE,
     });
   });
   app.get("/status", async (c) => {
-    const model = handler.readyModel;
+    const model = handler.readyRouter.swapper.loaded?.model;
+    if (!model) throw new HttpError(503, "No model is loaded at the moment. Try again shortly.");
+    checkUsable(model);
     const sample = await handler.monitor.read(() => model.status());
     if (!sample) throw new HttpError(503, "The engine is busy. Try again shortly.");
     return c.json(pageStatus(model.facts, sample, handler, c.req.query("request")));

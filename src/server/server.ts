@@ -7,6 +7,7 @@ import type { Access } from "./access.js";
 import { limitConnections } from "./connections.js";
 import { type HandlerSettings, RequestHandler } from "./handler.js";
 import type { ServedModel } from "./model.js";
+import type { ModelRouter } from "./models/router.js";
 import { createRoutes } from "./routes.js";
 import { settledOrLate } from "./waiting.js";
 
@@ -19,7 +20,7 @@ export interface Server {
   readonly url: string;
   readonly port: number;
   /** Until this is called, the server says that it is loading. */
-  serve(model: ServedModel): Promise<void>;
+  serve(router: ModelRouter): Promise<void>;
   /** Takes no more requests, and ends when those under way have been answered. */
   drain(): Promise<void>;
   /** Cuts every connection, which stops its answer. */
@@ -66,10 +67,12 @@ export async function startServer(settings: ServerSettings): Promise<Server> {
   return {
     url: `http://${isIPv6(settings.host) ? `[${settings.host}]` : settings.host}:${port}`,
     port,
-    async serve(model: ServedModel): Promise<void> {
+    async serve(router: ModelRouter): Promise<void> {
+      const { swapper } = router;
       // The first request may keep the engine busy for minutes, and the page needs something to show meanwhile.
-      await handler.monitor.read(() => model.status());
-      handler.model = model;
+      swapper.onLoad = (model: ServedModel): Promise<unknown> => handler.monitor.read(() => model.status());
+      if (swapper.loaded) await swapper.onLoad(swapper.loaded.model);
+      handler.router = router;
     },
     async drain(): Promise<void> {
       handler.isDraining = true;

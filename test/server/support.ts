@@ -3,6 +3,7 @@ import { text } from "node:stream/consumers";
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { onTestFinished } from "vitest";
+import { ModelRouter } from "../../src/server/models/router.js";
 import { startServer } from "../../src/server/server.js";
 import { RequestService } from "../../src/server/text-thread/service.js";
 
@@ -80,8 +81,28 @@ export function scripted(...answers) {
     prepare: async (body) => ({ request: structuredClone(service.prepare(jobOf(body))), answer }),
     count: async (body) => service.count(jobOf(body)),
     status: async () => STATUS,
+    close: async () => {},
   };
 }
+
+const DETAILS = {
+  ...{ format: "gguf", architecture: "qwen3_moe", parameters: 30_532e6, encoding: "Q4_K", bytes: 1e9 },
+  ...{ hidden: 4, layers: 2, modifiedAt: new Date(0), fingerprint: "f".repeat(64), thinks: true },
+};
+
+export const offerOf = (model) => ({
+  facts: model.facts,
+  otherNames: [],
+  details: DETAILS,
+  async load() {
+    await model.onLoad?.();
+    return model;
+  },
+});
+
+/** The first of these scripted models is loaded. */
+export const routerOf = (models, embedder) =>
+  new ModelRouter(models.map(offerOf), models[0], embedder && { offer: offerOf(embedder), model: embedder });
 
 /** A step that holds an answer until `open` is called, or its request is aborted. */
 export function gate() {
@@ -117,8 +138,9 @@ export async function serve(served, settings = {}) {
     server.cut();
     return server.drain();
   });
-  if (served) await server.serve(served);
-  return { served, asked: served?.asked, ...server, ...clientsOf(server.url, settings.apiKey), lines };
+  const attach = (model) => server.serve(model instanceof ModelRouter ? model : routerOf([model]));
+  if (served) await attach(served);
+  return { served, asked: served?.asked, ...server, serve: attach, ...clientsOf(server.url, settings.apiKey), lines };
 }
 
 /** The JSON events of a stream, each with the name that it was sent under. */

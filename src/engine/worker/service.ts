@@ -18,7 +18,7 @@ import type { Conversation } from "../prefix/session-file.js";
 import { loadSession, type Residence, saveSession } from "../prefix/sessions.js";
 import { openPrefixStore } from "../prefix/store.js";
 import { checkPrompt } from "../runtime/limits.js";
-import { loadRuntime } from "../runtime/load.js";
+import { describeModel, loadRuntime, planRuntime } from "../runtime/load.js";
 import type { Runtime, Sequence } from "../runtime/types.js";
 import type { Caller, Progress } from "../scheduler/caller.js";
 import { Generation, type GenerationEvent, type GenerationRequest } from "../scheduler/generation.js";
@@ -46,6 +46,9 @@ export type Loaded = Pick<
   Runtime,
   "facts" | "plan" | "gpu" | "backend" | "threads" | "precision" | "trunk" | "directIo"
 > & { identity: string };
+
+/** What a model would be loaded as. */
+export type Planned = Pick<Loaded, "facts" | "plan" | "gpu" | "backend">;
 
 interface Hosted extends Residence {
   scheduler: Scheduler;
@@ -80,6 +83,13 @@ export class EngineService {
 
   constructor(notice: (message: string) => void) {
     this.#notice = notice;
+  }
+
+  /** Loads nothing, and refuses what `load` would, except that a context is cut to the model's own limit. */
+  plan({ path, name, options }: LoadRequest): Promise<Planned> {
+    const checkpoint = openCheckpoint(path, { name });
+    const context = options.context && Math.min(options.context, describeModel(checkpoint).maxContext);
+    return planRuntime(checkpoint, { ...options, context });
   }
 
   load(request: LoadRequest, caller: Caller<Progress>): Promise<Loaded> {

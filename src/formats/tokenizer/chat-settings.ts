@@ -88,7 +88,7 @@ function declaredInGguf({ config }: Checkpoint): Declared {
   };
 }
 
-function declaredInFolder(checkpoint: Checkpoint, tokenizer: Tokenizer): Declared {
+function declaredInFolder(checkpoint: Checkpoint, tokenizer?: Tokenizer): Declared {
   const read = (name: string): Settings => {
     const path = checkpoint.companion(name);
     return asSettings(path && readJson(path));
@@ -108,7 +108,7 @@ function declaredInFolder(checkpoint: Checkpoint, tokenizer: Tokenizer): Declare
     tokenId: (name) => {
       const token = tokenizerConfig[`${name}_token`];
       const text = asSettings(token).content ?? token;
-      if (typeof text === "string") return tokenizer.idOf(text);
+      if (typeof text === "string") return tokenizer?.idOf(text);
       return configs.flatMap((config) => config[`${name}_token_id`] ?? [])[0];
     },
     addsBos: tokenizerConfig.add_bos_token,
@@ -118,6 +118,12 @@ function declaredInFolder(checkpoint: Checkpoint, tokenizer: Tokenizer): Declare
 }
 
 const isTokenId = (value: unknown): value is number => Number.isInteger(value) && (value as number) >= 0;
+
+/** The chat template alone, which needs no tokenizer. */
+export function readTemplate(checkpoint: Checkpoint): string | undefined {
+  const { template } = checkpoint.format === "gguf" ? declaredInGguf(checkpoint) : declaredInFolder(checkpoint);
+  return typeof template === "string" ? template : undefined;
+}
 
 export function readChatSettings(checkpoint: Checkpoint, tokenizer: Tokenizer): ChatSettings {
   const declared = checkpoint.format === "gguf" ? declaredInGguf(checkpoint) : declaredInFolder(checkpoint, tokenizer);

@@ -74,6 +74,14 @@ export class JsonCursor {
     }
   }
 
+  /** Passes over a `null`, and says whether there was one. */
+  skipNull(): boolean {
+    this.peek();
+    const found = this.bytes.toString("latin1", this.at, this.at + 4) === "null";
+    if (found) this.at += 4;
+    return found;
+  }
+
   /** Says whether the string has an escape. */
   private skipRestOfString(): boolean {
     let escaped = false;

@@ -23,7 +23,7 @@ const ANTHROPIC_TYPES: ByStatus = {
 
 // Agents know an overflow by each provider's wording, and then shorten the conversation by themselves.
 
-export function openAiError({ status, message, details: { param, overflow, fault } }: HttpError): {
+export function openAiError({ status, message, details: { param, code, overflow, fault } }: HttpError): {
   error: OpenAiError;
 } {
   const lengths =
@@ -34,7 +34,7 @@ export function openAiError({ status, message, details: { param, overflow, fault
       message: (lengths ?? "") + message,
       type: OPENAI_TYPES[status] ?? "invalid_request_error",
       param: param ?? null,
-      code: overflow ? "context_length_exceeded" : (fault ?? OPENAI_CODES[status] ?? null),
+      code: overflow ? "context_length_exceeded" : (code ?? fault ?? OPENAI_CODES[status] ?? null),
     },
   };
 }
