@@ -64,7 +64,7 @@ export interface Answerer {
 }
 
 /** For what neither the user nor the model's files set. */
-const FALLBACK_SAMPLING: Omit<Sampling, "seed"> = {
+const FALLBACK_SAMPLING: Omit<Sampling, "seed" | "repetitionWindow"> = {
   temperature: 0.7,
   topK: 40,
   topP: 0.95,
@@ -76,7 +76,7 @@ const FALLBACK_SAMPLING: Omit<Sampling, "seed"> = {
 
 function chooseSampling(format: ChatFormat, options: CompletionOptions): Sampling {
   const sampling = { ...FALLBACK_SAMPLING, ...format.sampling, seed: randomInt(2 ** 32) };
-  for (const key of Object.keys(sampling) as (keyof Sampling)[]) sampling[key] = options[key] ?? sampling[key];
+  for (const key of Object.keys(sampling) as (keyof typeof sampling)[]) sampling[key] = options[key] ?? sampling[key];
   return sampling;
 }
 
@@ -185,7 +185,7 @@ export async function* answer(
       usage.cachedTokens = event.cachedTokens;
     } else if (event.type === "prompt") {
       onProgress?.({ phase: "prompt", done: event.done, total: event.total });
-    } else {
+    } else if (event.type === "token") {
       if (usage.generatedTokens++ === 0) usage.promptSeconds = event.seconds;
       usage.decodeSeconds = event.seconds - usage.promptSeconds;
       const ended = endTokens.includes(event.token);

@@ -106,3 +106,12 @@ describe("sampling", () => {
     expect(() => draw(Array(30).fill(-Infinity), settings, 1)).toThrow(/NaN or infinite/);
   });
 });
+
+test.each([
+  [undefined, [2, 3, 0, 0]],
+  [2, [2, 0, 1, 2]],
+  [1, [0, 1, 0, 1]],
+  [0, [0, 0, 0, 0]],
+])("a repetition window of %s forgets older tokens", (repetitionWindow, expected) => {
+  expect(draw([8, 7, 6, 5], { temperature: 0, repetitionPenalty: 4, repetitionWindow }, 4, [0, 1])).toEqual(expected);
+});

@@ -84,6 +84,25 @@ describe("the screened head", () => {
     });
   });
 
+  const everyOther = (step, value) => new Map(Array.from({ length: 300 }, (_, i) => [i * step, value(i)]));
+  it.each([
+    ["biases either way", { biases: everyOther(29, (i) => (i % 2 ? 1 : -1) * (0.5 + (i % 7))) }, {}],
+    ["biases beside penalties", { biases: everyOther(30, (i) => (i % 9) - 2) }, { presencePenalty: 1 }],
+    ["biases against penalties", { biases: everyOther(30, () => -0.1) }, { frequencyPenalty: -1 }],
+    ["a few allowed tokens", { allowedTokens: Int32Array.of(3, 4000, 9000), barredUntil: new Map([[3, 9]]) }, {}],
+  ])("changes no token of an answer with %s", async (_, steering, penalties) => {
+    const requests = [0, 1].map((temperature) => ({
+      sampling: { ...NEUTRAL, ...penalties, temperature, topK: 10, seed: 3 },
+      steering,
+    }));
+    const answers = async (runtime) => [await answer(runtime, requests[0]), await answer(runtime, requests[1])];
+    const full = await withModel({ head: "full" }, answers);
+    await withModel({}, async (runtime) => {
+      expect(await answers(runtime)).toEqual(full);
+      expect(runtime.counters().screenedTokens).toBe(48);
+    });
+  });
+
   it("is not used for logprobs, for sampling without top-k, or at exact precision", async () => {
     const sampling = { ...NEUTRAL, temperature: 1, topK: 40, seed: 1 };
     for (const [options, request] of [

@@ -83,14 +83,14 @@ export class PrefixCache {
     this.#idle.add(sequence);
   }
 
-  /** Gives a claimed sequence the longest prefix of a prompt in RAM or on disk. `pause` is awaited between reads. */
+  /** Gives a claimed sequence the longest prefix in RAM or on disk, of `most` tokens at most. `pause` is awaited between reads. */
   async resume(
     sequence: CachedSequence,
     tokens: readonly number[],
+    most: number,
     landmarks: Landmarks,
     pause: () => Promise<void>,
   ): Promise<void> {
-    const most = tokens.length - 1;
     let fork = Math.max(...this.sequences.map((other: CachedSequence): number => other.sharedWith(tokens, most)));
     let fromDisk = false;
     const store = this.#store;
@@ -106,7 +106,7 @@ export class PrefixCache {
         if (!(error instanceof LostPiece)) throw error;
       }
     }
-    if (!fromDisk) await this.#resumeFromRam(sequence, tokens);
+    if (!fromDisk) await this.#resumeFromRam(sequence, tokens, most);
     sequence.tokens = tokens;
     sequence.landmarks = landmarks;
 
@@ -160,9 +160,9 @@ export class PrefixCache {
     for (const sequence of this.sequences) await sequence.free();
   }
 
-  async #resumeFromRam(sequence: CachedSequence, tokens: readonly number[]): Promise<void> {
-    const own = matchOf(sequence, tokens, tokens.length - 1);
-    const { sequence: source, position } = this.match(tokens, tokens.length - 1);
+  async #resumeFromRam(sequence: CachedSequence, tokens: readonly number[], most: number): Promise<void> {
+    const own = matchOf(sequence, tokens, most);
+    const { sequence: source, position } = this.match(tokens, most);
     if (position === own.position) return sequence.rewind(own.shared);
     const kept = Math.min(own.shared, position - 1);
     await source.state.settle();

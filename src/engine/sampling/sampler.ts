@@ -12,6 +12,8 @@ export interface Sampling {
   minP: number;
   /** Divides the logit of each token of the prompt or the answer, as transformers does; 1 is off. */
   repetitionPenalty: number;
+  /** Limits that penalty to this many of the latest tokens. */
+  repetitionWindow?: number;
   /** Subtracted from the logit of each token that the answer already has. */
   presencePenalty: number;
   /** Subtracted for each time that the answer has it. */
@@ -32,11 +34,14 @@ export class Sampler {
   readonly #random: () => number;
   /** The tokens that penalties apply to, and how often the answer has each. */
   readonly #seen = new Map<number, number>();
+  /** For a repetition penalty with a window: each token's latest position, and the next position. */
+  readonly #lastAt = new Map<number, number>();
+  #position = 0;
 
   constructor(settings: Sampling, prompt: readonly number[]) {
     this.#settings = settings;
     this.#random = seededRandom(settings.seed);
-    if (settings.repetitionPenalty !== 1) for (const token of prompt) this.#seen.set(token, 0);
+    if (settings.repetitionPenalty !== 1) for (const token of prompt) this.#note(token, 0);
   }
 
   /** How many of the largest logits a token depends on, once penalties have been applied. 0 stands for all. */
@@ -61,16 +66,23 @@ export class Sampler {
     const { temperature, repetitionPenalty, presencePenalty, frequencyPenalty } = this.#settings;
     const penalised = this.adjustsLogits;
     if (penalised) {
+      const windowStart = this.#position - (this.#settings.repetitionWindow ?? Infinity);
       this.#seen.forEach((count, token) => {
-        const scaled = logits[token] > 0 ? logits[token] / repetitionPenalty : logits[token] * repetitionPenalty;
+        const factor = (this.#lastAt.get(token) ?? 0) >= windowStart ? repetitionPenalty : 1;
+        const scaled = logits[token] > 0 ? logits[token] / factor : logits[token] * factor;
         logits[token] = scaled - (count > 0 ? presencePenalty + count * frequencyPenalty : 0);
       });
     }
     const eligible = among ? gather(logits, among) : logits;
     const index = temperature === 0 ? argmax(eligible) : this.#draw(eligible);
     const token = among ? among[index] : index;
-    if (penalised) this.#seen.set(token, (this.#seen.get(token) ?? 0) + 1);
+    if (penalised) this.#note(token, (this.#seen.get(token) ?? 0) + 1);
     return token;
+  }
+
+  #note(token: number, count: number): void {
+    this.#seen.set(token, count);
+    if (this.#settings.repetitionWindow !== undefined) this.#lastAt.set(token, this.#position++);
   }
 
   #draw(logits: Float32Array): number {

@@ -35,12 +35,14 @@ function segmentOf({ member, from, rows }: Share): Segment {
     kind: isDecoding(member) ? "decode" : "prefill",
     tokens: generation.tokens.slice(from, from + rows),
     state: sequence.state,
-    logitsWanted: rows === unfedTokens(member) ? "last" : "none",
+    logitsWanted: generation.isRating ? "all" : rows === unfedTokens(member) ? "last" : "none",
     topK: generation.topK,
-    onLogits(logits: Float32Array, _: number, candidates?: Int32Array): void {
+    onLogits(logits: Float32Array, index: number, candidates?: Int32Array): void {
       member.suspect = false;
       try {
-        generation.receive(logits, candidates);
+        const position = from + index + 1;
+        if (position < generation.prompt.tokens.length) generation.rate(logits, position);
+        else if (!generation.ended) generation.receive(logits, candidates);
       } catch (error) {
         member.failure = { error };
       }

@@ -3,6 +3,7 @@ import { Constraint } from "../sampling/constraint.js";
 import type { Grammar } from "../sampling/constraint-grammar.js";
 import { chooseAndRate, type Logprobs } from "../sampling/logprobs.js";
 import { Sampler, type Sampling } from "../sampling/sampler.js";
+import { Steering, type SteeringRules } from "../sampling/steering.js";
 import type { Caller, Progress } from "./caller.js";
 
 export interface Prompt {
@@ -19,12 +20,18 @@ export interface GenerationRequest {
   maxTokens: number;
   /** Rates each token, and this many alternatives. */
   logprobs?: number;
+  /** With `logprobs`, rates the prompt's tokens too, from the second on. */
+  ratesPrompt?: boolean;
+  /** Reuses no cached prefix. */
+  startsAfresh?: boolean;
   grammar?: Grammar;
+  steering?: SteeringRules;
 }
 
 export type GenerationEvent =
   | { type: "start"; cachedTokens: number }
   | ({ type: "prompt" } & Progress)
+  | { type: "promptToken"; logprobs: Logprobs }
   /** `seconds` count from the start. An end token is sent like any other. */
   | { type: "token"; token: number; seconds: number; logprobs?: Logprobs };
 
@@ -43,8 +50,11 @@ export class Generation {
   readonly #caller: Caller<GenerationEvent>;
   readonly #sampler: Sampler;
   readonly #constraint?: Constraint;
+  readonly #steering?: Steering;
   readonly #mostTokens: number;
   #cachedTokens = 0;
+  /** How many of the prompt's tokens need no more rating. */
+  #ratedTokens: number;
   #startMs = 0;
 
   constructor(request: GenerationRequest, context: number, caller: Caller<GenerationEvent>) {
@@ -56,15 +66,27 @@ export class Generation {
     this.#caller = caller;
     this.#sampler = new Sampler(sampling, prompt.tokens);
     this.#constraint = request.grammar && new Constraint(request.grammar, request.endTokens);
+    this.#steering = request.steering && new Steering(request.steering);
+    this.#ratedTokens = request.ratesPrompt ? 1 : prompt.tokens.length;
     if (request.logprobs === undefined && this.#sampler.topK > 0) {
-      const adjusts = this.#sampler.adjustsLogits || this.#constraint;
+      const adjusts = this.#sampler.adjustsLogits || this.#constraint || this.#steering;
       this.topK = {
         k: this.#sampler.topK,
         hint: adjusts ? (hints: Float32Array): void => this.#hint(hints) : undefined,
       };
     }
     this.#mostTokens = Math.min(prompt.tokens.length + maxTokens, context);
-    this.ended = this.tokens.length === this.#mostTokens;
+    this.ended = this.tokens.length === this.#mostTokens && !this.isRating;
+  }
+
+  /** Whether it still needs the logits of positions within the prompt. */
+  get isRating(): boolean {
+    return this.#ratedTokens < this.prompt.tokens.length;
+  }
+
+  /** How many of the prompt's tokens may come from the cache. No logits are kept, so the last never does. */
+  get reusableTokens(): number {
+    return this.isRating || this.#request.startsAfresh ? 0 : this.prompt.tokens.length - 1;
   }
 
   /** `startMs` is when it stopped waiting. */
@@ -80,6 +102,15 @@ export class Generation {
     const { length } = this.prompt.tokens;
     if (this.tokens.length > length || position < this.#cachedTokens) return;
     this.#caller.emit({ type: "prompt", done: position - this.#cachedTokens, total: length - this.#cachedTokens });
+  }
+
+  /** Takes the logits that predict the prompt's token at `position`. A pass that is run again gives some twice. */
+  rate(logits: Float32Array, position: number): void {
+    if (position !== this.#ratedTokens) return;
+    const [, logprobs] = chooseAndRate(logits, this.#request.logprobs ?? 0, (): number => this.tokens[position]);
+    this.#ratedTokens++;
+    this.ended = this.tokens.length === this.#mostTokens && !this.isRating;
+    this.#caller.emit({ type: "promptToken", logprobs });
   }
 
   /** Takes the logits that follow all of `tokens`, and changes them. */
@@ -101,13 +132,16 @@ export class Generation {
     } catch {
       // The same failure comes again when the token is chosen, where it is this answer's alone.
     }
+    this.#steering?.hint(hints);
   }
 
   #choose(logits: Float32Array, candidates?: Int32Array): number {
     try {
       this.#constraint?.mask(logits);
+      this.#steering?.apply(logits);
       const token = this.#sampler.next(logits, candidates);
       this.#constraint?.accept(token);
+      this.#steering?.accept(token);
       return token;
     } catch (error) {
       this.hasFailedItself = true;

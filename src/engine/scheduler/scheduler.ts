@@ -128,7 +128,8 @@ export class Scheduler {
       pausedMs = performance.now();
     };
     try {
-      await this.#cache.resume(sequence, generation.tokens, landmarksOf(tokens.length, boundaries), pause);
+      const landmarks = landmarksOf(tokens.length, boundaries);
+      await this.#cache.resume(sequence, generation.tokens, generation.reusableTokens, landmarks, pause);
       generation.start(sequence.state.position, startMs);
       this.#tokens.prompt += tokens.length;
       this.#tokens.cached += sequence.state.position;
