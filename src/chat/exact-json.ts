@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { endOfString, isRecord } from "../platform/json.js";
 
 // JavaScript rounds long numbers, and moves keys such as "2" to the front. A client's JSON must lose neither.
@@ -13,6 +14,11 @@ export class Numeral {
   toString(): string {
     return this.text;
   }
+
+  /** Only `stringifyExact` can write every digit. */
+  toJSON(): number {
+    return this.valueOf();
+  }
 }
 
 export type JsonNumber = number | Numeral;
@@ -27,6 +33,7 @@ export function orderedObject<Value>(entries: readonly (readonly [string, Value]
   const object = Object.fromEntries(entries);
   if (!entries.some(([key]) => /^\d/.test(key))) return object;
   const keys = [...new Set(entries.map(([key]) => key))];
+  if (Object.keys(object).every((key, index) => key === keys[index])) return object;
   return new Proxy(object, { ownKeys: (): string[] => keys });
 }
 
@@ -57,9 +64,31 @@ export function parseExact(text: string): unknown {
 const pairs = (items: unknown[]): [string, unknown][] =>
   Array.from({ length: items.length / 2 }, (_, index) => [items[2 * index] as string, items[2 * index + 1]]);
 
+const originals = new WeakMap<object, object>();
+
+/**
+ * Exact JSON as `JSON.parse` would have given it, for code that expects plain numbers. Parts that lose nothing are
+ * shared, and `exactOf` finds the original of any other array or object.
+ */
+export function rounded(value: unknown): unknown {
+  if (value instanceof Numeral) return value.valueOf();
+  if (typeof value !== "object" || value === null) return value;
+  const parts = Object.values(value);
+  const plain = parts.map(rounded);
+  if (!types.isProxy(value) && plain.every((part, index) => part === parts[index])) return value;
+  const copy = Array.isArray(value)
+    ? plain
+    : Object.fromEntries(Object.keys(value).map((key, index) => [key, plain[index]]));
+  originals.set(copy, value);
+  return copy;
+}
+
+export const exactOf = <Value>(value: Value): Value => (originals.get(value as object) as Value | undefined) ?? value;
+
 export interface JsonStyle {
   /** Between items, and after a key. */
   separators?: readonly [string, string];
+  indent?: number;
   sortsKeys?: boolean;
 }
 
@@ -67,12 +96,16 @@ export interface JsonStyle {
 export const SPACED: JsonStyle = { separators: [", ", ": "] };
 
 /** Like `JSON.stringify`, but it knows `Numeral`s. */
-export function stringifyExact(value: unknown, style: JsonStyle = {}): string {
+export function stringifyExact(value: unknown, style: JsonStyle = {}, depth = 0): string {
   if (value instanceof Numeral) return value.text;
-  const [comma, colon] = style.separators ?? [",", ":"];
-  if (Array.isArray(value)) return `[${value.map((item) => stringifyExact(item, style)).join(comma)}]`;
-  if (!isRecord(value) || typeof value.toJSON === "function") return JSON.stringify(value) ?? "null";
-  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
-  if (style.sortsKeys) keys.sort();
-  return `{${keys.map((key) => JSON.stringify(key) + colon + stringifyExact(value[key], style)).join(comma)}}`;
+  if (typeof value !== "object" || value === null) return JSON.stringify(value) ?? "null";
+  const { separators: [comma, colon] = [",", ":"], indent, sortsKeys } = style;
+  const write = (item: unknown): string => stringifyExact(item, style, depth + 1);
+  const line = (level: number): string => (indent === undefined ? "" : `\n${" ".repeat(indent * level)}`);
+  const listed = (items: string[]): string =>
+    items.length === 0 ? "" : line(depth + 1) + items.join(comma + line(depth + 1)) + line(depth);
+  if (Array.isArray(value)) return `[${listed(value.map(write))}]`;
+  const entries = Object.entries(value).filter(([, item]) => item !== undefined);
+  if (sortsKeys) entries.sort(([a], [b]) => (a < b ? -1 : 1));
+  return `{${listed(entries.map(([key, item]) => JSON.stringify(key) + colon + write(item)))}}`;
 }

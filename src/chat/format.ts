@@ -55,7 +55,10 @@ export const createChatFormat = (checkpoint: Checkpoint, tokenizer: Tokenizer): 
 export function chatFormatOf(modelName: string, settings: ChatSettings, tokenizer: Tokenizer): ChatFormat {
   const { endTokens, sampling, startToken } = settings;
   // Chosen at the first chat, so that a missing or broken template does not stand in the way of raw text.
-  const layout = once(() => chooseLayout(modelName, settings, tokenizer));
+  const plainLayout = once(() => chooseLayout(modelName, settings, tokenizer));
+  const toolLayout = once(() => chooseLayout(modelName, { ...settings, template: settings.toolTemplate }, tokenizer));
+  const layoutFor = (tools: ToolSettings["tools"]): Layout =>
+    tools?.length && settings.toolTemplate ? toolLayout() : plainLayout();
   const tags = once(() => new Tags(tokenizer));
   const spellings = once((): Spellings => shareSpellings(tokenizer));
   const callReading = (
@@ -64,7 +67,7 @@ export function chatFormatOf(modelName: string, settings: ChatSettings, tokenize
   ): CallReading | undefined => {
     if (tools.length === 0 || toolChoice === "none") return undefined;
     const parser = new CallParser(
-      prompt.syntax === undefined ? layout().syntax : syntaxWithId(prompt.syntax),
+      prompt.syntax === undefined ? layoutFor(tools).syntax : syntaxWithId(prompt.syntax),
       tags(),
       tools,
     );
@@ -73,14 +76,15 @@ export function chatFormatOf(modelName: string, settings: ChatSettings, tokenize
   return {
     endTokens,
     sampling,
-    prompt(messages, { thinking, reasoningEffort, tools, toolChoice } = {}): Prompt {
+    prompt(messages, { thinking, reasoningEffort, templateVariables, tools, toolChoice } = {}): Prompt {
+      const layout = layoutFor(tools);
       // Tools that may not be called stay in the prompt, for the cache's sake, where one token can be barred. A model
       // that spells its calls out would get half-way through one.
-      const { starts, closers } = layout().syntax;
+      const { starts, closers } = layout.syntax;
       const isHidden = toolChoice === "none" && (closers.length === 0 || tags().idsIn([starts[0]]).length === 0);
       const shown = isHidden ? undefined : tools?.map(plainTool);
-      const prompt = layout().prompt(toTurns(messages), { thinking, reasoningEffort, tools: shown });
-      return tools?.length ? { ...prompt, syntax: idOfSyntax(layout().syntax) } : prompt;
+      const prompt = layout.prompt(toTurns(messages), { thinking, reasoningEffort, templateVariables, tools: shown });
+      return tools?.length ? { ...prompt, syntax: idOfSyntax(layout.syntax) } : prompt;
     },
     raw(text): Prompt {
       const tokens = tokenizer.encode(text);
@@ -89,7 +93,7 @@ export function chatFormatOf(modelName: string, settings: ChatSettings, tokenize
     },
     grammar(prompt, demands): Grammar | undefined {
       if (!needsGrammar(demands)) return undefined;
-      const syntax = prompt.opens === undefined ? undefined : layout().syntax;
+      const syntax = prompt.opens === undefined ? undefined : layoutFor(demands.tools).syntax;
       const dialect = { tags: tags(), syntax, addsSpace: tokenizer.addsSpace };
       return { ...replyGrammar(dialect, prompt, demands), spellings: spellings() };
     },

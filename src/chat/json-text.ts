@@ -14,10 +14,6 @@ export function tryJson(text: string): unknown {
 
 const STRING = /"[^"\\]*(?:\\[\s\S][^"\\]*)*"/g;
 
-/** Models often leave the line breaks and tabs in a string as they are. */
-export const escapeBreaks = (text: string): string =>
-  text.replace(STRING, (string) => string.replace(/[\n\r\t]/g, (space) => JSON.stringify(space).slice(1, -1)));
-
 /** The items of a valid array, or an object's keys and values in turn, as text. Parsing would round long numbers. */
 export function jsonItems(text: string): string[] {
   const items: string[] = [];

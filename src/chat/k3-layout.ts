@@ -1,6 +1,7 @@
-import { isRecord } from "../platform/json.js";
+import { TierwiseError } from "../errors.js";
 import { callIndex, inCallOrder } from "./calls/history.js";
 import { KIMI_K3, tagTypeOf } from "./calls/syntax.js";
+import { stringifyExact } from "./exact-json.js";
 import { spacedJson } from "./json-text.js";
 import type { ToolCall, Turn } from "./message.js";
 import type { Layout, Prompt, PromptSettings } from "./prompt.js";
@@ -60,18 +61,42 @@ function* messages(turns: readonly Turn[], thinking: boolean): Generator<Segment
   }
 }
 
-const sortKeys = (_: string, value: unknown): unknown =>
-  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+/** The model is told of `medium` too, but its release refuses that value. */
+const EFFORTS = new Map([
+  ["low", "low"],
+  ["medium", "high"],
+  ["high", "high"],
+  ["xhigh", "max"],
+  ["max", "max"],
+]);
 
-/** The system messages before a conversation. The declaration's wording is part of the format. */
-function* preamble({ tools = [], thinking = true, reasoningEffort }: PromptSettings): Generator<Segments> {
+const EFFORT_GUIDE =
+  "`thinking_effort` guides on how much to think in your thinking channel (not including the response channel), " +
+  "supported values include `low`, `medium`, `high`, and `max`.";
+
+function effortOf({ reasoningEffort, templateVariables: variables }: PromptSettings): string {
+  const asked = variables?.thinking_effort ?? variables?.reasoning_effort ?? reasoningEffort ?? "max";
+  const effort = EFFORTS.get(asked as string);
+  if (!effort)
+    throw new TierwiseError(
+      `Kimi K3 has no thinking effort ${stringifyExact(asked).slice(0, 40)}. Use low, high or max.`,
+    );
+  return effort;
+}
+
+/** The system messages before a conversation. Their wording is part of the format. */
+function* preamble(settings: PromptSettings): Generator<Segments> {
+  const { tools = [], thinking = true } = settings;
   const message = (type: string, text: string): Segments => element("message", { role: "system", type }, [text]);
   if (tools.length > 0) {
     const heading = "# Tools\nHere are the available tools, described in JSONSchema.";
-    yield message("tool-declare", `${heading}\n\n\`\`\`json\n${JSON.stringify(tools, sortKeys)}\n\`\`\``);
+    yield message("tool-declare", `${heading}\n\n\`\`\`json\n${stringifyExact(tools, { sortsKeys: true })}\n\`\`\``);
   }
-  if (thinking && reasoningEffort) {
-    yield message("thinking-effort", `Now the system is invoked with \`thinking_effort=${reasoningEffort}\`.`);
+  if (thinking) {
+    yield message(
+      "thinking-effort",
+      `${EFFORT_GUIDE}\nNow the system is invoked with \`thinking_effort=${effortOf(settings)}\`.`,
+    );
   }
 }
 

@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
 import { TierwiseError } from "../errors.js";
+import { isObject, parseExact } from "./exact-json.js";
 
 const textPartSchema = z.object({ type: z.literal("text"), text: z.string() });
 
@@ -8,7 +9,8 @@ const toolCallSchema = z.object({
   type: z.optional(z.literal("function")),
   function: z.object({
     name: z.string(),
-    arguments: z.optional(z.union([z.string(), z.record(z.string(), z.unknown())])),
+    // `z.record` would make a copy, with its keys in another order.
+    arguments: z.optional(z.union([z.string(), z.custom<Record<string, unknown>>(isObject)])),
   }),
 });
 
@@ -49,8 +51,8 @@ export interface Turn {
 function parseArguments(value: ToolCall["arguments"]): ToolCall["arguments"] {
   if (typeof value !== "string") return value;
   try {
-    const parsed: unknown = JSON.parse(value.trim() || "{}");
-    return typeof parsed === "object" && parsed && !Array.isArray(parsed) ? (parsed as Record<string, unknown>) : value;
+    const parsed = parseExact(value.trim() || "{}");
+    return isObject(parsed) ? parsed : value;
   } catch {
     return value;
   }

@@ -1,5 +1,6 @@
 import type { CallSyntax } from "./calls/syntax.js";
 import type { Turn } from "./message.js";
+import type { TemplateVariables } from "./template-variables.js";
 import type { Tool } from "./tool.js";
 
 export interface Prompt {
@@ -19,6 +20,8 @@ export interface PromptSettings {
   thinking?: boolean;
   reasoningEffort?: "low" | "medium" | "high";
   tools?: readonly Tool[];
+  /** They win over the variables that the other settings give. */
+  templateVariables?: TemplateVariables;
 }
 
 /** Lays a conversation out as the model was trained to see it. */

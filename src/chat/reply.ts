@@ -1,8 +1,9 @@
 import { StopScanner } from "../text/stops.js";
 import { StreamDecoder } from "../text/stream.js";
 import type { Tokenizer } from "../text/tokenizer.js";
-import { CallExtractor, type CallPart } from "./calls/extractor.js";
+import { CallExtractor } from "./calls/extractor.js";
 import type { CallParser } from "./calls/parser.js";
+import type { CallPart } from "./calls/progress.js";
 import { type ChannelParser, createChannelParser, type TextPart } from "./channels.js";
 import { type Prompt, THINK_CLOSE, THINK_OPEN } from "./prompt.js";
 import { MARK } from "./tags.js";
@@ -97,8 +98,8 @@ export class ReplyReader {
   private cut(parts: ReplyPart[]): ReplyPart[] {
     return parts.flatMap((part): ReplyPart[] => {
       if (this.isDone) return [];
-      if (part.type === "toolCall") {
-        this.callCount++;
+      if ("id" in part) {
+        if (part.type === "toolCall") this.callCount++;
         return [...this.heldText(), part];
       }
       const text = part.type === "text" ? this.stops.push(part.text) : part.text;

@@ -1,5 +1,6 @@
 import { anyOf } from "../text/patterns.js";
 import type { Tokenizer } from "../text/tokenizer.js";
+import { isObject, orderedObject } from "./exact-json.js";
 import { THINK_CLOSE, THINK_OPEN } from "./prompt.js";
 
 // Unicode reserves these two noncharacters for a program's own use.
@@ -8,7 +9,7 @@ const TYPED_BREAK = "\uFDD0\uFDD1";
 const BREAKS = new RegExp(`${TYPED_BREAK}|${BREAK}`, "g");
 
 /** Tool calls and results are written with these. They are not control tokens, but where they are tokens they act so. */
-const TOOL_TAG = /^<\/?(tool_call|tool_response|arg_key|arg_value)>$|^｜DSML｜$/;
+const TOOL_TAG = /^<\/?((seed:)?tool_call|tool_response|arg_key|arg_value)>$|^｜DSML｜$/;
 
 /**
  * Keeps markers that were typed in a message from acting as markers. A break after their first character hides them
@@ -37,8 +38,7 @@ export class Shield {
       return value.replaceAll(BREAK, TYPED_BREAK).replace(this.markerStarts, `$&${BREAK}`) as T;
     }
     if (Array.isArray(value)) return value.map((item) => this.protect(item)) as T;
-    if (typeof value !== "object" || value === null) return value;
-    return Object.fromEntries(this.protect(Object.entries(value))) as T;
+    return isObject(value) ? (orderedObject(this.protect(Object.entries(value))) as T) : value;
   }
 
   /** Encodes text of which parts are protected. */

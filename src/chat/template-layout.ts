@@ -94,7 +94,8 @@ export function templateLayout(
       () => {
         const [placed, tools] = placeTools(shield.protect(separated), shield.protect(settings.tools ?? []), template);
         const safe = placeInstructions(placed, template);
-        return [false, true].map((opensReply) => template.render(safe, opensReply, { ...settings, tools }));
+        const shown = { ...settings, tools, templateVariables: shield.protect(settings.templateVariables) };
+        return [false, true].map((opensReply) => template.render(safe, opensReply, shown));
       },
     );
     const tokens = shield.encode(text);

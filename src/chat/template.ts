@@ -1,6 +1,7 @@
 import { fitTool } from "./calls/fit-tool.js";
 import { type CallSyntax, recogniseSyntax } from "./calls/syntax.js";
-import { compileTemplate, type Render } from "./jinja.js";
+import { stringifyExact } from "./exact-json.js";
+import { compileTemplate, type Render } from "./jinja/compile.js";
 import type { Turn } from "./message.js";
 import type { PromptSettings } from "./prompt.js";
 import type { Tool } from "./tool.js";
@@ -44,7 +45,7 @@ function toTemplateMessage(
     const values = call.arguments;
     // Text that is not JSON, as a model once wrote it, must not make the conversation unusable.
     const asObject = typeof values === "string" ? { arguments: values } : values;
-    const args = !style.argumentsAsText ? asObject : typeof values === "string" ? values : JSON.stringify(values);
+    const args = !style.argumentsAsText ? asObject : typeof values === "string" ? values : stringifyExact(values);
     return { id: call.id, type: "function", function: { name: call.name, arguments: args } };
   });
   const hasCalls = calls.length > 0;
@@ -74,12 +75,15 @@ export class ChatTemplate {
   readonly showsTools: boolean;
   private readonly template: Render;
   private callStyle = CALL_STYLES[0];
+  /** transformers gives none. A template that loops over its tools without looking gets an empty list. */
+  private noTools: [] | null = null;
 
   constructor(
     readonly source: string,
     private readonly variables: Readonly<Record<string, string>>,
   ) {
     this.template = compileTemplate(source);
+    if (this.tryRender([QUESTION]) === "") this.noTools = [];
     const asDeveloper = this.tryRender([sample("developer", INSTRUCTION.content), QUESTION]);
     // DeepSeek's templates name the role, and drop its text.
     this.knowsDeveloper = /["']developer["']/.test(source) && asDeveloper.includes(INSTRUCTION.content);
@@ -107,9 +111,10 @@ export class ChatTemplate {
       ...this.variables,
       messages: turns.map((turn) => toTemplateMessage(turn, this.callStyle, this.syntax?.resultRole)),
       add_generation_prompt: opensReply,
-      tools: tools?.length ? tools : null,
+      tools: tools?.length ? tools : this.noTools,
       ...(thinking !== undefined && { enable_thinking: thinking, thinking }),
       ...(effort && this.effortVariables(effort)),
+      ...settings.templateVariables,
     });
   }
 
@@ -121,7 +126,7 @@ export class ChatTemplate {
     const options = EFFORT_NAMES[effort].map((name) => ({ reasoning_effort: name, thinking_effort: name }));
     const messages = [toTemplateMessage(QUESTION, this.callStyle)];
     return options.find((option) =>
-      attempt(() => this.template({ ...this.variables, ...option, messages, tools: null })),
+      attempt(() => this.template({ ...this.variables, ...option, messages, tools: this.noTools })),
     );
   }
 

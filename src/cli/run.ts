@@ -1,5 +1,6 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { dirname } from "node:path";
+import { parseExact } from "../chat/exact-json.js";
 import { checkSchema } from "../chat/grammar/values.js";
 import { readSessionFile } from "../engine/prefix/session-file.js";
 import { TierwiseError } from "../errors.js";
@@ -155,7 +156,7 @@ type GivenFlags = Omit<RunFlags, "schema"> & { schema?: string };
 
 function readSchema(path: string): object {
   if (path === "") throw new TierwiseError("--schema needs a file's name.");
-  const schema = parseJsonObject(readText(path), path, "Mend it.");
+  const schema = parseJsonObject(readText(path), path, "Mend it.", parseExact);
   checkSchema(schema);
   return schema;
 }

@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
 import { jsonSchemaOf } from "../chat/schema/standard.js";
+import { checkTemplateVariables } from "../chat/template-variables.js";
 import { checkTools, isSchemaObject, type Tool, type ToolChoice, type ToolSettings } from "../chat/tool.js";
 import { MAX_ALTERNATIVES } from "../engine/sampling/logprobs.js";
 import { isRecord } from "../platform/json.js";
@@ -27,6 +28,8 @@ export interface CompletionOptions {
   stop?: string | readonly string[];
   /** A JSON schema that the answer will follow, or a Standard JSON Schema such as zod's. `{}` allows any JSON. */
   schema?: object;
+  /** With `false`, a rule of `schema` that cannot be enforced is left to the model, and not refused. */
+  strict?: boolean;
   /** Gives a `token` part for each token, with this many of the likeliest alternatives, from 0 to 20. */
   logprobs?: number;
   /** Aborting stops the work, and the iterator throws the signal's reason. */
@@ -39,6 +42,8 @@ export interface ChatOptions extends CompletionOptions, ToolSettings {
   think?: boolean;
   /** How long to think, if the model's template has that setting. */
   reasoningEffort?: "low" | "medium" | "high";
+  /** More variables for the chat template, as JSON. Servers call them `chat_template_kwargs`. */
+  templateVariables?: Readonly<Record<string, unknown>>;
 }
 
 const isStop = (stop: unknown): boolean => [stop].flat().every((text) => typeof text === "string" && text !== "");
@@ -61,6 +66,7 @@ const completionSchema = z.strictObject({
   seed: field<number>("a whole number", Number.isSafeInteger),
   stop: field<string | readonly string[]>("one or more strings that are not empty", isStop),
   schema: field<object>("a JSON schema, as an object", isSchemaObject),
+  strict: z.optional(z.boolean("true or false")),
   logprobs: field<number>(`a whole number from 0 to ${MAX_ALTERNATIVES}`, isAlternatives),
   signal: abortSignal(),
   onProgress: callback<Progress>(),
@@ -69,6 +75,7 @@ const completionSchema = z.strictObject({
 const chatSchema = z.extend(completionSchema, {
   think: z.optional(z.boolean("true or false")),
   reasoningEffort: oneOf(["low", "medium", "high"]),
+  templateVariables: field<Record<string, unknown>>("an object", isRecord),
   tools: field<readonly Tool[]>("a list of tools", Array.isArray),
   toolChoice: field<ToolChoice>("auto, none, required or { name }", isToolChoice),
   parallelToolCalls: z.optional(z.boolean("true or false")),
@@ -84,5 +91,10 @@ export function checkCompletionOptions(options: unknown): CompletionOptions {
 export function checkChatOptions(options: unknown, nameOf?: OptionNamer): ChatOptions {
   const checked = checkOptions(chatSchema, options, nameOf);
   const tools = checkTools(checked.tools ?? [], checked.toolChoice ?? "auto");
-  return { ...withJsonSchema(checked), ...(checked.tools && { tools }) };
+  const templateVariables = checked.templateVariables && checkTemplateVariables(checked.templateVariables);
+  return {
+    ...withJsonSchema(checked),
+    ...(checked.tools && { tools }),
+    ...(templateVariables && { templateVariables }),
+  };
 }

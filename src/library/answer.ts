@@ -37,6 +37,11 @@ export type Part =
   | { type: "thinking"; text: string }
   /** With `logprobs`, one for each of the answer's `tokens`, before its text. `top` starts with the likeliest. */
   | ({ type: "token"; top: RatedToken[] } & RatedToken)
+  /**
+   * More of a long call that is still being written. The pieces with one `id` join to its `arguments`. Act only on the
+   * `toolCall` with that id: a call that is cut short or broken gets none.
+   */
+  | { type: "toolCallDelta"; id: string; name: string; arguments: string }
   /** A whole call of one of the `tools`. `arguments` is a JSON object, as text. */
   | { type: "toolCall"; id: string; name: string; arguments: string }
   | {

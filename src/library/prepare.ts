@@ -1,3 +1,4 @@
+import { stringifyExact } from "../chat/exact-json.js";
 import { toTurns } from "../chat/message.js";
 import { checkContext } from "../engine/runtime/limits.js";
 import { formatBytes, TierwiseError } from "../errors.js";
@@ -14,11 +15,15 @@ export type LibraryHost = ModelHost<TextService>;
 export async function prepare(
   host: LibraryHost,
   input: Input,
-  { signal, onProgress: _, ...options }: ChatOptions,
+  { signal, onProgress: _, schema, ...options }: ChatOptions,
 ): Promise<[Instance<TextService>, Prepared]> {
   // This checks them.
   if ("messages" in input) toTurns(input.messages);
-  const { value: request, bytes: inputBytes } = plainData({ input, options });
+  const { value: request, bytes: inputBytes } = plainData({
+    input,
+    options,
+    schemaJson: schema && stringifyExact(schema),
+  });
   const instance = await host.ready();
   const { text, tokenizer, loaded } = instance;
   const limitBytes = host.options.limits.inputBytes;

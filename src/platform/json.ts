@@ -52,9 +52,10 @@ export function parseJsonObject(
   text: string,
   source: string,
   remedy = "Mend it, or download it again.",
+  parse: (text: string) => unknown = parseJson,
 ): Record<string, unknown> {
   try {
-    const value = parseJson(text);
+    const value = parse(text);
     if (!isRecord(value)) throw new SyntaxError("it does not hold an object");
     return value;
   } catch (error) {

@@ -29,7 +29,8 @@ export interface PreparedRequest extends Omit<ParsedRequest, "inputs"> {
 }
 
 export type Token = TokenPart;
-export type ToolCall = Extract<AnswerPart, { type: "toolCall" }>;
+/** A whole call, or more of one. A whole call that has come in pieces adds nothing to them but its end. */
+export type ToolCall = Extract<AnswerPart, { type: "toolCall" | "toolCallDelta" }>;
 export type Finish = Extract<AnswerPart, { type: "finish" }>;
 
 /** A piece of an answer. `tokens` are those that spell the text, if log probabilities were asked for. */

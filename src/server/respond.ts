@@ -46,7 +46,8 @@ export async function respond(
     timer = setInterval(keepAlive, keepAliveMs);
     for (let next = await first; !next.done; next = await pieces.next()) {
       const [piece, index] = next.value;
-      reply.add(piece, index);
+      // A plain reply has only calls that turned out whole.
+      if (request.stream || piece.type !== "toolCallDelta") reply.add(piece, index);
       if (piece.type === "finish") onAnswer(piece.usage);
       await writer.flush();
     }

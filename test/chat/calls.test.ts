@@ -238,5 +238,5 @@ it.each(["Llama 3", "Granite 3.1"])("%s's call is not parsed again at each brack
   expect(readReply(chat, reply, { tools })).toEqual(called(["weather", { city, days: 3 }]));
   expect(parse).toHaveBeenCalledOnce();
   expect(readReply(chat, chat.calling(1).replace("3", "]".repeat(200)), { tools }).calls).toEqual([]);
-  expect(parse).toHaveBeenCalledTimes(3);
+  expect(parse).toHaveBeenCalledTimes(2);
 });

@@ -112,6 +112,24 @@ const DESCRIPTIONS = {
     call: NAMED,
     section: ["<|tool_call|>[", ", ", "]"],
   },
+  "Seed-OSS": {
+    plain: ["<seed:tool_call>", "</seed:tool_call>"],
+    template: template(
+      eachArgument("'<seed:tool_call>\n<function=' + f.name + '>\n'", "'<parameter=' + k + '>' + t", "''"),
+    ),
+    call: "<seed:tool_call>\n<function=weather>\n<parameter=city>Zürich</parameter>\n<parameter=days>3</parameter>\n</function>\n</seed:tool_call>",
+    section: ["", "\n", ""],
+  },
+  "functionary 3.1": {
+    template: template("'<function=' + f.name + '>' + f.arguments | tojson + '</function>'"),
+    call: `<function=weather>${JSON_ARGUMENTS}</function>`,
+    section: ["", "", ""],
+  },
+  "Command R+": {
+    template: template("f | tojson", { section: ["Action:\n```json", "```"] }),
+    call: NAMED.replace("name", "tool_name").replace("arguments", "parameters"),
+    section: ["Action:\n```json\n[\n", ",\n", "\n]```"],
+  },
   "Llama 3": {
     control: ["<|end_header_id|>"],
     template: template(

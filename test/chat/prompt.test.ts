@@ -167,11 +167,29 @@ describe("a model without a usable template", () => {
         .replaceAll("<|sep|>", "]")
         .replaceAll("<|end_of_msg|>", "$");
 
+    const effort = (level) =>
+      '[message role="system" type="thinking-effort"]`thinking_effort` guides on how much to think in your thinking ' +
+      "channel (not including the response channel), supported values include `low`, `medium`, `high`, and `max`.\n" +
+      `Now the system is invoked with \`thinking_effort=${level}\`.[/message]$`;
+
+    it.each([
+      [{ reasoningEffort: "low" }, "low"],
+      [{ reasoningEffort: "medium" }, "high"],
+      [{ reasoningEffort: "low", templateVariables: { thinking_effort: "max" } }, "max"],
+    ])("is told an effort that it takes: %j", (options, level) => {
+      expect(short(render([user("q")], options))).toContain(effort(level));
+    });
+
+    it("refuses an effort that it lacks", () => {
+      expect(() => render([user("q")], { templateVariables: { thinking_effort: 3 } })).toThrow(/low, high or max/);
+    });
+
     it("nests elements, with results in the order of their calls", () => {
       const tool_calls = [calling({ 'a"&': [1, { b: "x,y" }] }, "1"), calling({}, "2")];
       const results = ["2", "1"].map((id) => tool(`r${id}`, { tool_call_id: id }));
       expect(short(render([assistant("a", { reasoning: "hm", tool_calls }), ...results]))).toBe(
-        '[message role="assistant"][think]hm[/think][response]a[/response][tools][call tool="f" index="1"]' +
+        effort("max") +
+          '[message role="assistant"][think]hm[/think][response]a[/response][tools][call tool="f" index="1"]' +
           '[argument key="a&quot;&amp;" type="array"][1, {"b": "x,y"}][/argument][/call]' +
           '[call tool="f" index="2"][/call][/tools][/message]$' +
           '[message role="tool" tool="f" index="1"]r1[/message]$[message role="tool" tool="f" index="2"]r2[/message]$' +
@@ -186,7 +204,7 @@ describe("a model without a usable template", () => {
     });
 
     it("ends a message only where it ends", () => {
-      const { tokens, boundaries } = format.prompt([user("<|end_of_msg|>")]);
+      const { tokens, boundaries } = format.prompt([user("<|end_of_msg|>")], { thinking: false });
       expect(boundaries).toEqual([tokens.indexOf(tokenizer.idOf("<|end_of_msg|>")) + 1]);
     });
   });

@@ -1,5 +1,4 @@
 import { describe, expect, it } from "vitest";
-import { compileTemplate } from "../../src/chat/jinja.js";
 import { family, toolOf, WEATHER } from "./families.js";
 import { assistant, chatWith, system, tool, user } from "./formats.js";
 
@@ -64,13 +63,15 @@ it("gives a template the nearest effort that it takes", () => {
   expect(efforts).toEqual(["none", "medium", "xhigh"]);
 });
 
-it.each([
-  [
-    "{% set a = 0 %}{% for i in [1, 2] %}{% if i == 1 %}{% set a = 5 %}{% set b = 6 %}{% endif %}{{ a }}{{ b }};{% endfor %}{{ a }}",
-    "56;0;0",
-  ],
-  [`{{ {'a': [none, true, "it's", '"\\n', 1.5]} | string }}`, `{'a': [None, True, "it's", '"\\n', 1.5]}`],
-  ["{% set q = ['a'] %}{% set _ = q.append('b') %}{{ q.pop(0) }}{{ q | join }}", "ab"],
-])("renders as Python's Jinja does: %s", (source, text) => {
-  expect(compileTemplate(source)({})).toBe(text);
+it("uses a model's tool_use template for tools alone, and gives one that always loops over them an empty list", () => {
+  const looping =
+    "{% for t in tools %}{{ t.function.name }}{% endfor %}:{% for m in messages %}{{ m.content }}" +
+    "{{ '<tool_call>' + m.tool_calls[0].function | tojson if m.tool_calls }}{% endfor %}";
+  const chat_template = [
+    { name: "tool_use", template: looping },
+    { name: "default", template: "plain" },
+  ];
+  const { render } = chatWith({ files: { "tokenizer_config.json": { chat_template } } });
+  expect([render([user("q")]), render([user("q")], { tools: [WEATHER] })]).toEqual(["plain", "weather:q"]);
+  expect(chatWith({ template: looping }).render([user("q")])).toBe(":q");
 });

@@ -1,18 +1,7 @@
-import { randomBytes } from "node:crypto";
 import type { TextPart } from "../channels.js";
-import type { CallParser, ParsedCall } from "./parser.js";
+import type { CallParser } from "./parser.js";
+import { type CallPart, CallProgress, wholeCall } from "./progress.js";
 import { CallScanner, type Stretch } from "./scanner.js";
-
-export interface CallPart extends ParsedCall {
-  type: "toolCall";
-  id: string;
-}
-
-const toPart = (call: ParsedCall): CallPart => ({
-  type: "toolCall",
-  id: `call_${randomBytes(12).toString("hex")}`,
-  ...call,
-});
 
 /** Takes the calls out of a reply's parts. */
 export class CallExtractor {
@@ -23,6 +12,8 @@ export class CallExtractor {
   #pending: Stretch[] = [];
   /** White space that belongs to the answer only if no call comes next to it, or more text follows. */
   #gap = "";
+  /** Of the answer's call that is being written. */
+  #progress?: CallProgress;
   #hasText = false;
   #hasCall = false;
 
@@ -33,20 +24,24 @@ export class CallExtractor {
   }
 
   get isInCall(): boolean {
-    return this.#answer.isInCall;
+    return this.#answer.openCall !== undefined;
   }
 
   push({ type, text }: TextPart): (TextPart | CallPart)[] {
     if (type === "thinking") return this.#readThinking(this.#thinking.push(text));
     const thought = [...this.#readThinking(this.#thinking.finish(false)), ...this.#release()];
-    return [...thought, ...this.#readAnswer(this.#answer.push(text))];
+    const parts = [...thought, ...this.#readAnswer(this.#answer.push(text))];
+    const { openCall } = this.#answer;
+    if (openCall === undefined) return parts;
+    this.#progress ??= new CallProgress(this.#parser);
+    return [...parts, ...this.#progress.advance(openCall)];
   }
 
   finish(isWhole: boolean): (TextPart | CallPart)[] {
     const thought = this.#readThinking(this.#thinking.finish(isWhole));
     const calls = this.#pending.flatMap((stretch) => (stretch.type === "calls" ? stretch.calls : []));
     const areMeant = isWhole && calls.length > 0 && calls.every(({ name }) => this.#parser.knows(name));
-    const parts = [...thought, ...(areMeant ? calls.map(toPart) : this.#release())];
+    const parts = [...thought, ...(areMeant ? calls.map(wholeCall) : this.#release())];
     parts.push(...this.#readAnswer(this.#answer.finish(isWhole)));
     return this.#hasCall ? parts : [...parts, { type: "text", text: this.#gap }];
   }
@@ -72,9 +67,13 @@ export class CallExtractor {
 
   #readAnswer(stretches: Stretch[]): (TextPart | CallPart)[] {
     return stretches.flatMap((stretch): (TextPart | CallPart)[] => {
+      // Any stretch ends the call that was being written.
+      const progress = this.#progress;
+      this.#progress = undefined;
       if (stretch.type !== "text") {
         this.#hasCall = true;
-        return stretch.type === "calls" ? stretch.calls.map(toPart) : [];
+        const calls = stretch.type === "calls" ? stretch.calls : [];
+        return calls.flatMap((call, index) => (index === 0 && progress ? progress.finish(call) : wholeCall(call)));
       }
       const joined = this.#gap + this.#parser.tags.visible(stretch.source);
       const spaced = this.#hasCall && !this.#hasText ? joined.trimStart() : joined;

@@ -1,4 +1,5 @@
 import { isRecord } from "../../platform/json.js";
+import { stringifyExact } from "../exact-json.js";
 import type { Tool } from "../tool.js";
 
 /** The property names and constants in a schema, at any depth. */
@@ -18,7 +19,7 @@ export function fitTool(tool: Tool, render: (tool: Tool) => string): Tool {
   const { name, description = "", parameters = { type: "object", properties: {} } } = tool.function;
   // Templates escape other characters, each in its own way.
   const words = [name, ...wordsOf(parameters)].filter((word) => /^[\w.-]+$/.test(word));
-  const described = `${description} The JSON schema of the arguments: ${JSON.stringify(parameters)}`.trimStart();
+  const described = `${description} The JSON schema of the arguments: ${stringifyExact(parameters)}`.trimStart();
   const forms = [
     tool.function,
     { name, description, parameters },

@@ -1,126 +1,138 @@
-import { isRecord } from "../../platform/json.js";
-import { escapePattern } from "../../text/patterns.js";
-import { escapeBreaks, jsonItems, tryJson } from "../json-text.js";
-import { JSON_TYPES, type JsonType } from "../schema/keywords.js";
-import { MARK, type Tags, unmark } from "../tags.js";
+import { type Tags, unmark } from "../tags.js";
 import type { Tool } from "../tool.js";
-import { argumentJson, argumentTypes } from "./argument-value.js";
-import type { ArgumentTags, CallSyntax } from "./syntax.js";
+import { envelopedCalls, objectJson, type ParsedCall, settledEnvelope } from "./envelope.js";
+import { mendJson, settledJson } from "./literals.js";
+import { type CallSyntax, slipsOf } from "./syntax.js";
+import { patternOf, TaggedArguments } from "./tagged-arguments.js";
 
-export interface ParsedCall {
-  name: string;
-  /** A JSON object. */
-  arguments: string;
+export type { ParsedCall };
+
+/** A way to write a call: the model's own, or another that it may slip into. */
+interface Form {
+  syntax: CallSyntax;
+  head: RegExp;
+  tagged?: TaggedArguments;
 }
 
-/** Undefined unless the text is an object, or a string that holds one. */
-function objectJson(text: string): string | undefined {
-  const value = tryJson(text);
-  if (typeof value === "string") return objectJson(value);
-  return value === null ? "{}" : isRecord(value) ? text : undefined;
-}
+/** How a call without a tag begins, white space aside. */
+const BARE_OPENINGS = ['{"name":', '{"type":"function"', '{"parameters":'].flatMap((json) => [json, `[${json}`]);
 
-/** Reads whole calls from marked text. */
+/** Reads calls from marked text. */
 export class CallParser {
   /** The tokens that may open a call or stand in one. */
   readonly tagTokens: number[];
-  readonly #head: RegExp;
+  /** What a call may start with, unmarked. */
+  readonly starts: readonly string[];
+  readonly #forms: Form[];
+  readonly #readsBareSlips: boolean;
 
   constructor(
     readonly syntax: CallSyntax,
     readonly tags: Tags,
     private readonly tools: readonly Tool[],
   ) {
-    const { starts, closers, wrappers = [], call, argumentTags: parts } = syntax;
-    const inside = parts ? [parts.before, parts.after("string"), parts.end] : [];
-    this.tagTokens = tags.idsIn([...starts, ...closers, ...wrappers, ...call, ...inside]);
-    this.#head = new RegExp(`^${syntax.head((text) => this.#pattern(text))}`, "u");
+    const syntaxes = [syntax, ...slipsOf(syntax)];
+    this.tagTokens = syntaxes.flatMap(({ starts, closers, wrappers = [], call, argumentTags: parts }) => {
+      const inside = parts ? [parts.before, parts.after("string"), parts.end] : [];
+      return tags.idsIn([...starts, ...closers, ...wrappers, ...call, ...inside]);
+    });
+    this.#forms = syntaxes.map((form) => ({
+      syntax: form,
+      head: new RegExp(`^${form.head((text) => patternOf(tags, text))}`, "u"),
+      tagged: form.argumentTags && new TaggedArguments(form.argumentTags, form.closers, tags),
+    }));
+    // The grammar takes over at a call's usual start. One that began otherwise could break a strict tool's schema.
+    this.#readsBareSlips = syntax.isBare === true && !tools.some((tool) => tool.function.strict);
+    this.starts = this.#readsBareSlips ? ["{", "["] : syntax.starts;
   }
 
   knows(name: string): boolean {
     return this.#toolNamed(name) !== undefined;
   }
 
+  /**
+   * Whether a call may be coming, or undefined if it is too early to say. `sequel` is what has followed `start`, without
+   * white space. `isFirst` says that no text came before.
+   */
+  isPlausible(start: string, sequel: string, isFirst: boolean): boolean | undefined {
+    if (!this.#readsBareSlips) return this.#forms.some(({ syntax }) => syntax.follows.test(sequel));
+    // Anywhere else, `[f(x=1)]` may be code in an answer.
+    const pythonic = isFirst ? this.tools.map((tool) => `[${tool.function.name}(`) : [];
+    const openings = [...BARE_OPENINGS, ...pythonic].filter((opening) => opening.startsWith(start + sequel));
+    return openings.length === 0 ? false : openings.includes(start + sequel) || undefined;
+  }
+
   /** The calls that the text is, from first to last character. `isLast` says that the turn ended after it. */
   parse(text: string, isLast: boolean): ParsedCall[] | undefined {
-    const head = this.#head.exec(text);
-    if (!head) return undefined;
-    const [{ length }, name] = head;
-    let body = text.slice(length);
-    let closers = 0;
-    for (const closer of this.syntax.closers.toReversed().map((tag) => this.tags.mark(tag))) {
-      if (!body.trimEnd().endsWith(closer)) continue;
-      body = body.trimEnd().slice(0, -closer.length);
-      closers++;
-    }
-    const { argumentTags } = this.syntax;
-    if (argumentTags) {
-      const mayBeOpen = closers === this.syntax.closers.length || (isLast && closers > 0);
-      const json = body.trim() || closers > 0 ? this.#tagged(name, body, argumentTags, mayBeOpen) : undefined;
-      return json === undefined ? undefined : [{ name, arguments: json }];
-    }
-    const json = escapeBreaks(unmark(body).trim());
-    if (name === undefined) return this.#enveloped(json) ?? (isLast ? this.#enveloped(`${json}]`) : undefined);
-    const values = json === "" && closers > 0 ? "{}" : objectJson(json);
-    return values === undefined ? undefined : [{ name: unmark(name), arguments: values }];
+    let calls: ParsedCall[] | undefined;
+    for (const form of this.#forms) calls ??= this.#parseAs(form, text, isLast);
+    return calls;
+  }
+
+  /** For a call of a known tool that is still being written: its name, and as much of its arguments as cannot change. */
+  settled(text: string): ParsedCall | undefined {
+    let call: ParsedCall | undefined;
+    for (const form of this.#forms) call ??= this.#settledAs(form, text);
+    return call && this.knows(call.name) ? call : undefined;
   }
 
   #toolNamed(name: string): Tool["function"] | undefined {
     return this.tools.find((tool) => tool.function.name === name)?.function;
   }
 
-  #pattern(text: string): string {
-    return escapePattern(this.tags.mark(text)).replaceAll("\n", "\\s*");
-  }
-
-  /** `{"name": ..., "arguments": ...}`, or a list of them. */
-  #enveloped(json: string): ParsedCall[] | undefined {
-    const value = tryJson(json);
-    const calls = (Array.isArray(value) ? jsonItems(json) : [json]).map((text): ParsedCall | undefined => {
-      const call = tryJson(text);
-      if (!isRecord(call) || typeof call.name !== "string") return undefined;
-      const items = jsonItems(text);
-      const key = items.findIndex((item, index) => index % 2 === 0 && /^"(arguments|parameters)"$/.test(item));
-      // Anything else beside the name may be the arguments, in a form that is not known.
-      if (key < 0 && items.length > 2) return undefined;
-      if (this.syntax.isBare && (key < 0 || !this.knows(call.name))) return undefined;
-      const values = key < 0 ? "{}" : objectJson(items[key + 1]);
-      return values === undefined ? undefined : { name: call.name, arguments: values };
-    });
-    return calls.length > 0 && calls.every((call) => call !== undefined) ? calls : undefined;
-  }
-
-  /** The JSON for arguments in tags. With `mayBeOpen`, the last may lack its end. */
-  #tagged(tool: string, body: string, tags: ArgumentTags, mayBeOpen: boolean): string | undefined {
-    const labels = [...new Set(JSON_TYPES.map(tags.after))].map((label) => this.#pattern(label.trimEnd()));
-    const opening = `${this.#pattern(tags.before)}([^<>\\n${MARK}]*?)(${labels.join("|")})`;
-    const next = new RegExp(`\\s*${opening}`, "uy");
-    // An end tag that nothing of the call follows belongs to the value.
-    const ending = new RegExp(`${this.#pattern(tags.end.trim())}(?=\\s*(?:$|${opening}))`, "gu");
-    const parameters = this.#toolNamed(tool)?.parameters;
-    const members = new Map<string, string>();
-    const quoted: string[] = [];
-
-    for (let position = 0; body.slice(position).trim() !== ""; ) {
-      next.lastIndex = position;
-      const [, key, label] = next.exec(body) ?? [];
-      if (key === undefined) return undefined;
-      ending.lastIndex = next.lastIndex;
-      const end = ending.exec(body);
-      if (!end && !mayBeOpen) return undefined;
-      let text = body.slice(next.lastIndex, end?.index);
-      position = end ? ending.lastIndex : body.length;
-      if (tags.after("string").endsWith("\n")) text = text.replace(/^\n/, "");
-      if (tags.end.startsWith("\n")) text = text.replace(/\n$/, "");
-      for (const [, inner] of text.matchAll(new RegExp(opening, "gu"))) quoted.push(inner);
-      const name = tags.before.endsWith('"') ? key.replaceAll("&quot;", '"').replaceAll("&amp;", "&") : key;
-      const labelled = JSON_TYPES.filter((type) => tags.after(type) === unmark(label));
-      const types: JsonType[] = labels.length > 1 ? labelled : argumentTypes(parameters, name);
-      members.set(name, argumentJson(unmark(text), types));
+  #parseAs({ syntax, head, tagged }: Form, text: string, isLast: boolean): ParsedCall[] | undefined {
+    const [opening, markedName] = head.exec(text) ?? [];
+    if (opening === undefined) return undefined;
+    const { body, closers } = this.#withoutClosers(syntax, text.slice(opening.length), isLast);
+    const json = unmark(body).trim();
+    if (markedName === undefined) {
+      const calls = envelopedCalls(json, syntax.isBare === true, isLast || closers > 0);
+      return syntax.isBare && !calls?.every(({ name }) => this.knows(name)) ? undefined : calls;
     }
-    // A value that holds the opening of an argument that never comes may have lost its end tag.
-    const { properties = {} } = (parameters ?? {}) as { properties?: unknown };
-    if (quoted.some((name) => Object.hasOwn(Object(properties), name) && !members.has(name))) return undefined;
-    return `{${[...members].map(([name, json]) => `${JSON.stringify(name)}:${json}`).join(",")}}`;
+    const name = unmark(markedName);
+    const tool = this.#toolNamed(name);
+    let values: string | undefined;
+    if (json === "") {
+      // A turn that ends after the name is a call only if the tool needs nothing more.
+      const { required = [] } = (tool?.parameters ?? {}) as { required?: unknown[] };
+      values = closers > 0 || (isLast && tool && !required?.length) ? "{}" : undefined;
+    } else if (tagged && !json.startsWith("{")) {
+      values = tagged.whole(tool, body, closers === syntax.closers.length || (isLast && closers > 0));
+    } else {
+      values = objectJson(mendJson(json));
+    }
+    return values === undefined ? undefined : [{ name, arguments: values }];
+  }
+
+  /** `closers` counts the whole ones. A turn may also end within one, or spell it out in place of its token. */
+  #withoutClosers(syntax: CallSyntax, text: string, isLast: boolean): { body: string; closers: number } {
+    const marked = syntax.closers.map((tag) => this.tags.mark(tag));
+    let body = text;
+    let closers = 0;
+    const ending = text.trimEnd();
+    if (isLast && !marked.some((closer) => ending.endsWith(closer))) {
+      const starts = [...marked, ...syntax.closers].flatMap((tag) =>
+        Array.from(tag, (_, end) => tag.slice(0, end + 1)),
+      );
+      const cut = Math.max(0, ...starts.filter((start) => ending.endsWith(start)).map(({ length }) => length));
+      if (cut > 0) body = ending.slice(0, -cut);
+    }
+    for (const closer of marked.toReversed()) {
+      if (!body.trimEnd().endsWith(closer)) continue;
+      body = body.trimEnd().slice(0, -closer.length);
+      closers++;
+    }
+    return { body, closers };
+  }
+
+  #settledAs({ head, tagged }: Form, text: string): ParsedCall | undefined {
+    const [opening, markedName] = head.exec(text) ?? [];
+    if (opening === undefined) return undefined;
+    const body = text.slice(opening.length);
+    if (markedName === undefined) return settledEnvelope(unmark(body));
+    const name = unmark(markedName);
+    if (/^\s*\{/.test(body)) return { name, arguments: settledJson(unmark(body)) };
+    const tool = this.#toolNamed(name);
+    return tool && tagged && { name, arguments: tagged.settled(tool, body) };
   }
 }

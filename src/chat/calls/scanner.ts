@@ -8,26 +8,26 @@ export type Stretch =
 
 const LONGEST_END = 40;
 
-/** Follows the brackets of JSON as it comes. Parsing at each closing one would take time by the square of the length. */
+/** Follows the brackets of JSON or Python as it comes. Parsing at each closing one would take time by the square of the length. */
 class Nesting {
   #depth = 0;
-  #isInString = false;
+  /** That of the string which is open. */
+  #quote = "";
   #isEscaped = false;
-  #hasClosed = false;
 
   constructor(start: string) {
     for (const character of start) this.push(character);
   }
 
-  /** True once: for the bracket that closes the first. What is not a call by then never will be. */
+  /** True for the bracket that closes the first. What is not a call by then never will be. */
   push(character: string): boolean {
-    if (this.#hasClosed) return false;
     if (this.#isEscaped) this.#isEscaped = false;
-    else if (character === '"') this.#isInString = !this.#isInString;
-    else if (this.#isInString) this.#isEscaped = character === "\\";
+    else if (character === this.#quote) this.#quote = "";
+    else if (this.#quote) this.#isEscaped = character === "\\";
+    else if (character === '"' || character === "'") this.#quote = character;
     else if (character === "{" || character === "[") this.#depth++;
-    else if (character === "}" || character === "]") this.#hasClosed = --this.#depth <= 0;
-    return this.#hasClosed;
+    else if (character === "}" || character === "]") return --this.#depth <= 0;
+    return false;
   }
 }
 
@@ -41,14 +41,15 @@ export class CallScanner {
   /** A call is parsed at each of these. */
   readonly #ends: string[];
   #outside: StopScanner;
-  #call?: { start: string; source: string; tail: string; isPlausible: boolean; nesting?: Nesting };
+  #call?: { start: string; source: string; tail: string; sequel: string; isPlausible?: boolean; nesting?: Nesting };
+  #hasText = false;
   #followsCall = false;
 
   constructor(parser: CallParser) {
     const { syntax, tags } = parser;
     const marked = (texts: readonly string[] = []): string[] => texts.map((text) => tags.mark(text));
     this.#parser = parser;
-    this.#starts = marked(syntax.starts);
+    this.#starts = marked(parser.starts);
     this.#wrappers = marked(syntax.wrappers);
     const hasClosers = syntax.closers.length > 0;
     this.#trailers = hasClosers ? marked(syntax.closers) : [";", "</tool_call>"];
@@ -56,8 +57,9 @@ export class CallScanner {
     this.#outside = this.#lookOut();
   }
 
-  get isInCall(): boolean {
-    return this.#call !== undefined;
+  /** The text so far of what may become a call. */
+  get openCall(): string | undefined {
+    return this.#call?.source;
   }
 
   push(text: string): Stretch[] {
@@ -94,11 +96,12 @@ export class CallScanner {
     const { matched, rest } = this.#outside;
     found.push({ type: "text", source });
     this.#followsCall &&= source.trim() === "";
+    this.#hasText ||= source.trim() !== "";
     if (matched === undefined) return "";
     this.#outside = this.#lookOut();
     if (this.#starts.includes(matched)) {
       const nesting = this.#parser.syntax.closers.length > 0 ? undefined : new Nesting(matched);
-      this.#call = { start: matched, source: matched, tail: "", isPlausible: false, nesting };
+      this.#call = { start: matched, source: matched, tail: "", sequel: "", nesting };
     } else {
       found.push({ type: this.#followsCall || this.#wrappers.includes(matched) ? "markup" : "text", source: matched });
     }
@@ -116,16 +119,18 @@ export class CallScanner {
       call.tail = (call.tail + character).slice(-LONGEST_END);
       if (!call.isPlausible && character.trim() !== "") {
         // A tag that is only mentioned must not hold the rest of the reply back.
-        if (!this.#parser.syntax.follows.test(character)) return this.#giveUp(found) + text.slice(read);
-        call.isPlausible = true;
+        call.sequel += character;
+        call.isPlausible = this.#parser.isPlausible(call.start, call.sequel, !this.#hasText);
+        if (call.isPlausible === false) return this.#giveUp(found) + text.slice(read);
       }
       if (call.nesting && !call.nesting.push(character)) continue;
-      // A value may hold an inner closer. So a call with an outer tag ends at the outer closer, or at the next call.
+      // A value may hold an inner closer. So a call with an outer tag ends only at the outer closer, or at the next call.
       const isWrapped = this.#parser.syntax.argumentTags && this.#ends.length > 1 && call.start === this.#starts[0];
-      const next = isWrapped && call.tail.endsWith(call.start) ? call.start : "";
+      const next = !call.nesting && call.tail.endsWith(call.start) ? call.start : "";
       if (!next && !this.#ends.slice(isWrapped ? -1 : 0).some((end) => call.tail.endsWith(end))) continue;
       const source = call.source.slice(0, call.source.length - next.length);
       const calls = this.#parser.parse(source, false);
+      if (!calls && call.nesting) return this.#giveUp(found) + text.slice(read);
       if (!calls) continue;
       found.push({ type: "calls", source, calls });
       this.#call = undefined;
@@ -140,6 +145,7 @@ export class CallScanner {
     found.push({ type: "text", source: start });
     this.#call = undefined;
     this.#followsCall = false;
+    this.#hasText = true;
     return source.slice(start.length);
   }
 }

@@ -62,6 +62,21 @@ const QWEN_XML: CallSyntax = {
   closers: ["</function>", "</tool_call>"],
 };
 
+const SEED_OSS: CallSyntax = {
+  ...QWEN_XML,
+  call: ["<seed:tool_call>\n<function=", ">\n", "</function>\n</seed:tool_call>"],
+  argumentTags: { before: "<parameter=", after: () => ">", end: "</parameter>\n" },
+  starts: ["<seed:tool_call>"],
+  head: (tag) => `${tag("<seed:tool_call>\n<function=")}${NAME}>`,
+  closers: ["</function>", "</seed:tool_call>"],
+};
+
+/** Families that open a call with `<tool_call>` mix up what comes after it. These are read beside a model's own form. */
+export const slipsOf = (syntax: CallSyntax): CallSyntax[] =>
+  syntax.starts[0] === HERMES.starts[0]
+    ? [HERMES, { ...QWEN_XML, follows: /</ }].filter(({ head }) => head !== syntax.head)
+    : [];
+
 /** GLM 4.5 and 4.6 break the line after each tag, and later ones do not. */
 const glm = (gap: string): CallSyntax => ({
   section: ["", gap, ""],
@@ -172,6 +187,25 @@ const LLAMA: CallSyntax = {
   isBare: true,
 };
 
+/** functionary 3.1 */
+const FUNCTIONARY: CallSyntax = {
+  section: ["", "", ""],
+  call: ["<function=", ">", "</function>"],
+  starts: ["<function="],
+  follows: NAME_START,
+  head: (tag) => `${tag("<function=")}${NAME}>`,
+  closers: ["</function>"],
+};
+
+const COMMAND_R: CallSyntax = {
+  section: ["Action:\n```json\n[\n", ",\n", "\n]```"],
+  call: ['{"tool_name": "', '", "parameters": ', "}"],
+  starts: ["Action:"],
+  follows: /`/,
+  head: () => "Action:\\s*```(?:json)?",
+  closers: ["```"],
+};
+
 const SIGNATURES: [RegExp, CallSyntax][] = [
   [/ to=functions\./, HARMONY],
   [/<\|tool_call_argument_begin\|>/, KIMI],
@@ -183,6 +217,9 @@ const SIGNATURES: [RegExp, CallSyntax][] = [
   [/<tool_call>\s*<function=/, QWEN_XML],
   [/<tool_call>\s*\{/, HERMES],
   [/<\|end_header_id\|>\s*\{"name": .*"parameters"/, LLAMA],
+  [/<seed:tool_call>\s*<function=/, SEED_OSS],
+  [/<function=\w+>\{/, FUNCTIONARY],
+  [/Action:\s*```json/, COMMAND_R],
 ];
 
 /** The syntax of a template, from its source and from how it renders a sample call. */

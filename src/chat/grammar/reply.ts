@@ -12,6 +12,8 @@ import { schemaRule } from "./values.js";
 
 export interface Demands extends ToolSettings {
   schema?: object;
+  /** Whether a rule of `schema` that cannot be enforced is refused, which is the default. */
+  strict?: boolean;
 }
 
 /** What the grammar must know of the model. Raw text has no syntax. */
@@ -83,12 +85,12 @@ function callsRule(text: TaggedText, syntax: CallSyntax, demands: Demands): numb
 function build({ tags, syntax, addsSpace }: Dialect, prompt: Prompt, demands: Demands): Omit<Grammar, "spellings"> {
   const text = new TaggedText(tags);
   const { builder } = text;
-  const { schema, toolChoice = "auto" } = demands;
+  const { schema, strict = true, toolChoice = "auto" } = demands;
   const isForced = toolChoice !== "auto" && toolChoice !== "none";
   const isFree = !schema && !isForced;
   let answer = builder.never;
   if (schema) {
-    answer = schemaRule(builder, new Schema(schema, "The schema", true, builder));
+    answer = schemaRule(builder, new Schema(schema, "The schema", strict, builder));
   } else if (isFree) {
     answer = text.without(...(syntax?.starts ?? []), ...(syntax?.wrappers ?? []));
   }
@@ -111,15 +113,25 @@ export function needsGrammar({ schema, tools = [], toolChoice = "auto" }: Demand
   );
 }
 
+/** For schemas that are too large: first the tools' arguments become free, and then the answer, where they may. */
+function loosened(demands: Demands): Demands | undefined {
+  const { tools = [], toolChoice = "auto", schema, strict = true } = demands;
+  const mayBeFreed = ({ function: tool }: Tool): boolean =>
+    tool.parameters !== ANY_PARAMETERS && (toolChoice === "auto" || !tool.strict);
+  const freed = (tool: Tool): Tool =>
+    mayBeFreed(tool) ? { ...tool, function: { ...tool.function, parameters: ANY_PARAMETERS } } : tool;
+  if (tools.some(mayBeFreed)) return { ...demands, tools: tools.map(freed) };
+  if (!schema || strict) return undefined;
+  return { ...demands, schema: { type: (schema as { type?: unknown }).type }, strict: true };
+}
+
 /** The replies that meet the demands. Thinking is always free. */
 export function replyGrammar(dialect: Dialect, prompt: Prompt, demands: Demands): Omit<Grammar, "spellings"> {
   try {
     return build(dialect, prompt, demands);
   } catch (error) {
-    if (!(error instanceof GrammarTooLarge) || !demands.tools?.length) throw error;
-    const isForced = (demands.toolChoice ?? "auto") !== "auto";
-    const loosen = (tool: Tool): Tool =>
-      isForced && tool.function.strict ? tool : { ...tool, function: { ...tool.function, parameters: ANY_PARAMETERS } };
-    return build(dialect, prompt, { ...demands, tools: demands.tools.map(loosen) });
+    const looser = error instanceof GrammarTooLarge && loosened(demands);
+    if (!looser) throw error;
+    return replyGrammar(dialect, prompt, looser);
   }
 }

@@ -1,4 +1,5 @@
 import { TierwiseError } from "../../errors.js";
+import { Numeral, orderedObject } from "../exact-json.js";
 
 /** Schemas are walked by recursion, so one that holds itself or nests very deeply is refused first. */
 const MOST_NESTING = 128;
@@ -22,7 +23,7 @@ const standardOf = (value: object): Standard | undefined =>
 /** A copy that holds nothing but JSON. `what` names the whole in messages. */
 export function plainJson(value: unknown, what: string, path = "#", depth = 0): unknown {
   if (typeof value === "bigint") throw new TierwiseError(`${what} must be JSON, which has no BigInt. Use a number.`);
-  if (Object(value) !== value && typeof value !== "symbol") return value;
+  if ((Object(value) !== value && typeof value !== "symbol") || value instanceof Numeral) return value;
   if (depth > MOST_NESTING) {
     throw new TierwiseError(`${what} must not be nested more than ${MOST_NESTING} deep. Use $ref for recursion.`);
   }
@@ -39,8 +40,8 @@ export function plainJson(value: unknown, what: string, path = "#", depth = 0): 
     throw new TierwiseError(
       `${what} must be JSON, but has a ${object.constructor?.name} at ${path}. Use plain objects.`,
     );
-  return Object.fromEntries(
-    Object.entries(object).flatMap(([key, part]) => (part === undefined ? [] : [[key, copy(part, key)]])),
+  return orderedObject(
+    Object.entries(object).flatMap(([key, part]) => (part === undefined ? [] : [[key, copy(part, key)] as const])),
   );
 }
 

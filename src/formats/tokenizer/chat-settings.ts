@@ -15,6 +15,8 @@ export interface SamplingDefaults {
 
 export interface ChatSettings {
   readonly template: string | undefined;
+  /** Some models have a second template, named `tool_use`, for conversations with tools. */
+  readonly toolTemplate?: string;
   /** `bos_token`, `eos_token` and their kin, as templates name them. */
   readonly namedTokens: Readonly<Record<string, string>>;
   /** The BOS, if raw text should begin with one. A template writes its own. */
@@ -28,6 +30,7 @@ type Settings = Readonly<Record<string, unknown>>;
 /** What either format says, unchecked. */
 interface Declared {
   template: unknown;
+  toolTemplate: unknown;
   tokenId(name: "bos" | "eos" | "pad" | "unk"): unknown;
   addsBos: unknown;
   endTokens: unknown[];
@@ -77,6 +80,7 @@ function declaredInGguf({ config }: Checkpoint): Declared {
   const spelled = { bos: "bos", eos: "eos", pad: "padding", unk: "unknown" };
   return {
     template: config["tokenizer.chat_template"],
+    toolTemplate: config["tokenizer.chat_template.tool_use"],
     tokenId: (name) => config[`tokenizer.ggml.${spelled[name]}_token_id`],
     addsBos: config["tokenizer.ggml.add_bos_token"],
     endTokens: [config["tokenizer.ggml.eot_token_id"], config["tokenizer.ggml.eom_token_id"]],
@@ -101,10 +105,11 @@ function declaredInFolder(checkpoint: Checkpoint, tokenizer?: Tokenizer): Declar
   const templates = templatePath
     ? readText(templatePath)
     : (tokenizerConfig.chat_template ?? read("chat_template.json").chat_template);
+  const list = Array.isArray(templates) ? templates.map(asSettings) : [{ template: templates }];
+  const named = (name: string): Settings | undefined => list.find((entry) => entry.name === name);
   return {
-    template: Array.isArray(templates)
-      ? asSettings(templates.find((entry) => entry?.name === "default") ?? templates[0]).template
-      : templates,
+    template: (named("default") ?? list[0])?.template,
+    toolTemplate: named("tool_use")?.template,
     tokenId: (name) => {
       const token = tokenizerConfig[`${name}_token`];
       const text = asSettings(token).content ?? token;
@@ -140,9 +145,11 @@ export function readChatSettings(checkpoint: Checkpoint, tokenizer: Tokenizer): 
   }
   const addsBos = declared.addsBos ?? tokenizer.startToken !== undefined;
   const bos = [tokenizer.startToken, declared.tokenId("bos")].filter(isTokenId).find((id) => id < tokenizer.size);
-  const template = typeof declared.template === "string" ? declared.template : "";
+  const sourceOf = (template: unknown): string | undefined =>
+    (typeof template === "string" && template.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n")) || undefined;
   return {
-    template: template.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n") || undefined,
+    template: sourceOf(declared.template),
+    toolTemplate: sourceOf(declared.toolTemplate),
     namedTokens,
     startToken: addsBos ? bos : undefined,
     endTokens: [

@@ -1,5 +1,14 @@
+import { parseExact } from "../../chat/exact-json.js";
 import type { ChatOptions } from "../answer-options.js";
 import { type Bounds, type Input, type Prepared, Preparer, type TextData } from "./preparer.js";
+
+interface PrepareJob {
+  input: Input;
+  options: ChatOptions;
+  /** The option `schema`. Only as text does it cross between threads with every digit, and its keys in order. */
+  schemaJson?: string;
+  bounds: Bounds;
+}
 
 /** The methods of the library's text thread. */
 export class TextService {
@@ -9,8 +18,9 @@ export class TextService {
     this.#preparer = new Preparer(data);
   }
 
-  prepare({ input, options, bounds }: { input: Input; options: ChatOptions; bounds: Bounds }): Prepared {
+  prepare({ input, options, schemaJson, bounds }: PrepareJob): Prepared {
     const prompt = this.#preparer.prompt(input, options, bounds);
-    return { prompt, grammar: this.#preparer.grammar(prompt, options, bounds) };
+    const schema = schemaJson === undefined ? undefined : (parseExact(schemaJson) as object);
+    return { prompt, grammar: this.#preparer.grammar(prompt, { ...options, schema }, bounds) };
   }
 }

@@ -1,5 +1,5 @@
 import { lazyList, lazyText } from "../lazy-json.js";
-import type { Events, Piece, Token } from "../request.js";
+import type { Events, Piece, Token, ToolCall } from "../request.js";
 import { ChoicesReply, type ChoicesSettings, finishReason } from "./choices.js";
 import { newId } from "./fields.js";
 import { toLogprob } from "./openai.js";
@@ -7,7 +7,7 @@ import { toLogprob } from "./openai.js";
 interface Choice {
   text: string;
   thinking: string;
-  calls: object[];
+  calls: { id: string }[];
   tokens: Token[];
   finishReason?: string;
 }
@@ -33,6 +33,18 @@ export class ChatReply extends ChoicesReply {
     return this.#choices[index];
   }
 
+  #extendCalls({ type, id, name, arguments: json }: ToolCall, index: number): void {
+    const { calls } = this.#choices[index];
+    const send = (call: object): void => this.#sendDelta(index, { tool_calls: [{ index: calls.length - 1, ...call }] });
+    if (calls.at(-1)?.id !== id) {
+      const call = { id, type: "function", function: { name, arguments: json } };
+      calls.push(call);
+      send(call);
+    } else if (type === "toolCallDelta") {
+      send({ function: { arguments: json } });
+    }
+  }
+
   start(): void {
     this.#open(0);
   }
@@ -47,10 +59,8 @@ export class ChatReply extends ChoicesReply {
     } else if (piece.type === "thinking") {
       if (keeps) choice.thinking += piece.text;
       this.#sendDelta(index, { reasoning_content: piece.text });
-    } else if (piece.type === "toolCall") {
-      const call = { id: piece.id, type: "function", function: { name: piece.name, arguments: piece.arguments } };
-      this.#sendDelta(index, { tool_calls: [{ index: choice.calls.length, ...call }] });
-      choice.calls.push(call);
+    } else if (piece.type !== "finish") {
+      this.#extendCalls(piece, index);
     } else {
       choice.finishReason = finishReason(piece);
       this.#sendDelta(index, {}, { finish_reason: choice.finishReason });

@@ -13,6 +13,7 @@ import {
   parse,
   partsOf,
   reshaped,
+  templateKwargs,
   unknownPart,
   unsupported,
   wholeBetween,
@@ -63,7 +64,7 @@ const schema = z.extend(choicesSchema, {
   tool_choice: maybe(reshaped(asTyped, choiceSchema)),
   parallel_tool_calls: maybe(z.boolean()),
   reasoning_effort: maybe(effort),
-  chat_template_kwargs: maybe(z.object({ enable_thinking: maybe(z.boolean()), thinking: maybe(z.boolean()) })),
+  chat_template_kwargs: maybe(templateKwargs),
   functions: unsupported("Use tools"),
   audio: unsupported("It answers only in text"),
 });
@@ -89,14 +90,14 @@ function toolOptions(body: z.output<typeof schema>): ChatOptions {
 
 function parseChat(json: unknown, modelName: string): ParsedRequest<ChoicesSettings> {
   const body = parse(schema, json);
-  const { chat_template_kwargs: switches, top_logprobs } = body;
+  const { top_logprobs } = body;
   const logprobs = body.logprobs || top_logprobs ? (top_logprobs ?? 0) : undefined;
   return {
     inputs: Array(body.n ?? 1).fill({ messages: body.messages.map(toMessage) }),
     options: {
       ...choicesOptions(body),
       ...toolOptions(body),
-      think: switches?.enable_thinking ?? switches?.thinking,
+      ...body.chat_template_kwargs,
       ...effortOptions(body.reasoning_effort),
       maxTokens: body.max_completion_tokens ?? body.max_tokens,
       parallelToolCalls: body.parallel_tool_calls,

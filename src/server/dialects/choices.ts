@@ -22,7 +22,10 @@ export const MAX_CHOICES = 32;
 const formatSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("text") }),
   z.object({ type: z.literal("json_object"), schema: maybe(jsonObject) }),
-  z.object({ type: z.literal("json_schema"), json_schema: z.object({ schema: maybe(jsonObject) }) }),
+  z.object({
+    type: z.literal("json_schema"),
+    json_schema: z.object({ schema: maybe(jsonObject), strict: maybe(z.boolean()) }),
+  }),
 ]);
 
 export const choicesSchema = z.extend(commonSchema, {
@@ -57,7 +60,8 @@ function schemaOf(format: Body["response_format"]): object | undefined {
 
 export function choicesOptions(body: Body): ChatOptions {
   const { max_tokens, stop, response_format } = body;
-  return { ...samplingOptions(body), maxTokens: max_tokens, stop, schema: schemaOf(response_format) };
+  const strict = response_format?.type === "json_schema" && response_format.json_schema.strict === true;
+  return { ...samplingOptions(body), maxTokens: max_tokens, stop, schema: schemaOf(response_format), strict };
 }
 
 const FINISH_REASONS = { stop: "stop", length: "length", toolCalls: "tool_calls" };

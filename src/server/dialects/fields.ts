@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import * as z from "zod/mini";
+import { exactOf } from "../../chat/exact-json.js";
 import type { ChatOptions } from "../../library/answer-options.js";
 import { isRecord } from "../../platform/json.js";
 import { HttpError, invalid } from "../errors.js";
@@ -34,8 +35,8 @@ export const reshaped = <Output>(
   schema: z.ZodMiniType<Output>,
 ): z.ZodMiniType<Output> => z.pipe(z.transform(reshape), schema);
 
-/** Passed on untouched, with every key and in their order. */
-export const jsonObject = z.custom<Record<string, unknown>>(isRecord, "expected an object");
+/** Passed on untouched, with every digit, and every key in its order. */
+export const jsonObject = reshaped(exactOf, z.custom<Record<string, unknown>>(isRecord, "expected an object"));
 
 export const between = (least: number, most: number): z.ZodMiniType<number> =>
   z.number().check(z.gte(least), z.lte(most));
@@ -78,6 +79,17 @@ export function effortOptions(level: z.output<typeof effort> | undefined): ChatO
   if (level === "none") return { think: false };
   return { reasoningEffort: level === "minimal" ? "low" : level === "xhigh" || level === "max" ? "high" : level };
 }
+
+/** `chat_template_kwargs`. The two switches for thinking become the option `think`. */
+export const templateKwargs = z.pipe(
+  z.pipe(jsonObject, z.looseObject({ enable_thinking: maybe(z.boolean()), thinking: maybe(z.boolean()) })),
+  z.transform(
+    ({ enable_thinking, thinking, ...templateVariables }): ChatOptions => ({
+      think: enable_thinking ?? thinking,
+      templateVariables,
+    }),
+  ),
+);
 
 /** What every dialect takes: the providers' settings, and those that local servers have added. */
 export const commonSchema = z.object({

@@ -1,5 +1,6 @@
 import type { HttpError } from "../errors.js";
-import type { Events, Finish, Piece, Reply } from "../request.js";
+import { rawJson } from "../lazy-json.js";
+import type { Events, Finish, Piece, Reply, ToolCall } from "../request.js";
 import { anthropicError } from "./error-bodies.js";
 import { newId } from "./fields.js";
 
@@ -65,6 +66,15 @@ export class MessagesReply implements Reply {
     return block;
   }
 
+  #addCall({ type, id, name, arguments: json }: ToolCall): void {
+    const begun = this.#open?.type === "tool_use" && this.#open.id === id ? this.#open : undefined;
+    const block = begun ?? this.#openBlock({ type: "tool_use", id, name, input: {}, caller: { type: "direct" } });
+    if (!begun || type === "toolCallDelta") this.#sendDelta({ type: "input_json_delta", partial_json: json });
+    if (type === "toolCallDelta") return;
+    block.input = rawJson(json);
+    this.#closeBlock();
+  }
+
   #finish({ finishReason, stoppedBy, usage: counts, thinkingTokens }: Finish): void {
     // Clients read the first block without looking.
     if (this.#content.length === 0) this.add({ type: "text", text: "", tokens: [] });
@@ -96,12 +106,8 @@ export class MessagesReply implements Reply {
         open?.type === "thinking" ? open : this.#openBlock({ type: "thinking", thinking: "", signature: "" });
       block.thinking += piece.text;
       this.#sendDelta({ type: "thinking_delta", thinking: piece.text });
-    } else if (piece.type === "toolCall") {
-      const { id, name } = piece;
-      const block = this.#openBlock({ type: "tool_use", id, name, input: {}, caller: { type: "direct" } });
-      block.input = JSON.parse(piece.arguments);
-      this.#sendDelta({ type: "input_json_delta", partial_json: piece.arguments });
-      this.#closeBlock();
+    } else if (piece.type !== "finish") {
+      this.#addCall(piece);
     } else {
       this.#finish(piece);
     }

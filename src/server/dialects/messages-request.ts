@@ -16,6 +16,7 @@ import {
   reshaped,
   samplingOptions,
   stopStrings,
+  templateKwargs,
   unknownPart,
   wholeBetween,
 } from "./fields.js";
@@ -95,6 +96,7 @@ const countSchema = z.extend(commonSchema, {
     ]),
   ),
   thinking: maybe(z.object({ type: z.string() })),
+  chat_template_kwargs: maybe(templateKwargs),
   output_config: maybe(z.object({ effort: maybe(effort), format: maybe(formatSchema) })),
   output_format: maybe(formatSchema),
 });
@@ -168,7 +170,8 @@ function toRequest(body: Body): ModelRequest {
     options: {
       ...samplingOptions(body),
       ...toolOptions(body),
-      think: body.thinking && body.thinking.type !== "disabled",
+      ...body.chat_template_kwargs,
+      ...(body.thinking && { think: body.thinking.type !== "disabled" }),
       ...effortOptions(body.output_config?.effort),
       schema: (body.output_config?.format ?? body.output_format)?.schema,
     },

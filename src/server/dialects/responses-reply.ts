@@ -1,6 +1,7 @@
 import type { HttpError } from "../errors.js";
 import { lazyList, rawJson } from "../lazy-json.js";
 import type { Events, Finish, Piece, Reply, Token, ToolCall } from "../request.js";
+import { CustomInput } from "./custom-input.js";
 import { newId, nowSeconds } from "./fields.js";
 import { toLogprob } from "./openai.js";
 import type { Callable } from "./responses-tools.js";
@@ -26,12 +27,26 @@ interface OpenItem {
   tokens: Token[];
 }
 
+const CALL_KINDS = {
+  function: { prefix: "fc_", type: "function_call", field: "arguments" },
+  custom: { prefix: "ctc_", type: "custom_tool_call", field: "input" },
+};
+
+/** The call that is being written. */
+interface OpenCall {
+  item: Item;
+  type: string;
+  field: string;
+  input?: CustomInput;
+}
+
 export class ResponsesReply implements Reply {
   readonly #output: Item[] = [];
   readonly #response: object;
   readonly #callables: Map<string, ResponsesSettings["callables"][number][1]>;
   #sequence = 0;
   #open?: OpenItem;
+  #call?: OpenCall;
 
   constructor(
     private readonly events: Events,
@@ -88,6 +103,7 @@ export class ResponsesReply implements Reply {
   }
 
   #closePart(status: Item["status"]): void {
+    this.#abandonCall();
     if (!this.#open) return;
     const { item, part } = this.#open;
     this.#sendWithin(`${part.type}.done`, { content_index: 0, text: part.text, logprobs: part.logprobs });
@@ -96,17 +112,36 @@ export class ResponsesReply implements Reply {
     this.#open = undefined;
   }
 
-  #addCall(call: ToolCall): void {
-    const { type, name, namespace } = this.#callables.get(call.name) ?? { ...call, namespace: undefined };
-    const [prefix, itemType, field, value] =
-      type === "custom"
-        ? ["ctc_", "custom_tool_call", "input", String(JSON.parse(call.arguments).input ?? "")]
-        : ["fc_", "function_call", "arguments", call.arguments];
-    const item = this.#addItem(prefix, { type: itemType, call_id: call.id, name, namespace, [field]: "" });
-    item[field] = value;
-    this.#sendWithin(`${itemType}_${field}.delta`, { delta: value });
-    this.#sendWithin(`${itemType}_${field}.done`, { name, [field]: value });
+  #openCall({ id, name: fullName }: ToolCall): OpenCall {
+    const { type, name, namespace } = this.#callables.get(fullName) ?? { type: "function", name: fullName };
+    const kind = CALL_KINDS[type];
+    const item = this.#addItem(kind.prefix, { type: kind.type, call_id: id, name, namespace, [kind.field]: "" });
+    this.#call = { item, ...kind, input: type === "custom" ? new CustomInput() : undefined };
+    return this.#call;
+  }
+
+  /** For a call that was begun and never became whole. */
+  #abandonCall(): void {
+    if (!this.#call) return;
+    const { item, input } = this.#call;
+    this.#call = undefined;
+    // Agents run a call at its `output_item.done`, whatever its status. Cut JSON does not parse, but cut text would run.
+    if (input) item.status = "incomplete";
+    else this.#endItem(item, "incomplete");
+  }
+
+  #addCall(piece: ToolCall): void {
+    const begun = this.#call?.item.call_id === piece.id ? this.#call : undefined;
+    const { item, type, field, input } = begun ?? this.#openCall(piece);
+    const isWhole = piece.type === "toolCall";
+    let delta = begun && isWhole ? "" : piece.arguments;
+    if (input) delta = isWhole ? input.finish(piece.arguments) : input.push(piece.arguments);
+    item[field] += delta;
+    if (delta !== "" || !begun) this.#sendWithin(`${type}_${field}.delta`, { delta });
+    if (!isWhole) return;
+    this.#sendWithin(`${type}_${field}.done`, { name: item.name, [field]: item[field] });
     this.#endItem(item, "completed");
+    this.#call = undefined;
   }
 
   #finish({ finishReason, usage: { promptTokens, cachedTokens, generatedTokens }, thinkingTokens }: Finish): void {
@@ -132,7 +167,7 @@ export class ResponsesReply implements Reply {
   }
 
   add(piece: Piece): void {
-    if (piece.type === "toolCall") {
+    if (piece.type === "toolCall" || piece.type === "toolCallDelta") {
       this.#addCall(piece);
     } else if (piece.type === "finish") {
       this.#finish(piece);

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { exactOf, stringifyExact } from "../../chat/exact-json.js";
 import type { Message } from "../../chat/message.js";
 import { isRecord } from "../../platform/json.js";
 import type { Dialect, ParsedRequest } from "../request.js";
@@ -12,6 +13,7 @@ import {
   partsOf,
   reshaped,
   samplingOptions,
+  templateKwargs,
   unknownPart,
   unsupported,
   wholeBetween,
@@ -65,7 +67,7 @@ const withType = (item: unknown): unknown => (isRecord(item) ? { ...item, type: 
 
 const formatSchema = z.discriminatedUnion("type", [
   z.object({ type: z.enum(["text", "json_object"]) }),
-  z.object({ type: z.literal("json_schema"), schema: jsonObject }),
+  z.object({ type: z.literal("json_schema"), schema: jsonObject, strict: maybe(z.boolean()) }),
 ]);
 
 const schema = z.extend(commonSchema, {
@@ -79,6 +81,7 @@ const schema = z.extend(commonSchema, {
   tool_choice: maybe(toolChoiceSchema),
   parallel_tool_calls: maybe(z.boolean()),
   reasoning: maybe(z.object({ effort: maybe(effort) })),
+  chat_template_kwargs: maybe(templateKwargs),
   text: maybe(z.object({ format: maybe(formatSchema) })),
   include: maybe(z.array(z.string())),
   top_logprobs: maybe(alternatives),
@@ -135,7 +138,10 @@ function settingsOf(request: Record<string, unknown>, modelName: string): Record
     tools: [],
     top_p: null,
   };
-  const settings = Object.entries(defaults).map(([key, value]) => [key, JSON.stringify(request[key] ?? value)]);
+  const settings = Object.entries(defaults).map(([key, value]) => [
+    key,
+    stringifyExact(exactOf(request)[key] ?? value),
+  ]);
   return Object.fromEntries(settings);
 }
 
@@ -153,10 +159,12 @@ function parseResponses(json: unknown, modelName: string): ParsedRequest<Respons
     options: {
       ...samplingOptions(body),
       ...toolOptions(callables, body.tool_choice),
+      ...body.chat_template_kwargs,
       ...effortOptions(body.reasoning?.effort),
       maxTokens: body.max_output_tokens,
       parallelToolCalls: body.parallel_tool_calls,
       schema: format?.type === "json_schema" ? format.schema : anyObject,
+      strict: format?.type === "json_schema" && format.strict === true,
       logprobs: wantsLogprobs ? (body.top_logprobs ?? 0) : undefined,
     },
     stream: body.stream ?? false,

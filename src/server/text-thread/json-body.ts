@@ -1,3 +1,4 @@
+import { parseExact, rounded } from "../../chat/exact-json.js";
 import { decodeText, hasBadBytes } from "../../platform/files.js";
 import { HttpError } from "../errors.js";
 
@@ -26,12 +27,13 @@ function checkShape(text: string): void {
   }
 }
 
+/** Its numbers are plain. Fields that pass JSON on to the model get theirs whole through `exactOf`. */
 export function parseBody(bytes: Uint8Array): unknown {
   const text = decodeText(bytes);
   if (hasBadBytes(bytes, text)) throw new HttpError(400, "The body is not valid UTF-8. Send it in that encoding.");
   checkShape(text);
   try {
-    return JSON.parse(text);
+    return rounded(parseExact(text));
   } catch (error) {
     throw new HttpError(400, `The body is not valid JSON: ${(error as Error).message}.`);
   }

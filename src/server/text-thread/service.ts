@@ -42,7 +42,10 @@ export class RequestService {
     const { prompts, grammar, options } = this.#compile({ inputs, options: given }, job);
     // The grammar stands for the schema from here on, and the tools are needed only to read calls.
     const tools = options.toolChoice === "none" ? undefined : options.tools;
-    const kept = plainData({ options: { ...options, schema: undefined, tools }, replySettings });
+    const kept = plainData({
+      options: { ...options, schema: undefined, templateVariables: undefined, tools },
+      replySettings,
+    });
     // A character may take two bytes.
     return { ...rest, ...kept.value, prompts, grammar, heldBytes: 2 * kept.bytes + promptsBytes(prompts, grammar) };
   }
