@@ -1,6 +1,7 @@
 import { TierwiseError } from "../errors.js";
 import { loadTokenizer } from "../formats/tokenizer/vocabulary.js";
 import { inspectModel } from "../library/inspect.js";
+import { runTemplate } from "../library/text-thread/preparer.js";
 import { asUtf8, readBytes } from "../platform/files.js";
 import type { OutputFlags } from "./flags.js";
 import { printJson } from "./output.js";
@@ -21,7 +22,7 @@ export async function tokenize(
   const tokenizer = await inspectModel(model, "tokenizer", { onNotice: showNotice }, ({ checkpoint }) =>
     loadTokenizer(checkpoint),
   );
-  const ids = tokenizer.encode(text);
+  const ids = runTemplate(text.length, () => tokenizer.encode(text));
   if (flags.json) printJson({ ids });
   else process.stdout.write(`${ids.join(",")}\n`);
 }

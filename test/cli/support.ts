@@ -6,7 +6,8 @@ import { expect } from "vitest";
 
 export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
-export const start = (args) => spawn(process.execPath, [MAIN, ...args.map(String)]);
+export const start = (args, env = {}) =>
+  spawn(process.execPath, [MAIN, ...args.map(String)], { env: { ...process.env, ...env } });
 
 export async function tierwise(args, input = "") {
   const child = start(args);

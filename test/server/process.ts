@@ -4,8 +4,8 @@ import { start } from "../cli/support.js";
 import { clientsOf } from "./support.js";
 
 /** Runs `tierwise serve` on a free port, until `stop`. */
-export async function serveProcess(model, flags = []) {
-  const child = start(["serve", model, "--port", 0, "--json", ...flags]);
+export async function serveProcess(model, flags = [], env = {}) {
+  const child = start(["serve", model, "--port", 0, "--json", ...flags], env);
   let log = "";
   child.stderr.on("data", (chunk) => (log = (log + chunk).slice(-100_000)));
   const exited = once(child, "exit");
