@@ -2,7 +2,7 @@ import { accessSync, constants, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { parseExact } from "../chat/exact-json.js";
 import { checkSchema } from "../chat/grammar/values.js";
-import { readSessionFile } from "../engine/prefix/session-file.js";
+import { conversationBytes, readSessionFile } from "../engine/prefix/session-file.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import type { Part } from "../library/answer.js";
@@ -12,7 +12,7 @@ import { textLimits } from "../library/memory.js";
 import { loadCheckpoint, type Model } from "../library/model.js";
 import type { Session } from "../library/session.js";
 import { explainFileError } from "../platform/file-errors.js";
-import { readText } from "../platform/files.js";
+import { decodeText, readBytes } from "../platform/files.js";
 import { parseJsonObject } from "../platform/json.js";
 import { AnswerPrinter } from "./answer-printer.js";
 import { converse } from "./chat.js";
@@ -33,6 +33,11 @@ interface RunFlags extends ModelFlags, ChatOptions {
 /** What a shell reports for a command that Ctrl-C ended. */
 const INTERRUPTED_EXIT_CODE = 130;
 
+/** A schema or a session is held as bytes, as text, as values, and as copies of those on their way to other threads. */
+const INPUT_COPIES = 24;
+/** The plan always has room for one of this size. */
+const SMALL_INPUT_BYTES = 2 ** 18;
+
 function answerOptions(flags: RunFlags): ChatOptions {
   const { maxTokens, temperature, topK, topP, minP, seed, stop, think, schema } = flags;
   const { repetitionPenalty, presencePenalty, frequencyPenalty } = flags;
@@ -52,19 +57,24 @@ function answerOptions(flags: RunFlags): ChatOptions {
   return checkChatOptions(flags.raw ? options : { ...options, think }, flagName);
 }
 
-/** Says whether the file holds a session. What would fail is refused now, before minutes of loading and answering. */
-function checkSessionFile(path: string, checkpoint: Checkpoint): boolean {
+/**
+ * Gives the size of the file's conversation, or 0 if it holds none. What would fail is refused now, before minutes of
+ * loading and answering.
+ */
+function checkSessionFile(path: string, checkpoint: Checkpoint): number {
   try {
     accessSync(dirname(path), constants.W_OK);
     const stats = statSync(path, { throwIfNoEntry: false });
     // An empty file, as mktemp leaves one, has nothing to lose.
-    if (!stats || (stats.isFile() && stats.size === 0)) return false;
+    if (!stats || (stats.isFile() && stats.size === 0)) return 0;
     if (!stats.isFile()) throw new TierwiseError(`${path} is not a regular file, so it cannot hold a session.`);
   } catch (error) {
     throw explainFileError(error, "write", path);
   }
-  readSessionFile(path, checkpoint);
-  return true;
+  const bytes = conversationBytes(path);
+  // A larger one is read only once the plan is known to have room for it.
+  if (bytes <= SMALL_INPUT_BYTES) readSessionFile(path, checkpoint);
+  return bytes;
 }
 
 function newSession(model: Model, system: string | undefined): Session {
@@ -154,22 +164,30 @@ async function chat(model: Model, first: Session, flags: RunFlags): Promise<void
 /** What the command line gives: there, the schema is a file's name. */
 type GivenFlags = Omit<RunFlags, "schema"> & { schema?: string };
 
-function readSchema(path: string): object {
+/** A schema that is enforced takes at most 2 MiB as rules. This leaves room for descriptions and indentation. */
+const MOST_SCHEMA_BYTES = 4 * 2 ** 20;
+
+function readSchema(path: string): { schema: object; bytes: number } {
   if (path === "") throw new TierwiseError("--schema needs a file's name.");
-  const schema = parseJsonObject(readText(path), path, "Mend it.", parseExact);
+  const text = decodeText(readBytes(path, MOST_SCHEMA_BYTES));
+  const schema = parseJsonObject(text, path, "Mend it.", parseExact);
   checkSchema(schema);
-  return schema;
+  return { schema, bytes: text.length };
 }
 
 export async function run(name: string, argument: string | undefined, given: GivenFlags): Promise<void> {
-  const flags = { ...given, schema: given.schema === undefined ? undefined : readSchema(given.schema) };
+  const { schema, bytes: schemaBytes = 0 } = given.schema === undefined ? {} : readSchema(given.schema);
+  const flags = { ...given, schema };
   const options = loadOptions(flags);
   answerOptions(flags);
   if (flags.session === "") throw new TierwiseError("--session needs a file's name.");
   const prompt = await readPrompt(argument, flags, textLimits(options.runtime).promptBytes);
   const checkpoint = await locateModel(name, options);
-  const saved = flags.session !== undefined && checkSessionFile(flags.session, checkpoint) ? flags.session : undefined;
-  const model = await loadCheckpoint(checkpoint, options);
+  const sessionBytes = flags.session === undefined ? 0 : checkSessionFile(flags.session, checkpoint);
+  const saved = sessionBytes > 0 ? flags.session : undefined;
+  const largeBytes = Math.max(schemaBytes + sessionBytes - SMALL_INPUT_BYTES, 0);
+  const runtime = { ...options.runtime, reservedBytes: INPUT_COPIES * largeBytes };
+  const model = await loadCheckpoint(checkpoint, { ...options, runtime }, textLimits(runtime, 4 * largeBytes));
   try {
     clearProgress();
     const session = saved ? await resumeSession(model, saved, flags.system) : newSession(model, flags.system);

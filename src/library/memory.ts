@@ -1,5 +1,7 @@
 // What answering takes beside the model, and the limits that keep it so. docs/architecture.md has the table.
+import { COMPILE_BYTES } from "../chat/budget.js";
 import type { RuntimeOptions } from "../engine/planning/options.js";
+import { CONSTRAINT_BYTES, constraintCacheBytes } from "../engine/sampling/constraint.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { tokenizerBytes } from "../formats/tokenizer/vocabulary.js";
 import { MOST_AUTOMATIC_CONTEXT } from "../policy/plan.js";
@@ -12,9 +14,12 @@ const LEAST_PROMPT_BYTES = MIB;
 const LEAST_INPUT_BYTES = 4 * MIB;
 
 /** The text thread's heap: its code with the work on a prompt of the least limit, or on a schema, and what more takes. */
-const HEAP = { leastBytes: 48 * MIB, perInputByte: 6, perPromptByte: 40 };
+const HEAP = { leastBytes: 16 * MIB + COMPILE_BYTES, perInputByte: 6, perPromptByte: 40 };
 /** The rest of that thread, and the caller's own copy of a prompt. */
 const TEXT_THREAD_BYTES = 24 * MIB;
+
+/** The plan is made before the tokenizer is read. The largest vocabularies in use have this many tokens. */
+const LARGE_VOCABULARY = 2 ** 18;
 
 /** A token on its way to the reader of an answer, or its text in a reply that is being collected. */
 export const ANSWER_TOKEN_BYTES = 160;
@@ -46,10 +51,13 @@ export function withAnswerMemory(
   limits: TextLimits = textLimits(options),
 ): RuntimeOptions {
   const vocabularyBytes = tokenizerBytes(checkpoint);
-  const textBytes = vocabularyBytes > 0 ? vocabularyBytes + limits.heapBytes + TEXT_THREAD_BYTES : 0;
+  const textBytes =
+    vocabularyBytes > 0
+      ? vocabularyBytes + limits.heapBytes + TEXT_THREAD_BYTES + constraintCacheBytes(LARGE_VOCABULARY)
+      : 0;
   return {
     ...options,
     reservedBytes: (options.reservedBytes ?? 0) + textBytes,
-    answerBytes: { fixed: 0, perToken: ANSWER_TOKEN_BYTES },
+    answerBytes: { fixed: CONSTRAINT_BYTES, perToken: ANSWER_TOKEN_BYTES },
   };
 }

@@ -14,7 +14,7 @@ import {
 import { cardNames, ModelHost } from "./host.js";
 import { type CheckedLoadOptions, checkLoadOptions, type LoadOptions } from "./load-options.js";
 import { locateModel } from "./locate.js";
-import { textLimits } from "./memory.js";
+import { type TextLimits, textLimits } from "./memory.js";
 import { plainData } from "./plain-data.js";
 import { type LibraryHost, prepare } from "./prepare.js";
 import { ModelSession, type Session } from "./session.js";
@@ -109,10 +109,12 @@ function createModel(host: LibraryHost): Model {
   };
 }
 
-export async function loadCheckpoint(checkpoint: Checkpoint, options: CheckedLoadOptions): Promise<Model> {
-  return createModel(
-    await ModelHost.load(checkpoint, { ...options, textEntry: TEXT_ENTRY, limits: textLimits(options.runtime) }),
-  );
+export async function loadCheckpoint(
+  checkpoint: Checkpoint,
+  options: CheckedLoadOptions,
+  limits: TextLimits = textLimits(options.runtime),
+): Promise<Model> {
+  return createModel(await ModelHost.load(checkpoint, { ...options, textEntry: TEXT_ENTRY, limits }));
 }
 
 /** Loads a `.gguf` file, a model's folder, a name that `tierwise list` shows, or `hf:owner/repo[:QUANT]`. */

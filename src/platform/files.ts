@@ -43,21 +43,24 @@ export function withFile<T>(path: string, use: (fd: number) => T): T {
 }
 
 /** A file is read into one buffer of its size. A pipe does not tell its size, so there the buffer grows. */
-function readToEnd(fd: number, path: string): Buffer {
+function readToEnd(fd: number, path: string, mostBytes: number): Buffer {
   const { size } = fstatSync(fd);
-  let buffer = Buffer.allocUnsafe(size > MAX_TEXT_BYTES ? 0 : size + 1);
-  for (let total = 0; Math.max(size, total) <= MAX_TEXT_BYTES; ) {
-    if (total === buffer.length)
-      buffer = Buffer.concat([buffer], Math.min(2 * total + CHUNK_BYTES, MAX_TEXT_BYTES + 1));
+  let buffer = Buffer.allocUnsafe(size > mostBytes ? 0 : size + 1);
+  for (let total = 0; Math.max(size, total) <= mostBytes; ) {
+    if (total === buffer.length) buffer = Buffer.concat([buffer], Math.min(2 * total + CHUNK_BYTES, mostBytes + 1));
     const count = readSync(fd, buffer, total, buffer.length - total, null);
     if (count === 0) return buffer.subarray(0, total);
     total += count;
   }
-  throw new TierwiseError(`${path} is over ${formatBytes(MAX_TEXT_BYTES)}, too large for a text file. Check the path.`);
+  throw new TierwiseError(
+    `${path} is over ${formatBytes(mostBytes)}, too large for a text file of its kind. Check the path.`,
+    { code: "too_large" },
+  );
 }
 
 /** All of a file that is no larger than a text may be. */
-export const readBytes = (path: string): Buffer => withFile(path, (fd: number): Buffer => readToEnd(fd, path));
+export const readBytes = (path: string, mostBytes: number = MAX_TEXT_BYTES): Buffer =>
+  withFile(path, (fd: number): Buffer => readToEnd(fd, path, mostBytes));
 
 /** A file's text, from UTF-8 or UTF-16, without its byte order mark. Line ends stay as they are. */
 export const readText = (path: string): string => decodeText(readBytes(path));

@@ -6,11 +6,13 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { describe, test } from "vitest";
+import { describe, test, vi } from "vitest";
 import { start, tierwise } from "../cli/support.js";
 import { HYBRID, user } from "../library/support.js";
 import { scratchFolder } from "../support/files.js";
 import { changedModel, SOON, STREAMING, serving, withTemplate } from "./support.js";
+
+vi.setConfig({ maxConcurrency: 16 });
 
 const SHIM = join(scratchFolder(), "faulty-reads.so");
 execFileSync("cc", ["-shared", "-fPIC", "-o", SHIM, fileURLToPath(new URL("faulty-reads.c", import.meta.url))]);

@@ -94,16 +94,24 @@ function parseHeader(bytes: Buffer): SessionHeader | undefined {
 
 const bytesOf = (sections: readonly Section[]): number => sum(sections.map(({ bytes }) => bytes));
 
+function readHeaderLength(file: VersionedReader): number {
+  const length = file.field();
+  if (length > MAX_HEADER_BYTES) throw file.damaged("its header is too long");
+  return length;
+}
+
 /** Returns the header, and the offset of the first section. */
 function readHeader(file: VersionedReader): [SessionHeader, number] {
-  const [length, checksum] = [file.field(), file.field()];
-  if (length > MAX_HEADER_BYTES) throw file.damaged("its header is too long");
+  const [length, checksum] = [readHeaderLength(file), file.field()];
   const bytes = file.headerBytes(length);
   const header = checksumOf([bytes]) === checksum ? parseHeader(bytes) : undefined;
   if (!header) throw file.damaged("its header is not what was written");
   file.expectRest(bytesOf(header.sections));
   return [header, file.offset];
 }
+
+/** The size of a session's messages and tokens, without reading them. */
+export const conversationBytes = (path: string): number => readVersioned(FORMAT, path, readHeaderLength);
 
 export interface SessionFile extends SessionHeader {
   /** Fills the buffers, which must be as long as the section, and checks them. */

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { type ChatFormat, chatFormatOf, type Prompt } from "../../chat/format.js";
 import type { Message } from "../../chat/message.js";
 import { checkContext, checkPrompt } from "../../engine/runtime/limits.js";
@@ -5,10 +6,11 @@ import type { Grammar } from "../../engine/sampling/constraint-grammar.js";
 import type { Loaded } from "../../engine/worker/service.js";
 import { formatBytes, TierwiseError } from "../../errors.js";
 import type { ChatSettings } from "../../formats/tokenizer/chat-settings.js";
+import { sum } from "../../numbers.js";
 import { withTimeLimit } from "../../platform/time-limit.js";
 import { MergingTokenizer, type Vocabulary } from "../../text/tokenizer.js";
 import type { ChatOptions } from "../answer-options.js";
-import { estimateExcess, textsOf } from "./prompt-size.js";
+import { estimateExcess, oldReasoning, replaceOldReasoning, textsOf } from "./prompt-size.js";
 
 /** A conversation, or raw text or token ids. Raw text may follow earlier tokens. */
 export type Input = { messages: readonly Message[] } | { raw: string | readonly number[]; after?: readonly number[] };
@@ -61,6 +63,9 @@ export function runSchema<T>(inputBytes: number, work: () => T): T {
 export const chatPrompt = (format: ChatFormat, messages: readonly Message[], options: ChatOptions): Prompt =>
   format.prompt(messages, { ...options, thinking: options.think });
 
+/** Takes the place of old reasoning that is too long to render. If the template drops that, the prompt is the same. */
+const STAND_IN = randomUUID();
+
 /** Shows each text to `check` before it encodes any of it. */
 class CheckedTokenizer extends MergingTokenizer {
   check?: (text: string) => void;
@@ -85,26 +90,14 @@ export class Preparer {
 
   /** Refuses a prompt that the model cannot continue. */
   prompt(input: Input, options: ChatOptions, { model, inputBytes }: Bounds): Prompt {
-    const { context } = model.plan;
-    const refuseExcess = (texts: readonly string[]): void =>
-      checkContext(model, estimateExcess(this.#tokenizer, texts, context) ?? 0, "The prompt");
-    // Only the rendered text shows what a template keeps and adds. An estimate's slices are short, and pass at once.
-    this.#tokenizer.check = (text: string): void => {
-      if (text.length <= this.#promptBytes && Buffer.byteLength(text) <= this.#promptBytes) return;
-      refuseExcess([text]);
-      throw promptTooLarge("The prompt", this.#promptBytes);
-    };
     const prompt = runTemplate(inputBytes, (): Prompt => {
-      if ("messages" in input) {
-        refuseExcess(textsOf(input.messages, options.tools));
-        return chatPrompt(this.#format, input.messages, options);
-      }
+      if ("messages" in input) return this.#chat(input.messages, options, model);
       const { raw, after = [] } = input;
       if (typeof raw !== "string") return { tokens: [...raw], boundaries: [] };
-      refuseExcess([raw]);
-      return after.length > 0
-        ? { tokens: after.concat(this.#tokenizer.encode(raw)), boundaries: [] }
-        : this.#format.raw(raw);
+      this.#tokenizer.check = undefined;
+      this.#checkSize([raw], model);
+      if (after.length === 0) return this.#format.raw(raw);
+      return { tokens: after.concat(this.#tokenizer.encode(raw)), boundaries: [] };
     });
     checkPrompt(model, prompt.tokens);
     return prompt;
@@ -112,6 +105,29 @@ export class Preparer {
 
   grammar(prompt: Prompt, options: ChatOptions, { inputBytes }: Bounds): Grammar | undefined {
     return runSchema(inputBytes, () => this.#format.grammar(prompt, options));
+  }
+
+  #chat(messages: readonly Message[], options: ChatOptions, model: Bounds["model"]): Prompt {
+    const reasoning = oldReasoning(messages);
+    const isTooLong = !this.#fits(reasoning);
+    // Only the rendered text shows what a template keeps and adds. An estimate's slices are short, and pass at once.
+    this.#tokenizer.check = (text: string): void => {
+      // A rendered text is still in pieces, and reading it would join them.
+      if (text.length > 2 * this.#promptBytes) throw promptTooLarge("The prompt", this.#promptBytes);
+      if (!this.#fits([text])) this.#checkSize([text], model);
+      if (isTooLong && text.includes(STAND_IN)) this.#checkSize(reasoning, model);
+    };
+    this.#checkSize(textsOf(messages, options.tools), model);
+    return chatPrompt(this.#format, isTooLong ? replaceOldReasoning(messages, STAND_IN) : messages, options);
+  }
+
+  #fits(texts: readonly string[]): boolean {
+    return sum(texts.map((text) => Buffer.byteLength(text))) <= this.#promptBytes;
+  }
+
+  #checkSize(texts: readonly string[], model: Bounds["model"]): void {
+    checkContext(model, estimateExcess(this.#tokenizer, texts, model.plan.context) ?? 0, "The prompt");
+    if (!this.#fits(texts)) throw promptTooLarge("The prompt", this.#promptBytes);
   }
 }
 

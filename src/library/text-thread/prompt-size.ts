@@ -10,9 +10,22 @@ const MARGIN = 1.25;
 /** Most templates leave ids and names out, so they count only beyond their usual length. */
 const LABEL_CHARACTERS = 64;
 
-/** What any template will show. Reasoning from before the last question is left out, since a template may drop it. */
+const lastQuestionOf = (messages: readonly Message[]): number => messages.findLastIndex(({ role }) => role === "user");
+
+/** The reasoning from before the last question, which most templates drop. */
+export const oldReasoning = (messages: readonly Message[]): string[] =>
+  messages.slice(0, lastQuestionOf(messages) + 1).flatMap(({ reasoning }) => reasoning || []);
+
+export function replaceOldReasoning(messages: readonly Message[], reasoning: string): Message[] {
+  const lastQuestion = lastQuestionOf(messages);
+  return messages.map((message, index) =>
+    message.reasoning && index <= lastQuestion ? { ...message, reasoning } : message,
+  );
+}
+
+/** What any template will show: all but the old reasoning. */
 export function textsOf(messages: readonly Message[], tools: unknown = []): string[] {
-  const lastQuestion = messages.findLastIndex(({ role }) => role === "user");
+  const lastQuestion = lastQuestionOf(messages);
   const texts = messages.flatMap(({ content, reasoning, tool_calls, tool_call_id, name }, index) => {
     const calls = (tool_calls ?? []).map(({ id, function: call }) => ({ id, ...call }));
     const labels = [tool_call_id, name, ...calls.flatMap((call) => [call.id, call.name])];
