@@ -77,6 +77,7 @@ export class ModelHost<Service extends Methods<Service>> {
   readonly name: string;
   readonly #path: string;
   readonly #closing = new AbortController();
+  #checking?: Promise<void>;
   #reloading?: Promise<Instance<Service>>;
 
   private constructor(
@@ -96,8 +97,13 @@ export class ModelHost<Service extends Methods<Service>> {
     return new ModelHost(checkpoint, options, await loadInstance<Service>(checkpoint, options));
   }
 
-  /** The load to use now. If the files are known to have changed, it loads them again, or throws why it cannot. */
+  /** The load to use now. If the files have changed, it loads them again, or throws why it cannot. */
   async ready(): Promise<Instance<Service>> {
+    // A busy engine would answer only after its pass, and its own answers check the files. Any other failure of the
+    // check will be met again by the call that follows.
+    const { engine } = this.current;
+    if (engine.isIdle) this.#checking = engine.call("checkFiles", undefined).catch(() => {});
+    await this.#checking;
     const { change } = this.current.engine;
     if (!change) return this.current;
     this.#reloading ??= this.#reload(change).finally(() => (this.#reloading = undefined));

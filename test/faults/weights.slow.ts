@@ -11,7 +11,7 @@ import { eventsOf } from "../server/support.js";
 import { fixture, scratchFolder } from "../support/files.js";
 import { folderWith } from "../support/folders.js";
 import { safetensorsBytes } from "../support/safetensors.js";
-import { ENDLESS, modelFile, SOON, STREAMING, serving, twins } from "./support.js";
+import { ASK, ENDLESS, modelFile, SOON, STREAMING, serving, twins } from "./support.js";
 
 const TWINS = twins();
 const answerIn = ({ choices }) => choices[0].logprobs.content;
@@ -140,8 +140,29 @@ test("a server takes up a file that is renamed over its model", async (context) 
   const [answers, path] = [await freshAnswers(context), modelFile(TWINS[0])];
   const server = await serving(context, path);
   fs.renameSync(modelFile(TWINS[1]), path);
+  const first = await server.ask();
+  if (first.status !== 503) expect(answerIn(first)).toEqual(answers[1]);
   await expect.poll(server.log, SOON).toContain("so it was loaded again");
   expect(answerIn(await server.ask())).toEqual(answers[1]);
+});
+
+test.each([
+  ["overwritten", overwrite],
+  ["replaced", (path, bytes) => fs.renameSync(modelFile(bytes), path)],
+])("the library answers from the new weights after its idle model's file is %s", async (_, write) => {
+  const ratedBy = async (model) => {
+    const logprobs = [];
+    for await (const part of model.chat(ASK.messages, { ...GREEDY, logprobs: 0 })) logprobs.push(part.logprob);
+    return logprobs;
+  };
+  const [path, notices] = [modelFile(TWINS[0]), []];
+  const model = await open(path, { onNotice: (notice) => notices.push(notice) });
+  const before = await ratedBy(model);
+  write(path, TWINS[1]);
+  const after = await ratedBy(model);
+  expect(after).not.toEqual(before);
+  expect(after).toEqual(await ratedBy(await open(modelFile(TWINS[1]))));
+  expect(notices).toEqual([expect.stringContaining("so it was loaded again")]);
 });
 
 test("a loaded Flash-Next keeps working when its folder is renamed, with each n-gram shard in its own file", async () => {

@@ -110,6 +110,10 @@ export class RpcClient<Service extends Methods<Service>> {
     return this.#failure;
   }
 
+  get isIdle(): boolean {
+    return this.#pending.size === 0;
+  }
+
   call<Name extends keyof Service & string>(
     method: Name,
     input: InputOf<Service[Name]>,

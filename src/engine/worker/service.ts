@@ -101,6 +101,7 @@ export class EngineService {
   async generate(request: GenerationRequest, caller: Caller<GenerationEvent>): Promise<void> {
     const { runtime, scheduler, files } = this.#loaded;
     checkPrompt(runtime, request.prompt.tokens);
+    files.checkPaths();
     const emit = (event: GenerationEvent): void => {
       // A token leaves this thread only once the weights behind it are known to be those that were loaded.
       files.check();
@@ -120,6 +121,11 @@ export class EngineService {
       }
       tidyHeap();
     }
+  }
+
+  /** Throws if the model's files have been changed or replaced. */
+  checkFiles(_: undefined): void {
+    this.#loaded.files.checkPaths();
   }
 
   /** Throws while the model's files are changed or replaced, or while the latest fault lasts. */
