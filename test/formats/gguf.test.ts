@@ -14,7 +14,7 @@ test("reads a file from llama.cpp's converter", () => {
   const checkpoint = openCheckpoint(fixture("models", "qwen3_moe", "model.gguf"));
   expect(checkpoint).toMatchObject({ format: "gguf", name: "model", architecture: "qwen3moe" });
   expect(checkpoint.config).toMatchObject({ block_count: 4, embedding_length: 64, "tokenizer.ggml.model": "gpt2" });
-  expect(checkpoint.tensors.get("token_embd.weight")).toMatchObject({ shape: [384, 64], bytes: 384 * 64 * 4 });
+  expect(checkpoint.tensors.get("token_embd.weight")).toMatchObject({ shape: [384, 64], bytes: 384 * 64 * 2 });
   expect(checkpoint.companion("tokenizer.json")).toBeUndefined();
 });
 

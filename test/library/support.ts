@@ -2,6 +2,7 @@ import { onTestFinished } from "vitest";
 import { loadModel } from "../../src/index.js";
 import { fixture } from "../support/files.js";
 
+/** The released session in the fixtures names this file by its fingerprint, so it must stay as it is, in F32. */
 export const HYBRID = fixture("models", "qwen3_5_moe", "model.gguf");
 export const PLAIN = fixture("models", "qwen3_moe");
 export const GREEDY = { temperature: 0, maxTokens: 8 };

@@ -1,30 +1,14 @@
-import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { openCheckpoint } from "../../src/formats/open.js";
 import { ngramRows } from "../../src/layers/ngram-hash.js";
 import { decode } from "../../src/quant/encoding.js";
 import { F8_E4M3 } from "../../src/quant/plain.js";
-import { fixture } from "../support/files.js";
-import { folderWith } from "../support/folders.js";
 import { relativeError } from "../support/numbers.js";
 import { logitsOf, MODELS, sameBits, withRuntime } from "../support/runtime.js";
-import { safetensorsBytes } from "../support/safetensors.js";
+import { safetensorsVariant } from "../support/variants.js";
 
 const reference = (name) => MODELS.find((model) => model.name === name);
 const run = (path, tokens, options) =>
   withRuntime(path, { precision: "exact", ...options }, (r) => logitsOf(r, tokens));
-
-/** A copy of a fixture, with other settings, and with each tensor replaced by what `change` gives. */
-function variant(name, settings, change = (tensor) => tensor) {
-  const config = JSON.parse(readFileSync(fixture("models", name, "config.json"), "utf8"));
-  Object.assign(config.text_config ?? config, settings);
-  const stored = readFileSync(fixture("models", name, "model.safetensors"));
-  const tensors = [...openCheckpoint(fixture("models", name)).tensors.values()].flatMap(
-    ({ name, shape, encoding, offset, bytes }) =>
-      change({ name, shape, dtype: encoding.name, data: stored.subarray(offset, offset + bytes) }),
-  );
-  return folderWith({ "config.json": JSON.stringify(config), "model.safetensors": safetensorsBytes(tensors) });
-}
 
 describe("the n-gram table", () => {
   const { tokens } = reference("qwen4_exp");
@@ -33,13 +17,13 @@ describe("the n-gram table", () => {
 
   test("in FP8 with one scale for all shards is as its decoded numbers", async () => {
     const scale = Float32Array.of(0.75);
-    const fp8 = variant("qwen4_exp", {}, (tensor) => {
+    const fp8 = safetensorsVariant("qwen4_exp", {}, (tensor) => {
       if (!isShard(tensor)) return tensor;
       const shard = { ...tensor, dtype: "F8_E4M3", data: codesOf(tensor) };
       const shared = { name: tensor.name.replace("shard_0.weight", "weight_scale"), shape: [1], data: scale };
       return tensor.name.includes("shard_0") ? [shard, shared] : shard;
     });
-    const decoded = variant("qwen4_exp", {}, (tensor) => {
+    const decoded = safetensorsVariant("qwen4_exp", {}, (tensor) => {
       if (!isShard(tensor)) return tensor;
       const values = new Float32Array(tensor.data.length / 2);
       decode(F8_E4M3, new DataView(codesOf(tensor).buffer), 0, values);
@@ -49,12 +33,14 @@ describe("the n-gram table", () => {
   });
 
   test("is refused in FP8 without its scale", async () => {
-    const path = variant("qwen4_exp", {}, (t) => (isShard(t) ? { ...t, dtype: "F8_E4M3", data: codesOf(t) } : t));
+    const path = safetensorsVariant("qwen4_exp", {}, (t) =>
+      isShard(t) ? { ...t, dtype: "F8_E4M3", data: codesOf(t) } : t,
+    );
     await expect(run(path, tokens)).rejects.toThrow(/shard_0.*F8_E4M3/);
   });
 
   test("is refused when a shard is missing", async () => {
-    const path = variant("qwen4_exp", {}, (tensor) => (tensor.name.includes("shard_2") ? [] : tensor));
+    const path = safetensorsVariant("qwen4_exp", {}, (tensor) => (tensor.name.includes("shard_2") ? [] : tensor));
     await expect(run(path, tokens)).rejects.toThrow("reaches outside its table");
   });
 
@@ -66,7 +52,7 @@ describe("the n-gram table", () => {
 });
 
 test("a sliding window takes the same memory in any context", async () => {
-  const path = variant("gpt_oss", { layer_types: new Array(4).fill("sliding_attention") });
+  const path = safetensorsVariant("gpt_oss", { layer_types: new Array(4).fill("sliding_attention") });
   const stateBytes = (context) => withRuntime(path, { context }, async ({ plan }) => plan.stateBytes);
   expect(await stateBytes(4096)).toBe(await stateBytes(64));
 });
@@ -85,7 +71,7 @@ test.each([{ index_topk_pattern: "FFSF" }, { index_topk_freq: 2, index_skip_topk
   "the layers that reuse a selection may be given as %o",
   async (settings) => {
     const { tokens, logits } = reference("glm_moe_dsa");
-    const path = variant("glm_moe_dsa", { indexer_types: null, ...settings });
+    const path = safetensorsVariant("glm_moe_dsa", { indexer_types: null, ...settings });
     expect(relativeError(await run(path, tokens), logits())).toBeLessThan(1e-4);
   },
 );
@@ -99,5 +85,5 @@ test.each([
   ["qwen4_exp", { eos_token_id: null }, "eos_token_id names no token"],
   ["gpt_oss", { sliding_window: 0 }, "sliding_window is 0"],
 ])("%s with %o is refused", async (name, settings, reason) => {
-  await expect(run(variant(name, settings), [1])).rejects.toThrow(reason);
+  await expect(run(safetensorsVariant(name, settings), [1])).rejects.toThrow(reason);
 });

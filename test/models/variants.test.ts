@@ -1,34 +1,13 @@
 // Forms of the fixtures' architectures that the fixtures themselves do not have. Each is made by rewriting a GGUF.
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { planRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { floatToHalf, halfToFloat } from "../../src/quant/half.js";
-import { scratchFolder } from "../support/files.js";
-import { writeGguf } from "../support/gguf.js";
 import { relativeError } from "../support/numbers.js";
 import { BACKEND_NAMES, logitsOf, MODELS, withRuntime } from "../support/runtime.js";
+import { ggufVariant } from "../support/variants.js";
 
 const [DEEPSEEK, GLM] = ["deepseek_v3", "glm4_moe"].map((name) => MODELS.find((m) => m.name === `${name} (GGUF)`));
-
-/** A copy of a model with these settings, less those that are undefined. `change` gives each tensor's replacements. */
-function rewritten({ path }, settings, change = (tensor) => tensor) {
-  const { architecture, config, tensors } = openCheckpoint(path);
-  const file = new Uint8Array(readFileSync(path)).buffer;
-  const read = (name) => {
-    const { shape, offset, bytes } = tensors.get(name);
-    return { name, shape, data: new Float32Array(file, offset, bytes / 4) };
-  };
-  const metadata = Object.entries({ ...config, ...settings })
-    .filter(([key, value]) => value !== undefined && !/^(general|tokenizer)\./.test(key))
-    .map(([key, value]) => [`${architecture}.${key}`, value]);
-  return writeGguf(
-    join(scratchFolder(), "variant.gguf"),
-    { "general.architecture": architecture, ...Object.fromEntries(metadata) },
-    [...tensors.keys()].flatMap((name) => change(read(name), read)),
-  );
-}
 
 const run = (path, options) =>
   withRuntime(path, { precision: "exact", ...options }, (runtime) => logitsOf(runtime, DEEPSEEK.tokens.slice(0, 12)));
@@ -65,7 +44,7 @@ function unsplit(encode = (tensor) => tensor) {
     "attention.key_length_mla": undefined,
     "attention.value_length_mla": undefined,
   };
-  return rewritten(DEEPSEEK, settings, (tensor, read) => {
+  return ggufVariant("deepseek_v3", settings, (tensor, read) => {
     if (tensor.name.includes("attn_v_b")) return [];
     if (!tensor.name.includes("attn_k_b")) return tensor;
     const values = read(tensor.name.replace("k_b", "v_b"));
@@ -97,7 +76,9 @@ describe("latent attention", () => {
 
   test("rounds each head's activations for quantised head matrices", async () => {
     const [encoded, plain] = [0, 1].map((i) =>
-      rewritten(DEEPSEEK, {}, (tensor) => (/attn_[kv]_b/.test(tensor.name) ? ROUNDINGS.Q8_0(tensor)[i] : tensor)),
+      ggufVariant("deepseek_v3", {}, (tensor) =>
+        /attn_[kv]_b/.test(tensor.name) ? ROUNDINGS.Q8_0(tensor)[i] : tensor,
+      ),
     );
     const options = { precision: "high" };
     expect(relativeError(await run(encoded, options), await run(plain, options))).toBeLessThan(2e-3);
@@ -118,20 +99,20 @@ test.each([
   [{ "attention.kv_lora_rank": 2000 }, "up to 1024 are supported"],
   [{ "attention.key_length_mla": 16 }, "attn_q_b.weight is 192 x 128"],
 ])("the settings %o are refused", async (settings, message) => {
-  await expect(run(rewritten(DEEPSEEK, settings))).rejects.toThrow(message);
+  await expect(run(ggufVariant("deepseek_v3", settings))).rejects.toThrow(message);
 });
 
 test("a deepseek2 GGUF with no gating keys routes by a softmax that is not renormalised", async () => {
   const withoutBias = (tensor) => (tensor.name.includes("exp_probs_b") ? [] : tensor);
   const gated = (expert_gating_func, expert_weights_norm) =>
-    run(rewritten(DEEPSEEK, { expert_gating_func, expert_weights_norm }, withoutBias));
+    run(ggufVariant("deepseek_v3", { expert_gating_func, expert_weights_norm }, withoutBias));
   const logits = await gated(undefined, undefined);
   expect(logits).toEqual(await gated(1, false));
   expect(relativeError(logits, await gated(2, false))).toBeGreaterThan(0.01);
 });
 
 test("GLM without norms of queries and keys runs, as GLM-4.5-Air", async () => {
-  const air = await run(rewritten(GLM, {}, (tensor) => (/attn_[qk]_norm/.test(tensor.name) ? [] : tensor)));
+  const air = await run(ggufVariant("glm4_moe", {}, (tensor) => (/attn_[qk]_norm/.test(tensor.name) ? [] : tensor)));
   const normalized = await run(GLM.path);
   // The first token attends only to itself, so its queries and keys have no effect.
   expect(relativeError(air.subarray(0, GLM.vocab), normalized.subarray(0, GLM.vocab))).toBeLessThan(1e-6);

@@ -4,8 +4,8 @@ import { u64 } from "./gguf.js";
  * A safetensors file's bytes. A tensor is `{ name, shape, dtype?, data?, range? }`; by default it is F32 zeros, placed
  * after the one before. Nothing is checked, so that tests can write bad files.
  */
-export function safetensorsBytes(tensors) {
-  const entries = [["__metadata__", { format: "pt" }]];
+export function safetensorsBytes(tensors, metadata = { format: "pt" }) {
+  const entries = [["__metadata__", metadata]];
   const blocks = [];
   let next = 0;
   for (const {
