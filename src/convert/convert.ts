@@ -86,7 +86,9 @@ async function writePack(
   threads: number,
   files: WatchedFiles,
 ): Promise<Converted> {
-  const { banks } = buildModel(source).parts;
+  const { parts, notices } = buildModel(source);
+  for (const message of notices) options.onNotice?.(message);
+  const { banks } = parts;
   if (banks.length === 0) {
     throw new TierwiseError(`${source.name} has no routed experts, so there is nothing to convert. Run it as it is.`);
   }

@@ -45,7 +45,7 @@ export interface Checkpoint {
   readonly path: string;
   /** A short name for messages. */
   readonly name: string;
-  /** As the file spells it: `general.architecture` or `model_type`. */
+  /** `general.architecture` or `model_type`. Here and below, Ollama's own names have become llama.cpp's. */
   readonly architecture: string;
   /**
    * Safetensors: `config.json` with `text_config` laid over it. GGUF: the metadata, with the architecture's prefix

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { TierwiseError } from "../errors.js";
+import { adviceToJoin, adviceToJoinAny } from "../platform/cut-files.js";
 import { explainFileError } from "../platform/file-errors.js";
 import { ggufModelNames, SAFETENSORS_INDEX, safetensorsNames, sideFileKind } from "../platform/file-names.js";
 import type { Checkpoint, OpenOptions } from "./checkpoint.js";
@@ -20,6 +21,8 @@ function onlyGguf(folder: string, names: readonly string[]): string {
     throw new TierwiseError(`${folder} holds several models. Name one of them: ${models.join(", ")}.`);
   }
   if (models.length === 0) {
+    const advice = adviceToJoinAny(names);
+    if (advice) throw new TierwiseError(advice);
     const side = names.find(sideFileKind);
     const aside = side ? ` (${side} is only ${sideFileKind(side)?.title})` : "";
     throw new TierwiseError(
@@ -52,12 +55,24 @@ function openPath(path: string, options: OpenOptions): Checkpoint {
   return isSafetensors ? openFolder(dirname(absolute), options) : openGguf(absolute, options);
 }
 
+/** A piece of a GGUF looks like a damaged file, and the whole that was never joined like a missing one. */
+function explainPiece(path: string): TierwiseError | undefined {
+  try {
+    const names = readdirSync(dirname(path));
+    const isWhole = /\.gguf$/i.test(path) && names.includes(basename(path));
+    const advice = isWhole ? undefined : adviceToJoin(basename(path), names);
+    return advice === undefined ? undefined : new TierwiseError(advice);
+  } catch {
+    return undefined;
+  }
+}
+
 /** Reads and checks the headers of a GGUF (any part of it), a folder of safetensors (or any of them), or a container. */
 export function openCheckpoint(path: string, options: OpenOptions = {}): Checkpoint {
   try {
     const checkpoint = openPath(path, options);
     return { ...checkpoint, name: options.name ?? checkpoint.name };
   } catch (error) {
-    throw explainFileError(error, "read", path);
+    throw explainPiece(path) ?? explainFileError(error, "read", path);
   }
 }

@@ -8,6 +8,9 @@ export const MAX_DIMENSIONS = 8;
 
 export const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
 
+/** One name for the same tensor of all of a layer's experts. */
+export const withoutExpertNumber = (name: string): string => name.replace(/\.experts\.\d+\./, ".experts.#.");
+
 /** The stored size of a tensor, once its shape is known to be possible. */
 export function tensorBytes(path: string, name: string, encoding: Encoding, shape: readonly number[]): number {
   const values = shape.reduce((product: number, size: number): number => product * size, 1);

@@ -84,6 +84,12 @@ export class Builder {
     return this.body.within([`layers.${index}.`, `blk.${index}.`], this.checkpoint.expertRecords?.get(index));
   }
 
+  /** The first layer that has this tensor. */
+  findLayer(name: Name): Weights | undefined {
+    const layers = Array.from({ length: this.layers }, (_: unknown, index: number): Weights => this.layer(index));
+    return layers.find((layer: Weights): boolean => layer.has(name));
+  }
+
   eachLayer<T>(make: (weights: Weights, index: number) => T[]): T[] {
     return Array.from({ length: this.layers }, (_: unknown, index: number): T[] => {
       this.layerInHand = index;

@@ -40,6 +40,8 @@ function rotates(model: Builder, index: number): boolean {
 
 function build(model: Builder): Network {
   model.settings.choice(["softmax_type", ""], ["learnable"], "learnable");
+  // The router is always a sigmoid, and the count is only a ratio of widths.
+  model.settings.ignore("expert_gating_func", "expert_shared_count");
   return decoder(model, {
     mixer: attention(model, {
       norm: "each head",

@@ -26,9 +26,17 @@ function build(model: Builder): Network {
   if (!hasIndexer(model, 0)) settings.refuse("its first layer has no indexer, and so no choice of keys to reuse");
   if (settings.flag(["indexer_rope_interleave", ""], true) !== settings.flag(["rope_interleave", ""], true))
     settings.refuse("its indexer pairs RoPE's columns unlike its attention, which is unsupported");
+  settings.ignore("index_topk_pattern", "index_topk_freq", "index_skip_topk_offset");
   const selector = (rope: Rope): SelectorMaker => {
     const indexer = tokenIndexer(model, rope);
-    return (layer, index) => (hasIndexer(model, index) ? indexer(layer) : latestSelection);
+    return (layer, index) => {
+      if (hasIndexer(model, index)) return indexer(layer);
+      // Some GGUFs repeat an indexer in the layers that reuse its choice.
+      layer.ignore(
+        ...["attn_q_b", "attn_k", "proj", "k_norm", "k_norm.bias"].map((part) => ["", `indexer.${part}`] as const),
+      );
+      return latestSelection;
+    };
   };
   return decoder(model, {
     mixer: latentAttention(model, { selector }),

@@ -32,10 +32,10 @@ function isKdaLayer(settings: Settings, index: number): boolean {
 }
 
 function decayFloor(settings: Settings): number | undefined {
-  const name = kdaName("gate_lower_bound");
+  const name = kdaName("gate_lower_bound", "kda.gate_lower_bound");
   if (!settings.has(name)) return undefined;
   const floor = settings.number(name);
-  return floor < 0 ? floor : settings.refuse(`its setting ${name[0]} is ${floor}, and must be below 0`);
+  return floor < 0 ? floor : settings.refuse(`its setting ${settings.pick(name)} is ${floor}, and must be below 0`);
 }
 
 function kda(model: Builder, layer: Weights): ChannelDeltaNet {
@@ -45,22 +45,30 @@ function kda(model: Builder, layer: Weights): ChannelDeltaNet {
   const taps = settings.size(kdaName("short_conv_kernel_size", "ssm.conv_kernel"));
   const width = heads * headSize;
   const weights = layer.within(["self_attn.", ""]);
-  const filtered = (part: string): ChannelDeltaNetParts["query"] => ({
-    matrix: weights.matrix([`${part}_proj`, `attn_${part}`], width, hidden),
-    convolution: convolution(model, weights, [`${part}_conv1d`, `ssm_conv1d_${part}`], width, taps),
-  });
+  const parts = ["q", "k", "v"];
+  const [query, key, value] = weights
+    .matrices(
+      ["qkv_proj", "attn_qkv"],
+      hidden,
+      ...parts.map((part) => [[`${part}_proj`, `attn_${part}`], width] as const),
+    )
+    .map((matrix: Matrix, i: number): ChannelDeltaNetParts["query"] => ({
+      matrix,
+      convolution: convolution(model, weights, [`${parts[i]}_conv1d`, `ssm_conv1d_${parts[i]}`], width, taps),
+    }));
   const lowRank = (part: string): [Matrix, Matrix] => [
     weights.matrix([`${part}_a_proj`, `ssm_${part}_a`], headSize, hidden),
     weights.matrix([`${part}_b_proj`, `ssm_${part}_b`], width, headSize),
   ];
-  const fullRankGate = settings.flag(kdaName("use_full_rank_gate"), false);
+  const gate: Name = ["g_proj", "ssm_g"];
+  const fullRankGate = settings.flag(kdaName("use_full_rank_gate"), weights.has(gate));
   return new ChannelDeltaNet({
-    query: filtered("q"),
-    key: filtered("k"),
-    value: filtered("v"),
+    query,
+    key,
+    value,
     beta: weights.matrix(["b_proj", "ssm_beta"], heads, hidden),
     decay: lowRank("f"),
-    gate: fullRankGate ? [weights.matrix(["g_proj", ""], width, hidden)] : lowRank("g"),
+    gate: fullRankGate ? [weights.matrix(gate, width, hidden)] : lowRank("g"),
     decayBias: weights.vector(["dt_bias", "ssm_dt.bias"], width),
     decayRate: decayRate(weights, heads, headSize),
     decayFloor: decayFloor(settings),
@@ -72,32 +80,35 @@ function kda(model: Builder, layer: Weights): ChannelDeltaNet {
 
 function experts(model: Builder, layer: Weights, width: number): Experts {
   const { settings, hidden } = model;
-  const latent = settings.count(["routed_expert_hidden_size", ""]);
+  const latent = settings.count(["routed_expert_hidden_size", "expert_latent_length"]);
   if (latent === 0) return routedExperts(model, layer, width, EXPERTS);
-  const weights = layer.within([`${MOE}routed_expert_`, ""]);
+  const weights = layer.within([`${MOE}routed_expert_`, "ffn_routed_"]);
+  const norm: Name = ["norm", "norm"];
   return new LatentExperts({
-    down: weights.matrix(["down_proj", ""], latent, hidden),
+    down: weights.matrix(["down_proj", "down"], latent, hidden),
     experts: routedExperts(model, layer, width, EXPERTS, latent),
-    norm: settings.flag(["latent_moe_use_norm", ""], false) ? model.norm(weights, ["norm", ""], latent) : undefined,
-    up: weights.matrix(["up_proj", ""], hidden, latent),
+    norm: settings.flag(["latent_moe_use_norm", ""], weights.has(norm)) ? model.norm(weights, norm, latent) : undefined,
+    up: weights.matrix(["up_proj", "up"], hidden, latent),
   });
 }
 
 /** KDA, with latent attention in about every fourth layer. K3 is the same with more settings turned on. */
 function build(model: Builder): Network {
   const { settings } = model;
+  if (!settings.flag(["mla_use_nope", ""], true)) settings.refuse("mla_use_nope must be on for this architecture");
+  settings.ignore("linear_attn_config.full_attn_layers", "rope_theta", "rope_parameters", "rope.freq_base");
   const attention = latentAttention(model, {
     rotates: false,
-    gated: settings.flag(["mla_use_output_gate", ""], false),
+    gated: settings.flag(["mla_use_output_gate", ""], settings.isGguf && !!model.findLayer(["", "attn_gate"])),
   });
   const layers: DecoderLayers = {
     mixer: (layer, index) => (isKdaLayer(settings, index) ? kda(model, layer) : attention(layer, index)),
     feedForward: (layer) =>
       balancedExperts(model, layer, { prefix: MOE, experts: (width) => experts(model, layer, width) }),
   };
-  const blockLayers = settings.count(["attn_res_block_size", ""]);
+  const blockLayers = settings.count(["attn_res_block_size", "attn_res.block_size"]);
   return blockLayers > 0 ? blockDecoder(model, blockLayers, layers) : decoder(model, layers);
 }
 
 export const kimiLinear: Architecture = { name: ["kimi_linear", "kimi-linear"], build };
-export const kimiK3: Architecture = { name: ["kimi_k3", ""], build };
+export const kimiK3: Architecture = { name: ["kimi_k3", "kimi-k3"], build };

@@ -29,6 +29,8 @@ function build(model: Builder): Network {
   if (settings.has(["sliding_window", ""]) || settings.list(["attn_type_list", ""])?.some((type) => type !== 1))
     settings.refuse("only full attention is supported for this architecture");
   settings.choice(["qk_norm_type", ""], ["per_layer"], "per_layer");
+  // The router is always a sigmoid.
+  settings.ignore("expert_gating_func");
   return decoder(model, {
     mixer: attention(model, {
       norm: settings.flag(["use_qk_norm", ""], true) ? "all heads" : undefined,

@@ -7,6 +7,7 @@ import { denseMlp } from "./parts/feed-forward.js";
 /** The releases name a window and switch it off. Where it is on, the first `max_window_layers` layers go without it. */
 function windowOf(model: Builder, index: number): number | undefined {
   const { settings } = model;
+  settings.ignore("sliding_window");
   if (!settings.flag(["use_sliding_window", ""], false)) return undefined;
   return slides(model, index, index >= settings.number(["max_window_layers", ""], 28))
     ? slidingWindow(model)

@@ -3,14 +3,13 @@ import type { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { decoder } from "./parts/decoder.js";
-import { gatedDeltaNet, hasFullAttention } from "./parts/delta-net.js";
+import { gatedDeltaNet, hasFullAttention, hybridNormOffset } from "./parts/delta-net.js";
 import { denseMlp, expertsWithGatedShared, hasRouter } from "./parts/feed-forward.js";
 import type { Weights } from "./weights.js";
 
 /** Qwen3-Next, Qwen3.5 and Qwen3.6: gated delta nets, with gated attention in every fourth layer. */
 function hybrid(model: Builder, feedForward: (model: Builder, layer: Weights) => Layer): Network {
-  // Safetensors store each norm's distance from 1, which GGUF has already added.
-  model.normOffset = model.settings.isGguf ? 0 : 1;
+  model.normOffset = hybridNormOffset(model);
   const fullAttention = attention(model, { norm: "each head", gated: true });
   return decoder(model, {
     mixer: (layer, index) =>

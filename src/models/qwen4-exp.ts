@@ -6,7 +6,7 @@ import { Network, type PlacedStep } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { vocabularyParts } from "./parts/decoder.js";
-import { gatedDeltaNet, hasFullAttention } from "./parts/delta-net.js";
+import { gatedDeltaNet, hasFullAttention, hybridNormOffset } from "./parts/delta-net.js";
 import { denseMlp, expertsWithGatedShared } from "./parts/feed-forward.js";
 import { blockIndexer, indexGroupSize } from "./parts/indexer.js";
 import { hasNgrams, ngramEmbedding } from "./parts/ngram.js";
@@ -44,8 +44,7 @@ const deltaNetGate = ({ settings }: Builder): Gate =>
 
 /** Qwen3.8-Flash-Next and Qwen4: Qwen3.6's layers on several residual streams, with sparse attention and n-grams. */
 function build(model: Builder, feedForward: (model: Builder, layer: Weights) => Layer): Network {
-  // Safetensors store each norm's distance from 1, which GGUF has already added.
-  model.normOffset = model.settings.isGguf ? 0 : 1;
+  model.normOffset = hybridNormOffset(model);
   const streams = streamCount(model);
   const sparseAttention = attention(model, {
     norm: "each head",

@@ -4,7 +4,7 @@ import type { Network } from "../pass/network.js";
 import type { TrunkForm } from "../quant/encoders.js";
 import type { Placement } from "../store/sites.js";
 import { type Architecture, Builder } from "./builder.js";
-import { deepseekV3, glm4MoeLite, kimiK2 } from "./deepseek-v3.js";
+import { deepseekV3, glm4MoeLite, kimiK2, kimiK25 } from "./deepseek-v3.js";
 import { deepseekV32 } from "./deepseek-v32.js";
 import { flint } from "./flint.js";
 import { glmMoeDsa } from "./glm-moe-dsa.js";
@@ -12,6 +12,7 @@ import { glm4Moe } from "./glm4-moe.js";
 import { gptOss } from "./gpt-oss.js";
 import { graniteMoe } from "./granitemoe.js";
 import { kimiK3, kimiLinear } from "./kimi-linear.js";
+import { reportLeftovers } from "./leftovers.js";
 import { llama, mixtral } from "./llama.js";
 import { minimaxM2 } from "./minimax-m2.js";
 import { olmoe } from "./olmoe.js";
@@ -32,6 +33,7 @@ const ARCHITECTURES: readonly Architecture[] = [
   qwen2,
   kimiLinear,
   kimiK3,
+  kimiK25,
   kimiK2,
   deepseekV32,
   deepseekV3,
@@ -53,6 +55,8 @@ export interface BuiltModel {
   readonly network: Network;
   readonly parts: Builder;
   readonly tensorCount: number;
+  /** Doubts about its files, for the user. */
+  readonly notices: readonly string[];
 }
 
 /** Refuses an unsupported architecture. It needs the settings alone. */
@@ -77,10 +81,13 @@ export function buildModel(checkpoint: Checkpoint, trunkForm?: TrunkForm, placem
       `${checkpoint.name} holds no tensors, so it cannot be run. Use a file with the model's weights.`,
     );
   const parts = new Builder(checkpoint, trunkForm, placement);
+  const network = architecture.build(parts);
+  reportLeftovers(checkpoint, parts);
   return {
     architecture: architecture.name[0],
-    network: architecture.build(parts),
+    network,
     parts,
     tensorCount: checkpoint.tensors.size,
+    notices: [...parts.settings.notices],
   };
 }

@@ -12,6 +12,11 @@ const MAX_SIZE = 2 ** 24;
 /** A model's configuration, checked as it is read. A `.` in a safetensors name reaches into an object. */
 export class Settings {
   readonly isGguf: boolean;
+  /** The names that were asked for, by which leftovers.ts finds the others. */
+  readonly asked = { settings: new Set<string>(), tensors: new Set<string>() };
+  /** What the user should know of the model's files. */
+  readonly notices = new Set<string>();
+  private readonly assumed = new Map<string, unknown>();
 
   constructor(private readonly checkpoint: Checkpoint) {
     this.isGguf = checkpoint.format === "gguf";
@@ -24,15 +29,27 @@ export class Settings {
   /** The name of a setting that releases spell in several ways. */
   either(keys: readonly string[], gguf: string): Name {
     const names = keys.map((key: string): Name => [key, gguf]);
+    this.ignore(...keys);
     return names.find((name: Name): boolean => this.has(name)) ?? names[0];
+  }
+
+  /** Declares settings, by their names in either format, that do not change what this architecture computes. */
+  ignore(...keys: string[]): void {
+    for (const key of keys) this.asked.settings.add(key);
   }
 
   /** Null counts as absent. */
   value(name: Name): unknown {
+    this.asked.settings.add(this.pick(name));
     const keys = this.isGguf ? [name[1]] : name[0].split(".");
     const inside = (parent: unknown, key: string): unknown =>
       isRecord(parent) && Object.hasOwn(parent, key) ? parent[key] : undefined;
-    return keys.reduce(inside, this.checkpoint.config) ?? undefined;
+    return keys.reduce(inside, this.checkpoint.config) ?? this.assumed.get(this.pick(name));
+  }
+
+  /** Gives a setting that the file leaves out. */
+  assume(name: Name, value: unknown): void {
+    this.assumed.set(this.pick(name), value);
   }
 
   has(name: Name): boolean {
@@ -72,6 +89,11 @@ export class Settings {
 
   refuse(problem: string): never {
     throw new TierwiseError(`${this.checkpoint.name} cannot be run: ${problem}.`);
+  }
+
+  /** For a doubt that is no reason to refuse the model. */
+  warn(problem: string): void {
+    this.notices.add(`${this.checkpoint.name} may give wrong answers: ${problem}.`);
   }
 
   private read<T>(name: Name, fallback: T | undefined, expected: string, valid: (value: unknown) => boolean): T {

@@ -2,7 +2,9 @@ import type { Matrix } from "../backends/matrix.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { Checkpoint, TensorLocation } from "../formats/checkpoint.js";
 import type { ExpertRecords } from "../formats/expert-records.js";
+import { withoutExpertNumber } from "../formats/tensor-table.js";
 import type { Linear } from "../layers/linear.js";
+import { sum } from "../numbers.js";
 import { readValues } from "../store/sources/host-values.js";
 import { type StoredRows, tensorRows } from "../store/sources/source.js";
 import { type Table, tableOf } from "../store/tables.js";
@@ -12,8 +14,13 @@ import type { Name, Settings } from "./settings.js";
 /** Changes the numbers of a small tensor as they are loaded. */
 export type Adjust = (values: Float32Array) => Float32Array;
 
+/** One of several matrices that a file may stack. */
+type Part = readonly [name: Name, rows: number];
+
 /** Encodings that are not weights on their own: they are integers, or lack the tensor with their scales. */
 const INCOMPLETE_ENCODINGS = ["F8_E4M3", "U8", "I8", "I32", "I64"];
+
+const biasName = (name: Name): Name => [`${name[0]}.bias`, `${name[1]}.bias`];
 
 const withoutOnes = (shape: readonly number[]): string =>
   shape.filter((size: number): boolean => size !== 1).join(" x ") || "1";
@@ -36,6 +43,11 @@ export class Weights {
   /** The `.weight` at the end of a name may be left out, here and below. */
   has(name: Name): boolean {
     return this.find(name) !== undefined;
+  }
+
+  /** Declares tensors, if the file has them, that this architecture knows to be unused. */
+  ignore(...names: Name[]): void {
+    for (const name of names) if (this.has(name)) this.require(name);
   }
 
   shapeOf(name: Name): readonly number[] {
@@ -65,13 +77,9 @@ export class Weights {
   }
 
   /** Matrices with one input, which a file holds either apart or stacked under the name `joint`. */
-  matrices(joint: Name, cols: number, ...parts: (readonly [name: Name, rows: number])[]): Matrix[] {
+  matrices(joint: Name, cols: number, ...parts: Part[]): Matrix[] {
     if (!this.has(joint)) return parts.map(([name, rows]): Matrix => this.matrix(name, rows, cols));
-    const source = this.source(
-      joint,
-      parts.reduce((sum: number, [, rows]): number => sum + rows, 0),
-      cols,
-    );
+    const source = this.source(joint, sum(parts.map(([, rows]: Part): number => rows)), cols);
     let end = 0;
     return parts.map(([, rows]): Matrix => {
       end += rows;
@@ -84,7 +92,17 @@ export class Weights {
     return { matrix: this.matrix(name, rows, cols), bias: this.biasOf(name, rows) };
   }
 
-  /** The same, but never quantised, since a small error in a router's scores changes the choice. */
+  /** The same for matrices that may be stacked, whose biases may be too. */
+  linears(joint: Name, cols: number, ...parts: Part[]): Linear[] {
+    const rowsOf = (some: readonly Part[]): number => sum(some.map(([, rows]: Part): number => rows));
+    const biases = this.has(biasName(joint)) ? this.vector(biasName(joint), rowsOf(parts)) : undefined;
+    return this.matrices(joint, cols, ...parts).map((matrix: Matrix, i: number): Linear => {
+      const [name, rows] = parts[i];
+      return { matrix, bias: biases?.sliceColumns(rowsOf(parts.slice(0, i)), rows) ?? this.biasOf(name, rows) };
+    });
+  }
+
+  /** As `linear`, but never quantised, since a small error in a router's scores changes the choice. */
   scorer(name: Name, rows: number, cols: number): Linear {
     return { matrix: this.trunk.addAsStored(this.source(name, rows, cols)), bias: this.biasOf(name, rows) };
   }
@@ -110,8 +128,7 @@ export class Weights {
   }
 
   private biasOf(name: Name, rows: number): Tensor | undefined {
-    const bias: Name = [`${name[0]}.bias`, `${name[1]}.bias`];
-    return this.has(bias) ? this.vector(bias, rows) : undefined;
+    return this.has(biasName(name)) ? this.vector(biasName(name), rows) : undefined;
   }
 
   private find(name: Name): TensorLocation | undefined {
@@ -121,9 +138,10 @@ export class Weights {
 
   /** A tensor of any shape and encoding, which the caller has to check. */
   require(name: Name): TensorLocation {
-    return (
+    const tensor =
       this.find(name) ??
-      this.settings.refuse(`it has no tensor ${this.prefix}${this.settings.pick(name)}, which its settings call for`)
-    );
+      this.settings.refuse(`it has no tensor ${this.prefix}${this.settings.pick(name)}, which its settings call for`);
+    this.settings.asked.tensors.add(withoutExpertNumber(tensor.name));
+    return tensor;
   }
 }

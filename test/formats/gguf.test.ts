@@ -142,6 +142,9 @@ test.each([
   ["an unknown value type", ggufBytes({ a: { type: 13, bytes: u32(0) } }), "type 13"],
   ["an alignment of 0", ggufBytes({ ...LLAMA, "general.alignment": 0 }), "power of two"],
   ["type 250", withTensors({ ...tensor("odd"), type: 250 }), /"odd" .* type 250, which is unsupported/],
+  ["TQ1_0", withTensors({ ...tensor("a"), type: 34 }), "type TQ1_0 (number 34, from llama.cpp), which is unsupported"],
+  ["IQ4_K", withTensors({ ...tensor("a"), type: 139 }), "type IQ4_K (number 139, from ik_llama.cpp)"],
+  ["type 4 outside Ollama's gpt-oss", withTensors({ ...tensor("a"), type: 4 }), "type Q4_2"],
   ["a partial block", withTensors({ ...tensor("a"), type: 12 }), "not whole Q4_K blocks"],
   ["an overflowing shape", withTensors({ ...tensor("a"), shape: [2 ** 32, 2 ** 32] }), "impossible shape"],
   ["an overflowing offset", withTensors({ ...tensor("a"), offset: 2 ** 63 }), "impossible offset"],
@@ -150,6 +153,22 @@ test.each([
   ["a repeated tensor", withTensors(tensor("a\x1b"), tensor("a\x1b")), '"a?" is already in'],
 ])("refuses %s", (_, bytes, message) => {
   expect(() => open(bytes)).toThrow(message);
+});
+
+test.each(["m.gguf.part1of2", "m.gguf.part2of2", "m.gguf", ""])("pieces must be joined, says %j", (name) => {
+  const bytes = ggufBytes(LLAMA, [tensor("a")]);
+  const folder = folderWith({ "m.gguf.part1of2": bytes.subarray(0, -100), "m.gguf.part2of2": bytes.subarray(-100) });
+  expect(() => openCheckpoint(join(folder, name))).toThrow(
+    /2 pieces that must be joined.*"m.gguf.part1of2" (\+ )?"m.gguf.part2of2" (> )?"m.gguf"$/,
+  );
+});
+
+test.each([
+  ["gptoss", "gpt-oss", "gpt-4o"],
+  ["glm4moelite", "deepseek2", "glm4"],
+])("Ollama's %s is %s, with the pre-tokenizer %s", (stated, architecture, pre) => {
+  const checkpoint = open(ggufBytes({ "general.architecture": stated, "tokenizer.ggml.pre": "default" }));
+  expect(checkpoint).toMatchObject({ architecture, config: { "tokenizer.ggml.pre": pre } });
 });
 
 test("an absent path is named", () => {

@@ -197,6 +197,7 @@ describe("side files", () => {
   test.each([
     [LAYOUTS.gptOss, ":Q8_0", /eagle3-gpt-oss-20b-Q8_0.gguf is only a draft model.*one of: MXFP4\.$/],
     [LAYOUTS.flashNext, "", /has no Q4_K_M model.*one of: Q8_0, UD-Q4_K_XL\.$/],
+    [{ "m.Q8_0.gguf.part1of2": "a", "m.Q8_0.gguf.part2of2": "b" }, ":Q8_0", /2 pieces that must be joined/],
   ])("are never offered (%#)", async (files, quant, message) => {
     await expect(pull(await mockHub(files), quant)).rejects.toThrow(message);
   });

@@ -13,7 +13,8 @@ function typed(value) {
   if (typeof value === "number") return float32(value);
   if (!Array.isArray(value)) return value;
   const fractional = value.some((item) => typeof item === "number" && !Number.isInteger(item));
-  const items = value.map(fractional ? float32 : typed);
+  const isWide = value.some((item) => typeof item === "bigint" || (Number.isInteger(item) && item >= 2 ** 32));
+  const items = value.map(fractional ? float32 : (item) => typed(isWide ? BigInt(item) : item));
   const bytes = Buffer.concat([u32(items[0]?.type ?? 4), u64(items.length), ...items.map((item) => item.bytes)]);
   return { type: 9, bytes };
 }

@@ -81,6 +81,15 @@ describe("byte-level BPE", () => {
     expect(seen).toEqual([text, "é½\u00a0", "é1⁄2 "]);
   });
 
+  it.each([undefined, "default"])("knows Llama 3 by its markers where the family is %s", (pre) => {
+    const words = (marker) => {
+      const keys = { tokens: [...ALPHABET, "!Ċ", marker], merges: ["! Ċ"] };
+      return spell(loadTokenizer(ggufWith({ model: "gpt2", pre, ...keys })), "a!\n");
+    };
+    expect(words("<|start_header_id|>")).toEqual(["a", "!\n"]);
+    expect(words("<|other|>")).toEqual(["a", "!", "\n"]);
+  });
+
   it("prefers the longest added token, and strips the space that it asks for", () => {
     const json = byteTokenizerJson({ control: ["<a>", "<a>>"] });
     Object.assign(json.added_tokens[0], { rstrip: true });

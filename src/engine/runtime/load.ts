@@ -26,6 +26,7 @@ async function prepare(
   const { trunk = "auto", place = "auto" } = options;
   const firstForm = trunk === "auto" ? "keep" : trunk;
   const first = buildModel(checkpoint, firstForm);
+  for (const message of first.notices) notice(message);
   const { banks } = first.parts;
   const identity = {
     fingerprint: checkpoint.fingerprint,

@@ -1,12 +1,12 @@
 import { TierwiseError } from "../../errors.js";
 import { refusePlaceholder } from "../../platform/file-errors.js";
 import { readChunks } from "../../platform/files.js";
-import { ggmlEncoding } from "../../quant/encodings.js";
 import type { TensorLocation } from "../checkpoint.js";
 import { FileCursor } from "../file-cursor.js";
-import { damaged, quoted, unsupportedType } from "../refusals.js";
+import { damaged, quoted } from "../refusals.js";
 import { checkPlacement, isCount, MAX_DIMENSIONS, MAX_TENSORS, tensorBytes } from "../tensor-table.js";
 import { type Metadata, readCount, readMetadata, readName } from "./metadata.js";
+import { tensorEncoding } from "./types.js";
 
 const MAGIC = "GGUF";
 const TENSOR_COUNT_AT = 8;
@@ -40,7 +40,7 @@ function alignmentOf({ values }: Metadata, path: string): number {
 }
 
 /** The offset is still counted from the start of the data. */
-function readTensor(cursor: FileCursor, alignment: number): TensorLocation {
+function readTensor(cursor: FileCursor, alignment: number, architecture: unknown): TensorLocation {
   const file = cursor.path;
   const name = readName(cursor);
   const dimensions = cursor.u32();
@@ -48,8 +48,7 @@ function readTensor(cursor: FileCursor, alignment: number): TensorLocation {
   const shape = Array.from({ length: dimensions }, (): number => cursor.u64()).reverse();
   const type = cursor.u32();
   const offset = cursor.u64();
-  const encoding = ggmlEncoding(type);
-  if (!encoding) throw unsupportedType(file, name, String(type));
+  const encoding = tensorEncoding(file, name, type, architecture);
   if (offset % alignment !== 0) throw damaged(file, `tensor ${quoted(name)} is not aligned to ${alignment} bytes`);
   return { name, file, offset, bytes: tensorBytes(file, name, encoding, shape), encoding, shape };
 }
@@ -61,7 +60,8 @@ export function readGgufFile(path: string, wholeBytes?: number): GgufFile {
     const length = readCount(cursor, MAX_TENSORS, "tensors");
     const metadata = readMetadata(cursor);
     const alignment = alignmentOf(metadata, path);
-    const listed = Array.from({ length }, (): TensorLocation => readTensor(cursor, alignment));
+    const architecture = metadata.values.get("general.architecture");
+    const listed = Array.from({ length }, (): TensorLocation => readTensor(cursor, alignment, architecture));
     const dataStart = Math.ceil(cursor.position / alignment) * alignment;
     const tensors = listed.map(
       (tensor: TensorLocation): TensorLocation => ({ ...tensor, offset: dataStart + tensor.offset }),

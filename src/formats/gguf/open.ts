@@ -8,6 +8,7 @@ import { damaged, missingPart } from "../refusals.js";
 import { addTensors, isCount } from "../tensor-table.js";
 import { type GgufFile, readGgufFile } from "./file.js";
 import { readList } from "./metadata.js";
+import { renameTensors, restateSettings } from "./ollama.js";
 
 const NOT_MODELS = new Map<unknown, string>([
   ["clip", "a vision projector (mmproj)"],
@@ -52,24 +53,23 @@ function joinParts(paths: readonly string[], parts: readonly GgufFile[]): Map<st
   return tensors;
 }
 
-function configOf({ values }: GgufFile, architecture: string): Record<string, unknown> {
+function statedSettings(path: string, { values }: GgufFile): Pick<Checkpoint, "architecture" | "config"> {
+  const architecture = values.get("general.architecture");
+  if (typeof architecture !== "string") throw damaged(path, "it has no general.architecture");
   const prefix = `${architecture}.`;
   const config = new Map<string, unknown>();
   for (const [key, value] of values) {
     if (!key.startsWith("split.")) config.set(key.startsWith(prefix) ? key.slice(prefix.length) : key, value);
   }
-  return Object.fromEntries(config);
+  return { architecture, config: Object.fromEntries(config) };
 }
 
 type Settings = Pick<Checkpoint, "architecture" | "config" | "listLength" | "readList">;
 
 /** The part of a checkpoint that comes from the metadata of the file at `path`. */
 export function ggufSettings(path: string, file: GgufFile): Settings {
-  const architecture = file.values.get("general.architecture");
-  if (typeof architecture !== "string") throw damaged(path, "it has no general.architecture");
   return {
-    architecture,
-    config: configOf(file, architecture),
+    ...restateSettings(statedSettings(path, file)),
     listLength: (key: string): number => file.lists.get(key)?.length ?? 0,
     readList(key: string): string[] | number[] | undefined {
       const list = file.lists.get(key);
@@ -90,15 +90,17 @@ export function openGguf(anyPart: string, { headersOnly }: OpenOptions = {}): Ch
 
   const accessory = accessoryKind(first);
   if (accessory) throw new TierwiseError(`${path} is ${accessory}, not a language model. Give the model's own GGUF.`);
-  const settings = ggufSettings(path, first);
+  const { config } = statedSettings(path, first);
+  const fingerprint = headersOnly ? "" : fingerprintOf(config, tensors);
+  renameTensors(tensors);
 
   return {
     format: "gguf",
     path,
     name: ggufStem(basename(path)),
-    ...settings,
+    ...ggufSettings(path, first),
     tensors,
-    fingerprint: headersOnly ? "" : fingerprintOf(settings.config, tensors),
+    fingerprint,
     // A GGUF is whole in itself, and the files beside it may belong to any model.
     companion: (): undefined => undefined,
   };

@@ -76,14 +76,18 @@ function endMarkers(tokenizer: Tokenizer): number[] {
 
 const asSettings = (value: unknown): Settings => (typeof value === "object" && value ? (value as Settings) : {});
 
-function declaredInGguf({ config }: Checkpoint): Declared {
+function declaredInGguf({ config, readList }: Checkpoint): Declared {
   const spelled = { bos: "bos", eos: "eos", pad: "padding", unk: "unknown" };
   return {
     template: config["tokenizer.chat_template"],
     toolTemplate: config["tokenizer.chat_template.tool_use"],
     tokenId: (name) => config[`tokenizer.ggml.${spelled[name]}_token_id`],
     addsBos: config["tokenizer.ggml.add_bos_token"],
-    endTokens: [config["tokenizer.ggml.eot_token_id"], config["tokenizer.ggml.eom_token_id"]],
+    endTokens: [
+      config["tokenizer.ggml.eot_token_id"],
+      config["tokenizer.ggml.eom_token_id"],
+      ...(readList("tokenizer.ggml.eos_token_ids") ?? []),
+    ],
     sampling: ({ gguf }) => {
       const value = config[`general.sampling.${gguf}`];
       // 0.6 is stored as a float32, and reads back as 0.60000002.

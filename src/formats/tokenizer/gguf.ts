@@ -33,7 +33,9 @@ export function readGgufVocabulary(checkpoint: Checkpoint): Vocabulary {
     const scores = readList(checkpoint, "scores", "number");
     return { ...sentencePieceVocabulary(pieces, scores, setting("add_space_prefix") !== false), startToken };
   }
-  const family = String(setting("pre") ?? "default");
+  const stated = String(setting("pre") ?? "default");
+  // The first GGUFs of Llama 3, which Ollama still serves, are older than this setting.
+  const family = stated === "default" && pieces.texts.includes("<|start_header_id|>") ? "llama-bpe" : stated;
   const rules = familyRules(family);
   if (!rules) throw new Error(`its pre-tokenizer, "${family}", is not supported`);
   const table = buildTokenTable(piecesOfType(pieces, PIECE.normal), byteLevelSpelling);

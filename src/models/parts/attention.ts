@@ -84,12 +84,19 @@ export function attention(
     const weights = layer.within(["self_attn.", "attn_"]);
     const norm = (name: string, count: number): Norm | undefined =>
       options.norm && model.norm(weights, [name, name], options.norm === "each head" ? headSize : count * headSize);
+    const [query, key, value] = weights.linears(
+      ["qkv_proj", "qkv"],
+      hidden,
+      [["q_proj", "q"], heads * headSize * (gated ? 2 : 1)],
+      [["k_proj", "k"], kvHeads * headSize],
+      ...(options.valuesFromKeys ? [] : [[["v_proj", "v"], kvHeads * headSize] as const]),
+    );
     return new Attention({
       ...shared,
       rope: options.rotates?.(index) === false ? undefined : shared.rope,
-      query: weights.linear(["q_proj", "q"], heads * headSize * (gated ? 2 : 1), hidden),
-      key: weights.linear(["k_proj", "k"], kvHeads * headSize, hidden),
-      value: options.valuesFromKeys ? undefined : weights.linear(["v_proj", "v"], kvHeads * headSize, hidden),
+      query,
+      key,
+      value,
       output: weights.linear(["o_proj", "output"], hidden, heads * headSize),
       queryNorm: norm("q_norm", heads),
       keyNorm: norm("k_norm", kvHeads),

@@ -21,8 +21,11 @@ function scoring({ settings }: Builder, biased: boolean): (typeof SCORINGS)[numb
 function expertGroups(model: Builder): Routing["groups"] {
   const { settings } = model;
   const count = settings.count(settings.either(["n_group", "num_expert_group"], "expert_group_count"));
-  if (count <= 1 || settings.value(["topk_method", ""]) === "greedy") return undefined;
-  const kept = settings.size(["topk_group", "expert_group_used_count"]);
+  const method = settings.choice(["topk_method", ""], ["noaux_tc", "group_limited_greedy", "greedy"], "noaux_tc");
+  const keptName: Name = ["topk_group", "expert_group_used_count"];
+  settings.ignore(...keptName);
+  if (count <= 1 || method === "greedy") return undefined;
+  const kept = settings.size(keptName);
   const [experts, perToken] = [expertCount(model), expertsPerToken(model)];
   if (experts % count !== 0 || kept > count || perToken > (kept * experts) / count) {
     settings.refuse(`it cannot choose ${perToken} of ${experts} experts from ${kept} of ${count} equal groups`);

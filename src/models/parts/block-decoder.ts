@@ -7,6 +7,16 @@ import type { Name } from "../settings.js";
 import type { Weights } from "../weights.js";
 import { type DecoderLayers, feedForwardNormName, mixerNormName, vocabularyParts } from "./decoder.js";
 
+/** What scores a block: a direction times a norm's weights. A GGUF holds only the product. */
+function probe(weights: Weights, name: Name, hidden: number): Tensor {
+  if (weights.settings.isGguf) return weights.vector(["", `${name[1]}_res_score`], hidden);
+  const gains = weights.values([`${name[0]}_res_norm`, ""], hidden);
+  return weights.vector([`${name[0]}_res_proj`, ""], hidden, (direction: Float32Array): Float32Array => {
+    const factors = gains();
+    return direction.map((value: number, i: number): number => value * factors[i]);
+  });
+}
+
 /**
  * A transformer with attention residuals. The stream holds the embedding and then the sum of each block of layers,
  * side by side, and a layer's input is a learnt average of those so far.
@@ -17,26 +27,18 @@ export function blockDecoder(
   layers: Pick<DecoderLayers, "mixer" | "feedForward">,
 ): Network {
   const { hidden } = model;
-  const reader = (weights: Weights, name: string, blocks: number, norm: Name): BlockReader => {
-    const [gains, direction] = ["norm", "proj"].map((part: string) =>
-      weights.values([`${name}_res_${part}`, ""], hidden),
-    );
-    const probe = model.trunk.addTensor(1, hidden, (): Float32Array => {
-      const factors = gains();
-      return direction().map((value: number, i: number): number => value * factors[i]);
-    });
-    return new BlockReader(blocks, probe, model.epsilon, model.norm(weights, norm));
-  };
+  const reader = (weights: Weights, name: Name, blocks: number, norm: Name): BlockReader =>
+    new BlockReader(blocks, probe(weights, name, hidden), model.epsilon, model.norm(weights, norm));
   const steps = model.eachLayer((weights: Weights, index: number): PlacedStep[] => {
     const block = 1 + Math.floor(index / blockLayers);
     const opens = index % blockLayers === 0;
     return [
       model.mixer(() => {
-        const before = reader(weights, "self_attention", opens ? block : block + 1, mixerNormName);
+        const before = reader(weights, ["self_attention", "attn"], opens ? block : block + 1, mixerNormName);
         return new AttentionResidual(before, layers.mixer(weights, index), block, opens);
       }),
       model.feedForward(() => {
-        const before = reader(weights, "mlp", block + 1, feedForwardNormName(weights));
+        const before = reader(weights, ["mlp", "ffn"], block + 1, feedForwardNormName(weights));
         return new AttentionResidual(before, layers.feedForward(weights, index), block, false);
       }),
     ];
@@ -44,7 +46,7 @@ export function blockDecoder(
   const blocks = 1 + Math.ceil(model.layers / blockLayers);
   return new Network({
     ...vocabularyParts(model, () => {
-      const last = reader(model.body, "output_attn", blocks, ["norm", "output_norm"]);
+      const last = reader(model.body, ["output_attn", "output"], blocks, ["norm", "output_norm"]);
       return (stream: Tensor, ops: Ops): Tensor => last.read(stream, ops);
     }),
     enter(embedded: Tensor, ops: Ops): Tensor {

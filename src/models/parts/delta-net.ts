@@ -74,7 +74,7 @@ export function gatedDeltaNet(model: Builder, layer: Weights, gateKind: Gate = "
   const weights = layer.within(["linear_attn.", ""]);
   // GGUF reorders the value heads, down to the columns of the quantised output matrix, so its order has to be kept.
   // It leaves them alone where rows are grouped by key head.
-  const reordered = settings.isGguf && !weights.has(GROUPED_BA);
+  const reordered = settings.flag(["", "ssm.v_head_reordered"], settings.isGguf && !weights.has(GROUPED_BA));
   const keyHeadOf = (head: number): number => (reordered ? head % keyHeads : Math.floor((head * keyHeads) / heads));
   const queryKeyValueGate = weights.has(GROUPED_QKVZ)
     ? [weights.matrix(GROUPED_QKVZ, channels + valueWidth, hidden)]
@@ -116,6 +116,16 @@ export function gatedDeltaNet(model: Builder, layer: Weights, gateKind: Gate = "
     headNorm: new Norm(weights.vector(["norm", "ssm_norm"], valueSize), model.epsilon),
     output: model.placed("dnout", () => projection(weights.matrix(["out_proj", "ssm_out"], hidden, valueWidth))),
   });
+}
+
+/**
+ * What to add to the norms of a hybrid model. Its release stores their distance from 1. llama.cpp's converter adds the
+ * 1, and so does MLX's, whose files show it by having turned the convolutions from [channels, 1, taps].
+ */
+export function hybridNormOffset(model: Builder): number {
+  if (model.settings.isGguf) return 0;
+  const name: Name = ["linear_attn.conv1d", ""];
+  return model.findLayer(name)?.shapeOf(name).at(-1) === 1 ? 0 : 1;
 }
 
 /** Whether a layer of a hybrid model has full attention, and not the delta net. */

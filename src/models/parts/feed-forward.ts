@@ -19,11 +19,13 @@ export const EXPERT_WIDTH: Name = ["moe_intermediate_size", "expert_feed_forward
 export const SHARED_WIDTH: Name = ["shared_expert_intermediate_size", "expert_shared_feed_forward_length"];
 
 function activation({ settings }: Builder): Gate {
-  if (settings.choice(["hidden_act", ""], ["silu", "swish", "situ"], "silu") !== "situ") return "silu";
+  const gateBound: Name = ["activation_situ_beta", "activation.situ_beta"];
+  const usual = settings.isGguf && settings.has(gateBound) ? "situ" : "silu";
+  if (settings.choice(["hidden_act", ""], ["silu", "swish", "situ"], usual) !== "situ") return "silu";
   return {
     kind: "situ",
-    gateBound: settings.positive(["activation_situ_beta", ""]),
-    valueBound: settings.positive(["activation_situ_linear_beta", ""]),
+    gateBound: settings.positive(gateBound),
+    valueBound: settings.positive(["activation_situ_linear_beta", "activation.situ_linear_beta"]),
   };
 }
 
@@ -115,16 +117,21 @@ export function expertSources(
     `${names.prefix}${expert}.${names.matrices[part]}`,
     `ffn_${["gate", "up", "down"][part]}.${expert}`,
   ];
+  // MLX stacks each of the three matrices by itself, as a GGUF does.
+  const stack = (part: string): Name => [
+    names.prefix.replace(/experts\.$/, `switch_mlp.${part}_proj`),
+    `ffn_${part}_exps`,
+  ];
   // GGUFs from before April 2024 also have tensors for each expert.
-  if (layer.settings.isGguf ? layer.has(own(0, 0)) : !layer.has(fused)) {
+  if (layer.settings.isGguf ? layer.has(own(0, 0)) : !layer.has(fused) && !layer.has(stack("down"))) {
     return (e) => [
       layer.source(own(e, 0), width, hidden),
       layer.source(own(e, 1), width, hidden),
       layer.source(own(e, 2), hidden, width),
     ];
   }
-  const down = layer.source([names.stacks[1], "ffn_down_exps"], experts, hidden, width);
   if (layer.has(fused)) {
+    const down = layer.source([names.stacks[1], "ffn_down_exps"], experts, hidden, width);
     const both = layer.source(fused, experts, 2 * width, hidden);
     return (e) => [
       both.sliceRows(2 * e * width, width),
@@ -132,9 +139,8 @@ export function expertSources(
       down.sliceRows(e * hidden, hidden),
     ];
   }
-  const [gate, up] = ["ffn_gate_exps", "ffn_up_exps"].map((name: string) =>
-    layer.source(["", name], experts, width, hidden),
-  );
+  const [gate, up] = ["gate", "up"].map((part: string) => layer.source(stack(part), experts, width, hidden));
+  const down = layer.source(stack("down"), experts, hidden, width);
   return (e) => [gate.sliceRows(e * width, width), up.sliceRows(e * width, width), down.sliceRows(e * hidden, hidden)];
 }
 
@@ -195,7 +201,7 @@ export function expertsWithGatedShared(model: Builder, layer: Weights): MixtureO
   const { settings } = model;
   const sharedGate: Name = ["mlp.shared_expert_gate", "ffn_gate_inp_shexp"];
   return new MixtureOfExperts(
-    router(model, layer, { renormalize: settings.flag(["norm_topk_prob", ""], true) }),
+    router(model, layer, { renormalize: settings.flag(["norm_topk_prob", "expert_weights_norm"], true) }),
     routedExperts(model, layer, settings.size(EXPERT_WIDTH)),
     sharedExpert(model, layer, "mlp.shared_expert.", settings.size(SHARED_WIDTH), sharedGate),
   );

@@ -39,18 +39,24 @@ function indexerSizes(model: Builder, rope: Rope, prefix: string, budgetName: Na
 const indexCache = ({ state }: Builder, { headSize, groupSize }: IndexerSizes): CacheId =>
   state.addCache({ heads: 1, keySize: headSize, valueAt: 0, valueSize: headSize, groupSize });
 
+/** Some GGUFs of the one release with a block indexer list only zeros, though they have the indexer's tensors. */
+const RELEASED_GROUP_SIZE = 4;
+
 /** The keys in a group, or 0 for dense attention. A GGUF lists it for each layer. */
-export function indexGroupSize({ settings }: Builder): number {
+export function indexGroupSize(model: Builder): number {
+  const { settings } = model;
   if (!settings.isGguf) return settings.count(["indexer_compress_ratio", ""]);
   const [size = 0, ...others] = new Set(settings.list(["", "attention.compress_ratios"])?.filter(Boolean));
   if (!Number.isInteger(size) || Number(size) < 0 || others.length > 0)
     settings.refuse("its setting attention.compress_ratios must give one group size for all sparse layers");
-  return Number(size);
+  return size === 0 && model.findLayer(["", "indexer.k_norm"]) ? RELEASED_GROUP_SIZE : Number(size);
 }
 
 export function blockIndexer(model: Builder, rope: Rope): (layer: Weights) => BlockIndexer {
   const sizes = indexerSizes(model, rope, "indexer", ["indexer_budget", INDEXED_KEYS[1]], indexGroupSize(model));
   const { heads, headSize, groupSize } = sizes;
+  // The key's matrix has the rows of one head, or is refused.
+  model.settings.ignore("indexer_kv_heads");
   const shared = {
     ...sizes,
     queryRope: rope,

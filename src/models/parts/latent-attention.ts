@@ -44,8 +44,12 @@ function headMatrices(weights: Weights, sizes: Sizes): Pick<LatentAttentionParts
   const eachHead = (source: (head: number) => MatrixSource): Matrix[] =>
     Array.from({ length: heads }, (_: unknown, head: number): Matrix => weights.trunk.addMatrix(source(head)));
   if (weights.settings.isGguf && weights.has(["", "k_b"])) {
-    const keys = weights.source(["", "k_b"], heads, latentSize, ownSize);
-    const values = weights.source(["", "v_b"], heads, valueSize, latentSize);
+    // ik_llama.cpp counts the heads' rows through, and keeps the matrix that both were split from.
+    const stack = (name: Name, rows: number, cols: number): MatrixSource =>
+      weights.source(name, ...(weights.shapeOf(name).length === 2 ? [heads * rows] : [heads, rows]), cols);
+    const keys = stack(["", "k_b"], latentSize, ownSize);
+    const values = stack(["", "v_b"], valueSize, latentSize);
+    weights.ignore(["", "kv_b"]);
     return {
       keyMatrices: eachHead((head) => keys.sliceRows(head * latentSize, latentSize)),
       valueMatrices: eachHead((head) => values.sliceRows(head * valueSize, valueSize)),

@@ -77,6 +77,9 @@ export const hasNgrams = ({ settings }: Builder, index: number): boolean =>
 
 export function ngramEmbedding(model: Builder, layer: Weights, streams: number): NgramEmbedding {
   const { settings, hidden } = model;
+  // These describe the table, whose own shape and constants say the same.
+  settings.ignore("ple_embed_dim", "embedding_length_per_layer_input", "split_ngram_parts");
+  settings.ignore("ngram_vocab_size_base", "make_ngram_vocab_size_divisible_by", "seed");
   const weights = layer.within(["ple.", "ple_"]);
   // A GGUF has one table, which belongs to no layer.
   const lookup = settings.isGguf ? model.body : weights.within(["ple_embedding.", ""]);

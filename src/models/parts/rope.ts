@@ -12,7 +12,8 @@ export function ropeScaling(settings: Settings): string {
   return settings.choice(
     settings.has(name) ? name : ["rope_scaling.type", name[1]],
     ["default", "none", "linear", "llama3", "yarn"],
-    "default",
+    // To llama.cpp, a factor without a type is linear.
+    settings.isGguf && ropeFactor(settings) !== 1 ? "linear" : "default",
   );
 }
 
@@ -47,7 +48,7 @@ function ramp(model: Builder, size: number, base: number, roundsRamp: boolean): 
         (size * Math.log(trained() / (turns * 2 * Math.PI))) / (2 * Math.log(base));
       const fast = pairTurning(setting("beta_fast", "rope.scaling.yarn_beta_fast", 32));
       const slow = pairTurning(setting("beta_slow", "rope.scaling.yarn_beta_slow", 1));
-      const rounded = settings.flag(ropeName(settings, "truncate", ""), roundsRamp);
+      const rounded = settings.flag(ropeName(settings, "truncate", "rope.scaling.yarn_truncate"), roundsRamp);
       const low = Math.max(rounded ? Math.floor(fast) : fast, 0);
       const high = Math.min(rounded ? Math.ceil(slow) : slow, size - 1);
       return (pair) => between(pair, low, high === low ? high + 0.001 : high);

@@ -1,6 +1,7 @@
 // Which of a repository's files make up the model that a name means.
 import { posix } from "node:path";
 import { TierwiseError } from "../../errors.js";
+import { adviceToJoinAny } from "../cut-files.js";
 import {
   baseName,
   ggufModelNames,
@@ -56,6 +57,13 @@ export function quantFor(model: string, models: readonly string[]): string {
   return label !== undefined && onlyOne(modelsCalled(models, label)) === model ? label : model;
 }
 
+/** Pieces that must be joined are never downloaded, since the whole would take their room again. */
+function piecesOnly(repo: string, quant: string, files: readonly string[]): TierwiseError | undefined {
+  const advice = adviceToJoinAny(files.filter((file: string) => file.toLowerCase().includes(quant.toLowerCase())));
+  if (advice === undefined) return undefined;
+  return new TierwiseError(`Choose another quantisation of ${repo}, or download this one yourself. ${advice}`);
+}
+
 /** Says why `name` picks no single GGUF among a repository's files. */
 export function unclearChoice(name: HubName, files: readonly string[]): TierwiseError {
   const { quant } = name;
@@ -63,6 +71,8 @@ export function unclearChoice(name: HubName, files: readonly string[]): Tierwise
   const models = ggufModelNames(files);
   const [side] = modelsCalled(ggufNames(files).filter(sideFileKind), quant ?? "");
   const aside = side ? ` (${side} is only ${sideFileKind(side)?.title})` : "";
+  const pieces = modelsMeant(models, quant).length === 0 && piecesOnly(repo, quant ?? DEFAULT_QUANT, files);
+  if (pieces) return pieces;
   if (models.length === 0) {
     return new TierwiseError(
       quant === undefined
