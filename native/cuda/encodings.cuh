@@ -5,7 +5,7 @@
 // These mirror native/kernels/table.h, which needs the system's headers.
 constexpr uint32_t PANEL_ROWS = 16;
 constexpr int GROUP = 32;
-enum code_range { FLOAT_VALUES, CODES_4_BIT, CODES_7_BIT, CODES_SIGNED };
+enum code_range { FLOAT_VALUES, CODES_4_BIT, CODES_5_BIT, CODES_6_BIT, CODES_7_BIT, CODES_SIGNED };
 enum grid_kind { IQ1_GRID, IQ2_XXS_GRID, IQ2_XS_GRID, IQ2_S_GRID, IQ3_XXS_GRID, IQ3_S_GRID, GRID_KINDS };
 
 struct point_grid {
@@ -22,7 +22,7 @@ struct encoding {
   uint32_t block_values, block_bytes, scale_bytes;
   bool odd_bytes_first;
   code_range codes;
-  int span;
+  int span, unrolled;
 };
 
 // A job names its encoding by this hash, as src/backends/cuda/encodings.ts does, so the two keep no common list.

@@ -119,7 +119,8 @@ static void multiply_pieces(const kernel_table *kernels, const planned_product *
     size_t token = piece / plan->pieces_per_block * plan->block_tokens, first = within * plan->piece_panels;
     size_t last = smaller(first + count * plan->piece_panels, ceiling(p->weights.rows, PANEL_ROWS));
     if (is_fused(p)) p->weights.encoding->one_token[p->planes](p, first, last);
-    else kernels->multiply_tiles(p, token, smaller(plan->block_tokens, p->out.rows - token), first, last, scratch);
+    else if (!p->planes || !p->weights.encoding->few_tokens(p, first, last))
+      kernels->multiply_tiles(p, token, smaller(plan->block_tokens, p->out.rows - token), first, last, scratch);
     piece += count;
   }
 }

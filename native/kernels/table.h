@@ -53,7 +53,7 @@ typedef struct {
 static inline size_t activation_group_bytes(int planes) { return sizeof(activation_group) + (size_t)planes * GROUP; }
 
 // The range of an encoding's integer codes, which decides how processors without a byte dot product sum them.
-typedef enum { FLOAT_VALUES, CODES_4_BIT, CODES_7_BIT, CODES_SIGNED } code_range;
+typedef enum { FLOAT_VALUES, CODES_4_BIT, CODES_5_BIT, CODES_6_BIT, CODES_7_BIT, CODES_SIGNED } code_range;
 
 typedef enum { IQ1_GRID, IQ2_XXS_GRID, IQ2_XS_GRID, IQ2_S_GRID, IQ3_XXS_GRID, IQ3_S_GRID, GRID_KINDS } grid_kind;
 enum { MAX_GRID_POINTS = 2048 };
@@ -79,8 +79,12 @@ typedef struct {
   code_range codes;
   // Columns that share a weight scale: 16 or 32.
   int span;
+  // Optional: the most groups of a long decoder that are unrolled, so that a kernel stays in the micro-op cache.
+  int unrolled;
   // The fused product with one token, for a range of panels, by the number of activation planes.
   void (*one_token[3])(const product *p, size_t first_panel, size_t end_panel);
+  // The same for a few quantised tokens. It declines where tiles would be faster.
+  bool (*few_tokens)(const product *p, size_t first_panel, size_t end_panel);
   // Decodes `columns` of one vector of rows into every other entry of `tile`.
   void (*unpack)(const uint8_t *blocks, size_t lane, size_t columns, void *tile);
   // Optional: moves bits within the blocks of a fresh panel to where they are cheaper to decode.

@@ -2,7 +2,13 @@
 #pragma once
 #include <stdbool.h>
 
-enum { LANES = 8, TILE_TOKENS = HAS_VNNI ? 6 : 5, UNSIGNED_CODES = HAS_VNNI, DIRECT_DOT = HAS_VNNI };
+enum {
+  LANES = 8,
+  TILE_TOKENS = HAS_VNNI ? 6 : 5,
+  FUSED_TOKENS = HAS_VNNI ? 4 : 3,
+  UNSIGNED_CODES = HAS_VNNI,
+  DIRECT_DOT = HAS_VNNI
+};
 #define VECTOR_REGISTER "x"
 #include "../shared/vector_types.h"
 #include "../shared/partial.h"
@@ -46,8 +52,14 @@ INLINE vuint look_up_nibbles(const int8_t table[16], vuint indices) {
                                     (__m256i)indices);
 }
 
-INLINE vuint look_up_words(const uint32_t *table, vint indices) {
-  return (vuint)_mm256_i32gather_epi32((const int *)table, (__m256i)indices, 4);
+// A gather is slower than these plain loads on AMD's processors, and on those of Intel's that are patched for Downfall.
+#define HAS_LOAD_WORDS
+INLINE vuint load_words(const uint32_t *table, const size_t indices[LANES]) {
+  __m256i v[LANES];
+  UNROLLED_FOR (int i = 0; i < LANES; i += 2)
+    v[i] = _mm256_blend_epi32(_mm256_set1_epi32((int)table[indices[i]]), _mm256_set1_epi32((int)table[indices[i + 1]]),
+                              0xaa);
+  return (vuint)_mm256_blend_epi32(_mm256_blend_epi32(v[0], v[2], 0xcc), _mm256_blend_epi32(v[4], v[6], 0xcc), 0xf0);
 }
 
 #if HAS_VNNI
@@ -70,10 +82,15 @@ INLINE vint dot_end(vint carry, vint sums, code_range range) {
   return range == CODES_4_BIT ? carry + add_pairs((__m256i)sums) : sums;
 }
 
-INLINE vint dot_step(vint sums, vuint codes, vint x, code_range range) {
+// Each 16-bit result is the sum of two products.
+INLINE __m256i multiply_bytes(vuint codes, vint x, code_range range) {
   __m256i w = (__m256i)codes;
-  __m256i pairs = range == CODES_SIGNED ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8((__m256i)x, w))
-                                        : _mm256_maddubs_epi16(w, (__m256i)x);
+  return range == CODES_SIGNED ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8((__m256i)x, w))
+                               : _mm256_maddubs_epi16(w, (__m256i)x);
+}
+
+INLINE vint dot_step(vint sums, vuint codes, vint x, code_range range) {
+  __m256i pairs = multiply_bytes(codes, x, range);
   sums = range == CODES_4_BIT ? (vint)_mm256_add_epi16((__m256i)sums, pairs) : sums + add_pairs(pairs);
   // Keeps the compiler from regrouping the additions, which needs more registers than there are.
   __asm__("" : "+x"(sums));

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdbool.h>
 
-enum { LANES = 16, TILE_TOKENS = 8, UNSIGNED_CODES = true, DIRECT_DOT = true };
+enum { LANES = 16, TILE_TOKENS = 8, FUSED_TOKENS = 8, UNSIGNED_CODES = true, DIRECT_DOT = true };
 #define VECTOR_REGISTER "v"
 #include "../shared/vector_types.h"
 #include "../shared/direct_dot.h"

@@ -69,7 +69,7 @@ INLINE void add_fp8_words(const uint8_t *const blocks[FLOAT_STREAMS], int index,
     __builtin_prefetch(blocks[s] + index * LINE_BYTES + PREFETCH_BYTES / 2);
     UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) {
       vfloat w[4];
-      split_fp8(word((block){blocks[s], v * LANES}, index), w);
+      split_fp8(word((block){blocks[s], v * LANES, NULL}, index), w);
       UNROLLED_FOR (int i = 0; i < 4; i++)
         if (i < count) sums[s][v] = multiply_add(w[i] * scales[s][v], splat(x[i]), sums[s][v]);
       SETTLE(sums[s][v]);
@@ -89,7 +89,8 @@ static void fp8_one_token(const product *p, size_t first, size_t end) {
     for (size_t column = 0; column < m->cols;) {
       UNROLLED_FOR (int s = 0; s < FLOAT_STREAMS; s++) {
         __builtin_prefetch(blocks[s] + PREFETCH_BYTES / 2);
-        UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) scales[s][v] = fp8_scale((block){blocks[s], v * LANES});
+        UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++)
+          scales[s][v] = fp8_scale((block){blocks[s], v * LANES, NULL});
       }
       size_t stop = smaller(column + block_values, m->cols);
       int index = 1;
@@ -106,7 +107,7 @@ static void fp8_one_token(const product *p, size_t first, size_t end) {
 
 #define FP8_ENCODING(values)                                                                                           \
   static void fp8_##values##_unpack(const uint8_t *blocks, size_t lane, size_t columns, void *tile) {                  \
-    unpack_fp8(values / 4, (block){blocks, lane}, columns, tile);                                                      \
+    unpack_fp8(values / 4, (block){blocks, lane, NULL}, columns, tile);                                                \
   }                                                                                                                    \
   static const encoding fp8_##values = {.name = "FP8_" #values,                                                        \
                                         .block_values = values,                                                        \

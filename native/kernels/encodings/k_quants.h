@@ -51,7 +51,8 @@ INLINE void q5_k_group(block b, int group, weight_group *w) {
   paired_nibbles(b, 12, group, w);
   UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] |= byte_fields(word(b, 4 + k), group, 1, 4);
 }
-INTEGER_ENCODING(q5_k, .name = "Q5_K", .block_values = 256, .block_bytes = 176, .codes = CODES_7_BIT, .span = 32);
+INTEGER_ENCODING(q5_k, .name = "Q5_K", .block_values = 256, .block_bytes = 176, .codes = CODES_5_BIT, .span = 32,
+                 .unrolled = 4);
 
 // Three words hold four words of codes. Three lie in their bytes' low six bits. The fourth is this blend of all three,
 // which takes fewer operations than masking each word's top bits apart.
@@ -87,4 +88,4 @@ INLINE void q6_k_group(block b, int group, weight_group *w) {
   UNROLLED_FOR (int s = 0; s < 2; s++)
     set_scale(w, s, d * to_float(signed_byte(word(b, 48 + group / 2), group % 2 * 2 + s)), 32);
 }
-ARRANGED_ENCODING(q6_k, .name = "Q6_K", .block_values = 256, .block_bytes = 210, .codes = CODES_7_BIT, .span = 16);
+ARRANGED_ENCODING(q6_k, .name = "Q6_K", .block_values = 256, .block_bytes = 210, .codes = CODES_6_BIT, .span = 16);

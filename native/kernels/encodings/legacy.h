@@ -50,7 +50,7 @@ INLINE void q5_0_group(block b, int group, weight_group *w) {
   set_scale(w, 0, odd_half(b, 5), 16);
 }
 ARRANGED_ENCODING(q5_0, .name = "Q5_0", .block_values = 32, .block_bytes = 22, .odd_bytes_first = true,
-                  .codes = CODES_7_BIT, .span = 32);
+                  .codes = CODES_5_BIT, .span = 32);
 
 INLINE void q5_1_words(vuint *words) { words[1] = arrange_bits(words[1]); }
 
@@ -60,4 +60,4 @@ INLINE void q5_1_group(block b, int group, weight_group *w) {
   add_fifth_bits(word(b, 1), w);
   set_scale_and_minimum(word(b, 0), w);
 }
-ARRANGED_ENCODING(q5_1, .name = "Q5_1", .block_values = 32, .block_bytes = 24, .codes = CODES_7_BIT, .span = 32);
+ARRANGED_ENCODING(q5_1, .name = "Q5_1", .block_values = 32, .block_bytes = 24, .codes = CODES_5_BIT, .span = 32);

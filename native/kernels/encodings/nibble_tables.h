@@ -35,7 +35,8 @@ INLINE void iq4_xs_group(block b, int group, weight_group *w) {
   vint factor = field(word(b, 1), 4 * group, 4) | field(word(b, 0), 16 + 2 * group, 2) << 4;
   set_scale(w, 0, d[0] * to_float(factor - 32), 0);
 }
-INTEGER_ENCODING(iq4_xs, .name = "IQ4_XS", .block_values = 256, .block_bytes = 136, .codes = CODES_SIGNED, .span = 32);
+INTEGER_ENCODING(iq4_xs, .name = "IQ4_XS", .block_values = 256, .block_bytes = 136, .codes = CODES_SIGNED, .span = 32,
+                 .unrolled = 2);
 
 // Twice the e2m1 values, plus 12.
 static const int8_t mxfp4_levels[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
@@ -51,4 +52,4 @@ INLINE void mxfp4_group(block b, int group, weight_group *w) {
   scale_mxfp4(b, w);
 }
 INTEGER_ENCODING(mxfp4, .name = "MXFP4", .block_values = 32, .block_bytes = 17, .odd_bytes_first = true,
-                 .codes = CODES_7_BIT, .span = 32);
+                 .codes = CODES_5_BIT, .span = 32);

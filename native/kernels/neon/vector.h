@@ -2,7 +2,7 @@
 #pragma once
 #include <stdbool.h>
 
-enum { LANES = 4, TILE_TOKENS = 4, UNSIGNED_CODES = false, DIRECT_DOT = HAS_DOTPROD };
+enum { LANES = 4, TILE_TOKENS = 4, FUSED_TOKENS = HAS_I8MM ? 3 : 4, UNSIGNED_CODES = false, DIRECT_DOT = HAS_DOTPROD };
 #define HAS_NEON 1
 // Makes the compiler finish a sum before it loads what follows. It would otherwise load it all first, and spill.
 #define SETTLE(sum) __asm__ volatile("" : "+w"(sum))
@@ -38,10 +38,9 @@ INLINE vuint look_up_nibbles(const int8_t table[16], vuint indices) {
   return (vuint)vqtbl1q_s8(vld1q_s8(table), (uint8x16_t)indices);
 }
 
-INLINE vuint look_up_words(const uint32_t *table, vint indices) {
-  // Moving two indices at once out of the vector halves the moves, which are slow.
-  uint64_t low = ((uint64x2_t)indices)[0], high = ((uint64x2_t)indices)[1];
-  return (vuint){table[(uint32_t)low], table[low >> 32], table[(uint32_t)high], table[high >> 32]};
+#define HAS_LOAD_WORDS
+INLINE vuint load_words(const uint32_t *table, const size_t indices[LANES]) {
+  return (vuint){table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 
 INLINE void transpose(vfloat v[LANES]) {

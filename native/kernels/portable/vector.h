@@ -2,10 +2,10 @@
 #pragma once
 #include <stdbool.h>
 
-enum { LANES = 4, TILE_TOKENS = 4, UNSIGNED_CODES = false, DIRECT_DOT = true };
+enum { LANES = 4, TILE_TOKENS = 4, FUSED_TOKENS = 4, UNSIGNED_CODES = false, DIRECT_DOT = true };
 #define VECTOR_REGISTER "m"
 // These decoders are long, and unrolling them would double the time that the whole addon takes to compile.
-#define FOR_EACH_GROUP ROLLED_FOR
+#define UNROLLS_GROUPS 0
 #include "../shared/vector_types.h"
 #include "../shared/partial.h"
 #include "../shared/direct_dot.h"
@@ -70,7 +70,8 @@ INLINE vuint look_up_nibbles(const int8_t table[16], vuint indices) {
   return out;
 }
 
-INLINE vuint look_up_words(const uint32_t *table, vint indices) {
+#define HAS_LOAD_WORDS
+INLINE vuint load_words(const uint32_t *table, const size_t indices[LANES]) {
   return (vuint){table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 

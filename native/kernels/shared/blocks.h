@@ -13,15 +13,16 @@ enum {
   TILE_COLUMNS = 256,
 };
 
-// With a block's groups unrolled, a decoder's shifts are constants. It also makes each kernel eight times as long.
-#ifndef FOR_EACH_GROUP
-#define FOR_EACH_GROUP UNROLLED_FOR
-#endif
+// Room for the indices of a block's grid points, where encodings/grids.h works them out ahead of their use.
+typedef struct {
+  uint16_t of_part[16][2][LANES][2];
+} point_indices;
 
 // One block of LANES rows, which start at row `lane` of their panel.
 typedef struct {
   const uint8_t *data;
   size_t lane;
+  point_indices *points;
 } block;
 
 INLINE vuint word(block b, int index) { return (vuint)load(b.data + index * LINE_BYTES + b.lane * 4); }
@@ -72,6 +73,19 @@ INLINE void set_scale(weight_group *w, int span, vfloat scale, float zero_code) 
 
 // native/cuda shares the decoders, and makes kernels of its own from them.
 #ifndef DECODERS_ONLY
+INLINE int groups_of(const encoding *e) { return (int)e->block_values / GROUP; }
+
+// With a block's groups unrolled, a decoder's shifts are constants. It also makes each kernel that many times as long.
+INLINE int unrolled_groups(const encoding *e) {
+  return !UNROLLS_GROUPS ? 1 : e->unrolled && LANES < 16 ? e->unrolled : groups_of(e);
+}
+
+// A loop over a block's groups, in unrolled runs whose length is a power of two.
+#define FOR_EACH_GROUP(g, groups, unrolled)                                                                            \
+  ROLLED_FOR (unsigned run = 0; run < (unsigned)((groups) / (unrolled)); run++)                                        \
+    UNROLLED_FOR (int within = 0, g = (int)run * (unrolled); within < (unrolled);                                      \
+                  within++, g = (int)run * (unrolled) | within)
+
 INLINE void decode_group(group_decoder *decoder, const encoding *e, block b, int group, weight_group *out) {
   decoder(b, group, out);
   if (e->codes != CODES_SIGNED || !UNSIGNED_CODES) return;
@@ -90,12 +104,16 @@ INLINE vuint tile_codes(const weight_group *w, size_t k) {
 }
 
 INLINE void unpack_codes(group_decoder *decoder, const encoding *e, block b, size_t columns, weight_group *tile) {
+  const int groups = groups_of(e), unrolled = unrolled_groups(e);
+  point_indices points;
+  b.points = &points;
   ROLLED_FOR (size_t done = 0; done < columns; done += e->block_values, b.data += PANEL_ROWS * e->block_bytes) {
-    FOR_EACH_GROUP (int g = 0; g < (int)e->block_values / GROUP; g++, tile += TILE_VECTORS) {
+    FOR_EACH_GROUP (g, groups, unrolled) {
       weight_group w;
       decode_group(decoder, e, b, g, &w);
       UNROLLED_FOR (int k = 0; k < GROUP / 4; k++) tile->codes[k] = tile_codes(&w, k);
       UNROLLED_FOR (int s = 0; s < GROUP / e->span; s++) tile->scale[s] = w.scale[s], tile->offset[s] = w.offset[s];
+      tile += TILE_VECTORS;
     }
   }
 }
@@ -117,10 +135,14 @@ INLINE void unpack_floats(word_decoder *decoder, int per_word, block b, size_t c
   static void id##_high(const product *p, size_t first, size_t end) {                                                  \
     integer_one_token(id##_group, &id, 2, p, first, end);                                                              \
   }                                                                                                                    \
-  static void id##_unpack(const uint8_t *blocks, size_t lane, size_t columns, void *tile) {                            \
-    unpack_codes(id##_group, &id, (block){blocks, lane}, columns, tile);                                               \
+  static bool id##_few(const product *p, size_t first, size_t end) {                                                   \
+    return integer_few_tokens(id##_group, &id, p, first, end);                                                         \
   }                                                                                                                    \
-  static const encoding id = {.one_token = {NULL, id##_fast, id##_high}, .unpack = id##_unpack, __VA_ARGS__}
+  static void id##_unpack(const uint8_t *blocks, size_t lane, size_t columns, void *tile) {                            \
+    unpack_codes(id##_group, &id, (block){blocks, lane, NULL}, columns, tile);                                         \
+  }                                                                                                                    \
+  static const encoding id = {                                                                                         \
+      .one_token = {NULL, id##_fast, id##_high}, .few_tokens = id##_few, .unpack = id##_unpack, __VA_ARGS__}
 
 enum { MAX_ARRANGED_WORDS = 52 };
 
@@ -129,7 +151,7 @@ INLINE void arrange_blocks(void arrange(vuint *words), const encoding *e, uint8_
   for (uint8_t *data = panel; data < panel + bytes; data += PANEL_ROWS * e->block_bytes) {
     ROLLED_FOR (size_t lane = 0; lane < PANEL_ROWS; lane += LANES) {
       vuint words[MAX_ARRANGED_WORDS];
-      UNROLLED_FOR (int i = 0; i < count; i++) words[i] = word((block){data, lane}, i);
+      UNROLLED_FOR (int i = 0; i < count; i++) words[i] = word((block){data, lane, NULL}, i);
       arrange(words);
       UNROLLED_FOR (int i = 0; i < count; i++) store(data + i * LINE_BYTES + lane * 4, (vfloat)words[i]);
     }
@@ -148,7 +170,7 @@ INLINE void arrange_blocks(void arrange(vuint *words), const encoding *e, uint8_
     float_one_token(id##_word, 4 / bytes, p, first, end);                                                              \
   }                                                                                                                    \
   static void id##_unpack(const uint8_t *blocks, size_t lane, size_t columns, void *tile) {                            \
-    unpack_floats(id##_word, 4 / bytes, (block){blocks, lane}, columns, tile);                                         \
+    unpack_floats(id##_word, 4 / bytes, (block){blocks, lane, NULL}, columns, tile);                                   \
   }                                                                                                                    \
   static const encoding id = {                                                                                         \
       .name = label, .block_values = 1, .block_bytes = bytes, .one_token = {id##_exact}, .unpack = id##_unpack}

@@ -6,6 +6,7 @@
 #include "pack_columns.h"
 #include "quantize.h"
 #include "one_token.h"
+#include "few_tokens.h"
 #include "tiles.h"
 #include "encode.h"
 #include "screen.h"

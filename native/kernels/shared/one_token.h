@@ -43,22 +43,29 @@ INLINE vint shift_plane(vint dot) { return (vint)((vuint)dot << 8); }
 #define dot_step_once(sums, codes, x, range) dot_step(sums, codes, splat_bytes(x), range)
 #endif
 
-INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_group *x, const encoding *e, int planes) {
-  UNROLLED_FOR (int s = 0; s < GROUP / e->span; s++) {
-    vint dots[2];
-    UNROLLED_FOR (int plane = 0; plane < planes; plane++) {
-#if HAS_NEON
-      dots[plane] = token_dot(w, x->planes[plane], e->span, s, e->codes);
+#ifdef HAS_WORD_TILES
+#include "../avx2/span_dot.h"
 #else
-      vint part = {0};
-      UNROLLED_FOR (int k = s * e->span; k < (s + 1) * e->span; k += 4)
-        part = dot_step_once(part, w->codes[k / 4], x->planes[plane] + k, e->codes);
-      dots[plane] = dot_end((vint){0}, part, e->codes);
+// Span `s` of a group, with all planes of one token.
+INLINE vint span_dot(const weight_group *w, const activation_group *x, const encoding *e, int s, int planes) {
+  vint dots[2];
+  UNROLLED_FOR (int plane = 0; plane < planes; plane++) {
+#if HAS_NEON
+    dots[plane] = token_dot(w, x->planes[plane], e->span, s, e->codes);
+#else
+    vint part = {0};
+    UNROLLED_FOR (int k = s * e->span; k < (s + 1) * e->span; k += 4)
+      part = dot_step_once(part, w->codes[k / 4], x->planes[plane] + k, e->codes);
+    dots[plane] = dot_end((vint){0}, part, e->codes);
 #endif
-    }
-    sum = add_span(sum, planes == 2 ? shift_plane(dots[0]) + dots[1] : dots[0], weight_factors(w, s),
-                   activation_factors(x, e->span, s));
   }
+  return planes == 2 ? shift_plane(dots[0]) + dots[1] : dots[0];
+}
+#endif
+
+INLINE vfloat add_group(vfloat sum, const weight_group *w, const activation_group *x, const encoding *e, int planes) {
+  UNROLLED_FOR (int s = 0; s < GROUP / e->span; s++)
+    sum = add_span(sum, span_dot(w, x, e, s, planes), weight_factors(w, s), activation_factors(x, e->span, s));
   return sum;
 }
 
@@ -70,25 +77,36 @@ INLINE void prefetch_lines(const uint8_t *const streams[STREAMS], size_t at, int
   }
 }
 
+// Group `g`'s share of the lines in a slice of each stream.
+INLINE void prefetch_share(const uint8_t *const streams[STREAMS], size_t at, size_t slice_bytes, int g, int groups,
+                           int unrolled, bool read_once) {
+  size_t run_bytes = slice_bytes * (size_t)unrolled / (size_t)groups;
+  int lines = (int)ceiling(run_bytes, LINE_BYTES) * STREAMS, within = g & (unrolled - 1);
+  prefetch_lines(streams, at + (unsigned)g / (unsigned)unrolled * run_bytes, within * lines / unrolled,
+                 (within + 1) * lines / unrolled, read_once);
+}
+
 #if HAS_NEON
 #include "../neon/add_block.h"
 #else
 // While one stream's block is computed, a slice of every stream's later blocks is prefetched, line by line in turn.
 INLINE void add_block(group_decoder *decoder, const encoding *e, int planes, const uint8_t *data, const void *x,
                       const uint8_t *const ahead[STREAMS], size_t stream, bool read_once, vfloat sums[PANEL_VECTORS]) {
-  int groups = (int)e->block_values / GROUP;
-  size_t slice_bytes = PANEL_ROWS * e->block_bytes / (STREAMS * PANEL_VECTORS);
-  int lines = (int)ceiling(slice_bytes, LINE_BYTES) * STREAMS;
+  const int groups = groups_of(e), unrolled = unrolled_groups(e);
+  const size_t slice_bytes = PANEL_ROWS * e->block_bytes / (STREAMS * PANEL_VECTORS);
+  point_indices points;
   ROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) {
     vfloat sum = sums[v];
     size_t slice = (stream * PANEL_VECTORS + v) * slice_bytes;
-    FOR_EACH_GROUP (int g = 0; g < groups; g++) {
+    // Keeps the compiler from making a copy of the loop for each vector.
+    if (groups > 1) __asm__("" : "+r"(v));
+    FOR_EACH_GROUP (g, groups, unrolled) {
       // Left alone, the compiler copies all the activations to the stack, and issues all the prefetches in one burst.
       __asm__ volatile("" : "+r"(x), "+" VECTOR_REGISTER(sum));
-      if (read_once) prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, true);
-      else prefetch_lines(ahead, slice, g * lines / groups, (g + 1) * lines / groups, false);
+      if (read_once) prefetch_share(ahead, slice, slice_bytes, g, groups, unrolled, true);
+      else prefetch_share(ahead, slice, slice_bytes, g, groups, unrolled, false);
       weight_group w;
-      decode_group(decoder, e, (block){data, v * LANES}, g, &w);
+      decode_group(decoder, e, (block){data, v * LANES, &points}, g, &w);
       sum = add_group(sum, &w, group_at(x, planes, (size_t)g), e, planes);
     }
     sums[v] = sum;
@@ -123,7 +141,7 @@ INLINE void add_words(word_decoder *decoder, int values, const uint8_t *const pa
     __builtin_prefetch(panels[s] + index * LINE_BYTES + PREFETCH_BYTES / 2);
     UNROLLED_FOR (size_t v = 0; v < PANEL_VECTORS; v++) {
       vfloat w[2];
-      decoder(word((block){panels[s], v * LANES}, index), w);
+      decoder(word((block){panels[s], v * LANES, NULL}, index), w);
       UNROLLED_FOR (int i = 0; i < values; i++) sums[s][v] = multiply_add(w[i], splat(x[i]), sums[s][v]);
     }
   }

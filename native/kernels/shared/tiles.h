@@ -113,10 +113,14 @@ INLINE void integer_span(int tokens, int planes, int span, code_range codes, int
 
 #ifdef HAS_WORD_TILES
 #include "../avx2/word_tiles.h"
+#else
+typedef char wide_codes;
 #endif
 
 INLINE void integer_tile(int tokens, int planes, int span, code_range codes, const tile_group *tile, size_t depth,
-                         const float *const *x, size_t column, tile_row *sums, lookahead *ahead) {
+                         const float *const *x, size_t column, tile_row *sums, lookahead *ahead, wide_codes *wide,
+                         bool is_first) {
+  (void)wide, (void)is_first;
   const float *rows[TILE_TOKENS];
   UNROLLED_FOR (int t = 0; t < tokens; t++) rows[t] = (const float *)group_at(x[t], planes, column / GROUP);
   ROLLED_FOR (size_t g = 0; g < depth / GROUP; g++) {
@@ -126,7 +130,7 @@ INLINE void integer_tile(int tokens, int planes, int span, code_range codes, con
       __asm__ volatile("" : "+r"(sums)::"memory");
 #ifdef HAS_WORD_TILES
       if (planes == 2) {
-        word_span(tokens, span, codes, s, tile[g], rows, g, sums);
+        word_span(tokens, span, codes, s, tile[g], rows, g, sums, wide[g], is_first ? WIDEN_AND_KEEP : WIDENED);
         continue;
       }
 #endif
@@ -140,10 +144,14 @@ typedef void integer_tiles(const tile_group *tile, size_t depth, const float *co
 
 INLINE void each_integer_tile(int planes, int span, code_range codes, const tile_group *tile, size_t depth,
                               const float *const *x, size_t column, size_t tokens, tile_row *sums, lookahead *ahead) {
+  wide_codes wide[TILE_COLUMNS / GROUP];
+  const bool widens = sizeof(wide_codes) > 1 && planes == 2;
   for (size_t t = 0, count; t < tokens; t += count) {
     count = next_tile_tokens(tokens - t);
-#define CALL(n) integer_tile(n, planes, span, codes, tile, depth, x + t, column, sums + t, ahead)
-    WITH_CONSTANT_TOKENS(count, CALL)
+#define CALL(n)                                                                                                        \
+  integer_tile(n, planes, span, codes, tile, depth, x + t, column, sums + t, ahead, wide, widens && t == 0)
+    if (widens && t == 0) WITH_CONSTANT_TOKENS(count, CALL)
+    else WITH_CONSTANT_TOKENS(count, CALL)
 #undef CALL
   }
 }
@@ -167,8 +175,9 @@ TILES_OF_RANGE(CODES_SIGNED)
 
 INLINE integer_tiles *integer_tiles_for(const encoding *e, int planes) {
   int wide = e->span == GROUP;
-  if (DIRECT_DOT || e->codes == CODES_7_BIT) return tiles_CODES_7_BIT[planes - 1][wide];
-  return e->codes == CODES_4_BIT ? tiles_CODES_4_BIT[planes - 1][wide] : tiles_CODES_SIGNED[planes - 1][wide];
+  if (!DIRECT_DOT && e->codes == CODES_4_BIT) return tiles_CODES_4_BIT[planes - 1][wide];
+  if (!DIRECT_DOT && e->codes == CODES_SIGNED) return tiles_CODES_SIGNED[planes - 1][wide];
+  return tiles_CODES_7_BIT[planes - 1][wide];
 }
 
 // For float activations, which multiply the weights' own values.

@@ -10,6 +10,10 @@
 #define SETTLE(sum)
 #endif
 
+#ifndef UNROLLS_GROUPS
+#define UNROLLS_GROUPS 1
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 // Unrolling makes a loop's index a constant, which keeps small arrays in registers.
 #define UNROLLED_FOR _Pragma("GCC unroll 16") for
