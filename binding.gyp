@@ -21,6 +21,7 @@
         "native/program.c",
         "native/reader.c",
         "native/jobs/attention.c",
+        "native/jobs/cache.c",
         "native/jobs/experts.c",
         "native/jobs/lookups.c",
         "native/jobs/packing.c",

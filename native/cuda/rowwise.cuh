@@ -41,7 +41,7 @@ INLINE void mix(const step &s) {
   });
 }
 
-enum gate_kind { GATE_SILU, GATE_SIGMOID, GATE_SITU, GATE_CLAMPED };
+enum gate_kind { GATE_SILU, GATE_SIGMOID, GATE_SITU, GATE_CLAMPED, GATE_LIMITED, GATE_GELU };
 
 // a: gate; b: x; whole: the kind; real: SiTU's bounds, or the limit and the sharpness.
 INLINE void gate(const step &s) {
@@ -54,9 +54,11 @@ INLINE void gate(const step &s) {
     if (kind == GATE_SITU)
       return four_of(
           [&](int i) { return first * tanhf(g[i] / first) * sigmoid(g[i]) * second * tanhf(u[i] / second); });
+    if (kind == GATE_GELU)
+      return four_of([&](int i) { return g[i] * sigmoid(g[i] * (1.5957691f + 0.071354816f * g[i] * g[i])) * u[i]; });
     return four_of([&](int i) {
       float held = g[i] > first ? first : g[i];
-      return held * sigmoid(second * held) * (clamp(u[i], first) + 1);
+      return held * sigmoid(second * held) * (clamp(u[i], first) + (kind == GATE_CLAMPED));
     });
   });
 }

@@ -1,64 +1,7 @@
-// The KV cache and causal attention over it.
+// Causal attention over the KV cache.
 #include "jobs.h"
 #include <math.h>
 #include <string.h>
-
-kv_cache next_cache(arguments *a) {
-  kv_cache c = {.heads = (size_t)next_whole(a, 1 << 12)};
-  c.capacity = next_size(a);
-  c.key_size = (size_t)next_whole(a, MAX_HEAD_SIZE);
-  c.value_at = (size_t)next_whole(a, c.key_size);
-  c.value_size = (size_t)next_whole(a, MAX_HEAD_SIZE);
-  c.value_bytes = (size_t)next_whole(a, 4);
-  c.row_values = c.value_at + c.value_size > c.key_size ? c.value_at + c.value_size : c.key_size;
-  require(a, c.heads && c.capacity && c.key_size && c.value_size && (c.value_bytes == 2 || c.value_bytes == 4),
-          "not a cache");
-  c.data = next_memory(a, (uint64_t)c.heads * c.capacity * c.row_values * c.value_bytes, 4);
-  return c;
-}
-
-size_t next_position(arguments *a) {
-  size_t position = next_size(a), count;
-  const int32_t *origin = next_indices(a, &count, INT32_MAX - position);
-  return position + (origin && !a->error ? (size_t)*origin : 0);
-}
-
-typedef struct {
-  const kernel_table *kernels;
-  kv_cache cache;
-  size_t position, at;
-  tensor x;
-} storing;
-
-static void store_tokens(const void *job, size_t begin, size_t end, void *scratch) {
-  (void)scratch;
-  const storing *s = job;
-  size_t size = s->x.cols / s->cache.heads;
-  for (size_t t = begin; t < end; t++) {
-    for (size_t head = 0; head < s->cache.heads; head++) {
-      uint8_t *to = cache_row(&s->cache, head, s->position + t) + s->at * s->cache.value_bytes;
-      const float *from = row_of(s->x, t) + head * size;
-      if (s->cache.value_bytes == 2) s->kernels->to_halves(from, size, (uint16_t *)to);
-      else memmove(to, from, size * sizeof *from);
-    }
-  }
-}
-
-void store_keys_job(const processor *cpu, arguments *a) {
-  storing s = {.kernels = cpu->kernels, .cache = next_cache(a)};
-  size_t position = next_position(a), group_size = next_size(a);
-  s.at = next_size(a);
-  s.x = next_tensor(a);
-  if (!require(a, group_size, "a number is out of range")) return;
-  // Only the last token of each group is stored.
-  size_t skipped = smaller(group_size - 1 - position % group_size, s.x.rows);
-  s.position = position / group_size;
-  s.x = (tensor){row_of(s.x, skipped < s.x.rows ? skipped : 0), ceiling(s.x.rows - skipped, group_size), s.x.cols,
-                 s.x.stride * group_size};
-  bool fits = s.x.rows <= s.cache.capacity && s.x.cols % s.cache.heads == 0 &&
-              s.at + s.x.cols / s.cache.heads <= s.cache.row_values;
-  if (require(a, fits, "shapes differ")) pool_run(cpu->pool, store_tokens, &s, s.x.rows, 4 * s.x.cols);
-}
 
 // A KV head's query rows are numbered token by token, and within a token by the heads that share the KV head.
 // A block is some consecutive rows of one KV head.
@@ -68,6 +11,10 @@ typedef struct {
   tensor q, out, sinks, groups;
   size_t position, window, group_size, sharing, block_rows, blocks_per_head;
   float scale;
+  // Keys that stand for `pooled_size` positions each, where that is not 0.
+  kv_cache pooled;
+  size_t pooled_size;
+  tensor chosen;
   // When there are too few blocks for the threads, each run of keys is a unit, and leaves its part here.
   size_t first_run, runs;
   float *sums;
@@ -133,17 +80,39 @@ static tensor sums_at(const attention *j, const query_block *b, float *data) {
   return (tensor){data, b->rows.count, j->cache.value_size, j->cache.value_size};
 }
 
+static void attend_to_cache(const attention *j, const kv_cache *cache, const query_block *b, softmax_part *whole,
+                            void *scratch) {
+  softmax_part parts[MAX_QUERY_ROWS];
+  tensor sums = sums_at(j, b, (float *)scratch + SCRATCH_BYTES / 2 / sizeof(float));
+  for (size_t run = b->first_run; run < b->end_run; run++) {
+    j->kernels->attend_run(cache, &b->rows, j->scale, run, sums, parts, scratch);
+    merge_run(j, b, whole, parts, sums);
+  }
+}
+
+// Turns a block, all of one token, to that token's pooled keys.
+static void find_pooled(const attention *j, size_t token, query_block *b) {
+  size_t end = (j->position + token + 1) / j->pooled_size;
+  if (j->chosen.rows && end > j->chosen.cols) {
+    end = j->chosen.cols;
+    b->rows.selection = (key_selection){(const int32_t *)row_of(j->chosen, token), end, 1, 0};
+  }
+  for (size_t r = 0; r < b->rows.count; r++) b->rows.first_key[r] = 0, b->rows.end_key[r] = end;
+  b->first_run = 0;
+  b->end_run = ceiling(end, KEY_RUN);
+}
+
 static void attend_blocks(const void *job, size_t begin, size_t end, void *scratch) {
   const attention *j = job;
   for (size_t index = begin; index < end; index++) {
     query_block b;
-    softmax_part whole[MAX_QUERY_ROWS], parts[MAX_QUERY_ROWS];
+    softmax_part whole[MAX_QUERY_ROWS];
     find_block(j, index, &b);
-    tensor sums = sums_at(j, &b, (float *)scratch + SCRATCH_BYTES / 2 / sizeof(float));
     begin_block(j, &b, whole);
-    for (size_t run = b.first_run; run < b.end_run; run++) {
-      j->kernels->attend_run(&j->cache, &b.rows, j->scale, run, sums, parts, scratch);
-      merge_run(j, &b, whole, parts, sums);
+    attend_to_cache(j, &j->cache, &b, whole, scratch);
+    if (j->pooled_size) {
+      find_pooled(j, index / j->cache.heads * j->block_rows / j->sharing, &b);
+      attend_to_cache(j, &j->pooled, &b, whole, scratch);
     }
     end_block(j, &b, whole);
   }
@@ -210,17 +179,17 @@ static void attend_tokens(const processor *cpu, attention j, size_t first, size_
   else pool_run(cpu->pool, attend_blocks, &j, blocks, run_bytes * (end_run - j.first_run));
 }
 
-static bool groups_are_whole(const attention *j, size_t first_token) {
+static bool groups_are_whole(tensor chosen, size_t group_size, size_t position) {
   bool whole = true;
-  for (size_t t = first_token; t < j->q.rows; t++) {
-    const uint32_t *groups = (const uint32_t *)row_of(j->groups, t);
-    size_t limit = (j->position + t + 1) / j->group_size;
-    for (size_t i = 0; i < j->groups.cols; i++) whole &= groups[i] < limit;
+  for (size_t t = tokens_without_choice(chosen, group_size, position); t < chosen.rows; t++) {
+    const uint32_t *groups = (const uint32_t *)row_of(chosen, t);
+    size_t limit = (position + t + 1) / group_size;
+    for (size_t i = 0; i < chosen.cols; i++) whole &= groups[i] < limit;
   }
   return whole;
 }
 
-void attend_job(const processor *cpu, arguments *a) {
+static attention next_attention(const processor *cpu, arguments *a) {
   attention j = {.kernels = cpu->kernels, .cache = next_cache(a)};
   j.position = next_position(a);
   j.window = next_size(a);
@@ -230,7 +199,7 @@ void attend_job(const processor *cpu, arguments *a) {
   j.out = next_tensor(a);
   j.groups = next_tensor(a);
   j.group_size = next_size(a);
-  if (a->error) return;
+  if (a->error) return j;
   size_t heads = j.q.cols / j.cache.key_size, end = j.position + j.q.rows;
   size_t first_key = j.position + 1 - smaller(j.position + 1, j.window);
   j.sharing = heads / j.cache.heads;
@@ -239,10 +208,45 @@ void attend_job(const processor *cpu, arguments *a) {
                has_shape(j.out, j.q.rows, heads * j.cache.value_size) &&
                (!j.sinks.rows || has_shape(j.sinks, 1, heads)) && j.group_size &&
                (!j.groups.rows || j.groups.rows == j.q.rows);
-  if (!require(a, agree, "shapes differ")) return;
+  require(a, agree, "shapes differ");
+  return j;
+}
 
+void attend_job(const processor *cpu, arguments *a) {
+  attention j = next_attention(cpu, a);
+  if (a->error) return;
+  size_t end = j.position + j.q.rows;
   size_t dense = j.groups.rows ? tokens_without_choice(j.groups, j.group_size, j.position) : j.q.rows;
-  if (!require(a, !j.groups.rows || (j.window >= end && groups_are_whole(&j, dense)), "a selection is wrong")) return;
+  if (!require(a, !j.groups.rows || (j.window >= end && groups_are_whole(j.groups, j.group_size, j.position)),
+               "a selection is wrong"))
+    return;
   attend_tokens(cpu, j, 0, dense, false);
   attend_tokens(cpu, j, dense, j.q.rows - dense, true);
+}
+
+// Fewer heads than this are not worth another reading of their keys.
+enum { LEAST_POOLED_BLOCK_ROWS = 8 };
+
+void attend_pooled_job(const processor *cpu, arguments *a) {
+  attention j = next_attention(cpu, a);
+  j.pooled = next_cache(a);
+  size_t position = next_position(a);
+  j.pooled_size = next_size(a);
+  j.chosen = next_tensor(a);
+  bool agree = j.q.rows && !j.groups.rows && j.pooled_size && position == j.position &&
+               j.pooled.heads == j.cache.heads && j.pooled.key_size == j.cache.key_size &&
+               j.pooled.value_size == j.cache.value_size && (!j.chosen.rows || j.chosen.rows == j.q.rows);
+  if (!require(a, agree, "shapes differ")) return;
+  size_t end = position + j.q.rows, pooled = end / j.pooled_size;
+  require(a, pooled <= j.pooled.capacity, "the keys are not all in the cache");
+  if (!require(a, groups_are_whole(j.chosen, j.pooled_size, position), "a selection is wrong")) return;
+
+  // Each token has keys of its own, so a block must not reach into the next. With few tokens, threads share the heads.
+  size_t wanted_rows = j.q.rows * j.cache.heads * j.sharing / pool_threads(cpu->pool);
+  if (wanted_rows < LEAST_POOLED_BLOCK_ROWS) wanted_rows = LEAST_POOLED_BLOCK_ROWS;
+  for (j.block_rows = smaller(smaller(j.sharing, MAX_QUERY_ROWS), wanted_rows); j.sharing % j.block_rows;)
+    j.block_rows--;
+  size_t keys = smaller(end, j.window) + (j.chosen.rows ? smaller(pooled, j.chosen.cols) : pooled);
+  pool_run(cpu->pool, attend_blocks, &j, j.q.rows * j.sharing / j.block_rows * j.cache.heads,
+           keys * j.cache.row_values * (j.cache.value_bytes + j.block_rows / 4 + 2));
 }

@@ -27,7 +27,8 @@ size_t tokens_without_choice(tensor groups, size_t group_size, size_t position);
 // The kernels of a pass, which programs may hold.
 #define EACH_PASS_JOB(X) \
   X(quantize) X(tabulate) X(multiply) X(norm) X(mix) X(gate) X(rotate) X(center) X(agreement) X(decay) X(blend) \
-  X(route) X(find_experts) X(experts) X(sum_rows) X(convolve) X(delta_rule) X(store_keys) X(select_keys) X(attend)
+  X(route) X(find_experts) X(experts) X(sum_rows) X(convolve) X(delta_rule) X(store_keys) X(select_keys) X(attend) \
+  X(soft_cap) X(combine) X(weigh_streams) X(pool_keys) X(attend_pooled)
 // The others, whose arguments src/backends/native writes by hand.
 #define EACH_OTHER_JOB(X) \
   X(set_grid) X(pack) X(pack_columns) X(pack_cells) X(encode) X(search_codebooks) X(scan) \

@@ -3,9 +3,12 @@
 #include "jobs.h"
 #include <math.h>
 
+typedef enum { SOFTMAX, SIGMOID, SQRT_SOFTPLUS } scoring;
+
 typedef struct {
-  tensor logits, experts, weights, bias;
-  bool sigmoid, renormalize;
+  tensor logits, experts, weights, bias, expert_scales, given;
+  scoring scoring;
+  bool renormalize;
   size_t groups, kept_groups;
   double scale;
 } routing;
@@ -31,7 +34,7 @@ void top_k(const float *scores, size_t count, size_t k, uint32_t *best) {
 
 // Takes the experts of all but the best groups out of the ranking.
 static void keep_best_groups(const routing *r, routing_scratch *s) {
-  size_t size = r->logits.cols / r->groups, leaders = smaller(r->sigmoid ? 2 : 1, size);
+  size_t size = r->logits.cols / r->groups, leaders = smaller(r->scoring == SOFTMAX ? 1 : 2, size);
   for (size_t group = 0; group < r->groups; group++) {
     const float *own = s->ranking + group * size;
     top_k(own, size, leaders, s->best);
@@ -52,14 +55,21 @@ static softmax_scale scale_of(const routing *r, const float *logits) {
   float peak = -INFINITY;
   for (size_t i = 0; i < r->logits.cols; i++) peak = logits[i] > peak ? logits[i] : peak;
   // Where only the chosen scores' ratios matter, an exponential for each expert is saved.
-  if (r->renormalize && !r->bias.rows) return (softmax_scale){peak, 1};
+  if (r->renormalize && !r->bias.rows && !r->given.rows) return (softmax_scale){peak, 1};
   double total = 0;
   for (size_t i = 0; i < r->logits.cols; i++) total += exp((double)logits[i] - peak);
   return (softmax_scale){peak, total};
 }
 
 static double score_of(const routing *r, softmax_scale s, double logit) {
-  return r->sigmoid ? 1 / (1 + exp(-logit)) : exp(logit - s.peak) / s.total;
+  if (r->scoring == SQRT_SOFTPLUS) return sqrt(fmax(logit, 0) + log1p(exp(-fabs(logit))));
+  return r->scoring == SIGMOID ? 1 / (1 + exp(-logit)) : exp(logit - s.peak) / s.total;
+}
+
+// It is checked as it is read, because a call's outputs may overlap it.
+static uint32_t given_expert(const routing *r, size_t token, size_t choice) {
+  float expert = row_of(r->given, token)[choice];
+  return expert >= 0 && expert < (float)r->logits.cols ? (uint32_t)expert : 0;
 }
 
 static void route_tokens(const void *job, size_t begin, size_t end, void *scratch) {
@@ -68,19 +78,21 @@ static void route_tokens(const void *job, size_t begin, size_t end, void *scratc
   size_t count = r->logits.cols, k = r->experts.cols;
   for (size_t t = begin; t < end; t++) {
     const float *logits = row_of(r->logits, t);
-    softmax_scale scale = r->sigmoid ? (softmax_scale){0, 1} : scale_of(r, logits);
+    softmax_scale scale = r->scoring == SOFTMAX ? scale_of(r, logits) : (softmax_scale){0, 1};
     // A plain softmax ranks as its logits do.
-    bool by_score = r->sigmoid || r->bias.rows;
+    bool by_score = r->scoring != SOFTMAX || r->bias.rows;
     for (size_t i = 0; i < count; i++)
       s->ranking[i] =
           by_score ? (float)(score_of(r, scale, logits[i]) + (r->bias.rows ? r->bias.data[i] : 0)) : logits[i];
     if (r->kept_groups < r->groups) keep_best_groups(r, s);
     top_k(s->ranking, count, k, s->best);
+    for (size_t i = 0; r->given.rows && i < k; i++) s->best[i] = given_expert(r, t, i);
     // The small term keeps sigmoids that are all zero from dividing by zero.
     double total = r->renormalize ? 1e-20 : 1;
     for (size_t i = 0; r->renormalize && i < k; i++) total += score_of(r, scale, logits[s->best[i]]);
     for (size_t i = 0; i < k; i++) {
-      row_of(r->weights, t)[i] = (float)(r->scale * score_of(r, scale, logits[s->best[i]]) / total);
+      double own_scale = r->expert_scales.rows ? r->expert_scales.data[s->best[i]] : 1;
+      row_of(r->weights, t)[i] = (float)(r->scale * score_of(r, scale, logits[s->best[i]]) / total * own_scale);
       ((uint32_t *)row_of(r->experts, t))[i] = s->best[i];
     }
   }
@@ -91,14 +103,18 @@ void route_job(const processor *cpu, arguments *a) {
   r.experts = next_tensor(a);
   r.weights = next_tensor(a);
   r.bias = next_tensor(a);
-  r.sigmoid = next_whole(a, 1);
+  r.scoring = (scoring)next_whole(a, SQRT_SOFTPLUS);
   r.groups = next_size(a);
   r.kept_groups = (size_t)next_whole(a, r.groups);
   r.renormalize = next_whole(a, 1);
   r.scale = next_number(a);
+  r.expert_scales = next_tensor(a);
+  r.given = next_tensor(a);
   size_t tokens = r.logits.rows, count = r.logits.cols;
   bool agree = tokens && count <= MAX_EXPERTS && r.experts.rows == tokens &&
                has_shape(r.weights, tokens, r.experts.cols) && (!r.bias.rows || has_shape(r.bias, 1, count)) &&
-               r.groups && count % r.groups == 0 && r.experts.cols <= count / r.groups * r.kept_groups;
+               (!r.expert_scales.rows || has_shape(r.expert_scales, 1, count)) &&
+               (!r.given.rows || has_shape(r.given, tokens, r.experts.cols)) && r.groups && count % r.groups == 0 &&
+               r.experts.cols <= count / r.groups * r.kept_groups;
   if (require(a, agree, "shapes differ")) pool_run(cpu->pool, route_tokens, &r, tokens, 64 * count);
 }

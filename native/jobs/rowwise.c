@@ -72,7 +72,7 @@ gate_function next_gate(arguments *a) {
   gate_function f = {.kind = (gate_kind)next_whole(a, GATE_KINDS - 1)};
   f.first = (float)next_number(a);
   f.second = (float)next_number(a);
-  require(a, f.kind < GATE_SITU || (f.first > 0 && f.second > 0), "a gate's parameters are not above 0");
+  require(a, f.first > 0 && f.second > 0, "a gate's parameters are not above 0");
   return f;
 }
 
@@ -99,6 +99,17 @@ void rotate_job(const processor *cpu, arguments *a) {
   j.option = (size_t)next_whole(a, 1);
   bool agree = j.x.rows == j.out.rows && j.width && (j.out.cols - 1) % j.width + 1 >= j.x.cols;
   each_row(cpu, a, &j, agree, rotate_row, 2);
+}
+
+static void soft_cap_row(const row_job *j, size_t row) {
+  j->kernels->soft_cap(row_of(j->x, row), j->first, j->x.cols, row_of(j->out, row));
+}
+
+void soft_cap_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.first = (float)next_number(a);
+  require(a, j.first > 0, "a number is out of range");
+  each_row(cpu, a, &j, keeps_shape(&j), soft_cap_row, 16);
 }
 
 static void center_row(const row_job *j, size_t row) {
@@ -155,6 +166,75 @@ void blend_job(const processor *cpu, arguments *a) {
   j.first = (float)next_number(a);
   bool agree = j.y.rows == 1 && j.y.cols && j.x.cols % j.y.cols == 0 && has_shape(j.out, j.x.rows, j.y.cols);
   each_row(cpu, a, &j, agree, blend_row, agree ? 4 * j.x.cols / j.y.cols : 0);
+}
+
+static void combine_row(const row_job *j, size_t row) {
+  const float *weight = row_of(j->y, row);
+  for (size_t to = 0; to < j->out.cols; to += j->width) {
+    float *out = row_of(j->out, row) + to;
+    memset(out, 0, j->width * sizeof *out);
+    for (size_t from = 0; from < j->x.cols; from += j->width)
+      j->kernels->mix(out, 1, row_of(j->x, row) + from, *weight++, j->width, out);
+  }
+}
+
+void combine_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.width = next_size(a);
+  j.y = next_tensor(a);
+  bool agree = j.out.rows == j.x.rows && j.width && j.x.cols % j.width == 0 && j.out.cols % j.width == 0 &&
+               has_shape(j.y, j.x.rows, j.x.cols / j.width * (j.out.cols / j.width));
+  each_row(cpu, a, &j, agree, combine_row, agree ? 4 * j.x.cols / j.width : 0);
+}
+
+enum { MAX_STREAMS = 16, MAX_SINKHORN_ROUNDS = 1000 };
+
+// Divides each of n lines by its sum. A line starts `apart` from the last, and has its numbers `step` apart.
+static void divide_lines(double *matrix, size_t n, size_t apart, size_t step, double epsilon) {
+  for (double *line = matrix; line < matrix + n * apart; line += apart) {
+    double sum = epsilon;
+    for (size_t i = 0; i < n; i++) sum += line[i * step];
+    for (size_t i = 0; i < n; i++) line[i * step] /= sum;
+  }
+}
+
+static void sinkhorn(double *matrix, size_t n, size_t rounds, double epsilon) {
+  for (double *row = matrix; row < matrix + n * n; row += n) {
+    double peak = -INFINITY;
+    for (size_t i = 0; i < n; i++) peak = fmax(peak, row[i]);
+    for (size_t i = 0; i < n; i++) row[i] = exp(row[i] - peak);
+  }
+  divide_lines(matrix, n, n, 1, 0);
+  for (size_t i = 0; i < n * n; i++) matrix[i] += epsilon;
+  for (size_t round = 0; round < rounds; round++) {
+    if (round) divide_lines(matrix, n, n, 1, epsilon);
+    divide_lines(matrix, n, 1, n, epsilon);
+  }
+}
+
+static void weigh_streams_row(const row_job *j, size_t row) {
+  size_t n = j->width;
+  double z[MAX_STREAMS * (MAX_STREAMS + 2)];
+  float *out = row_of(j->out, row);
+  for (size_t i = 0; i < j->x.cols; i++) z[i] = (double)row_of(j->x, row)[i] * j->y.data[i] + j->z.data[i];
+  for (size_t i = 0; i < n; i++) out[i] = (float)(1 / (1 + exp(-z[i])) + j->first);
+  if (j->x.cols == n) return;
+  for (size_t i = n; i < 2 * n; i++) out[i] = (float)(2 / (1 + exp(-z[i])));
+  sinkhorn(z + 2 * n, n, j->option, j->first);
+  for (size_t i = 0; i < n * n; i++) out[2 * n + i] = (float)z[2 * n + i % n * n + i / n];
+}
+
+void weigh_streams_job(const processor *cpu, arguments *a) {
+  row_job j = next_row_job(a);
+  j.y = next_tensor(a);
+  j.z = next_tensor(a);
+  j.width = (size_t)next_whole(a, MAX_STREAMS);
+  j.option = (size_t)next_whole(a, MAX_SINKHORN_ROUNDS);
+  j.first = (float)next_number(a);
+  require(a, j.option, "a number is out of range");
+  bool agree = keeps_shape(&j) && has_shape(j.y, 1, j.x.cols) && has_shape(j.z, 1, j.x.cols) &&
+               (j.x.cols == j.width || j.x.cols == j.width * (j.width + 2));
+  each_row(cpu, a, &j, agree, weigh_streams_row, 32 * j.option);
 }
 
 static void sum_row(const row_job *j, size_t row) {

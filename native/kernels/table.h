@@ -141,9 +141,9 @@ struct product {
   bool read_once;
 };
 
-typedef enum { GATE_SILU, GATE_SIGMOID, GATE_SITU, GATE_CLAMPED, GATE_KINDS } gate_kind;
+typedef enum { GATE_SILU, GATE_SIGMOID, GATE_SITU, GATE_CLAMPED, GATE_LIMITED, GATE_GELU, GATE_KINDS } gate_kind;
 
-// The parameters are SiTU's bounds on the gate and on the value, or the clamped kind's limit and sharpness.
+// The parameters are SiTU's bounds on the gate and on the value, or a limit and the clamped kind's sharpness.
 typedef struct {
   gate_kind kind;
   float first, second;
@@ -219,6 +219,7 @@ typedef struct {
   void (*rms_norm)(const float *x, const float *weight, float epsilon, size_t count, float *out);
   void (*mix)(const float *a, float a_scale, const float *b, float b_scale, size_t count, float *out);
   void (*gate)(gate_function f, const float *gate, bool one_gate, const float *x, size_t count, float *out);
+  void (*soft_cap)(const float *x, float bound, size_t count, float *out);
   void (*rotate)(float *x, const float *cosines, const float *sines, size_t pairs, bool adjacent);
   void (*decay)(const float *x, const float *bias, const float *rate, float floor, size_t count, float *out);
   void (*blend)(const float *x, size_t runs, const float *probe, float epsilon, size_t count, float *out);
@@ -226,6 +227,8 @@ typedef struct {
 
   void (*convolve)(tensor x, tensor weight, tensor history, tensor out, size_t first_channel, size_t end_channel);
   void (*delta_rule)(const delta_rule *d, size_t head, size_t key_head, size_t first_column, void *scratch);
+  // Pools the group of `bias.rows` positions that ends before `end`, into `count` columns.
+  void (*pool_group)(const kv_cache *cache, size_t end, tensor bias, size_t count, float *out);
   // Attends to the keys of one run. Writes a row of `sums` and an entry of `parts` per query; uses half of `scratch`.
   void (*attend_run)(const kv_cache *cache, const query_rows *rows, float scale, size_t run, tensor sums,
                      softmax_part *parts, void *scratch);

@@ -9,21 +9,29 @@ import type { Tensor } from "./tensor.js";
 /** The most experts that a layer may have. */
 export const MAX_EXPERTS = 65536;
 
+/** Functions from logits to scores, as native/jobs/route.c numbers them. The last is sqrt(softplus(logit)). */
+export const SCORINGS = ["softmax", "sigmoid", "sqrtsoftplus"] as const;
+export type Scoring = (typeof SCORINGS)[number];
+
 /** How a router turns its logits into a top-k choice of experts. */
 export interface Routing {
   /** From logits to scores. The default is a softmax. */
-  readonly scoring?: "softmax" | "sigmoid";
+  readonly scoring?: Scoring;
   /** [1, experts]: added to the scores for choosing, but not for weighing. */
   readonly bias?: Tensor;
   /**
    * The experts form `count` equal groups, and a token chooses within its best `kept`. A group counts as its best
-   * expert under a softmax, and as the sum of its two best under sigmoids.
+   * expert under a softmax, and as the sum of its two best otherwise.
    */
   readonly groups?: { readonly count: number; readonly kept: number };
   /** Whether the chosen experts' weights are scaled to sum to 1. */
   readonly renormalize: boolean;
   /** Multiplies the weights after that. */
   readonly scale?: number;
+  /** [1, experts]: multiplies each expert's weight too. */
+  readonly expertScales?: Tensor;
+  /** [tokens, top-k]: experts that are already chosen, as floats, and only have to be weighed. */
+  readonly given?: Tensor;
 }
 
 /** Both are [tokens, top-k], best expert first. An entry is called a choice, and choices are numbered row by row. */

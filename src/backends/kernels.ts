@@ -1,7 +1,7 @@
 import type { Encoder } from "../quant/encoders.js";
 import type { Arguments } from "./arguments.js";
 import type { ExpertTable, ExpertWork, Routes, Routing, SortedChoices } from "./expert-operands.js";
-import { MAX_EXPERTS } from "./expert-operands.js";
+import { MAX_EXPERTS, SCORINGS } from "./expert-operands.js";
 import type { Matrix, ScaleGrid } from "./matrix.js";
 import type { Span } from "./memory.js";
 import type {
@@ -14,9 +14,12 @@ import type {
   KvCache,
   Operand,
   Planes,
+  PooledKeys,
+  Pooling,
   Product,
+  StreamWeighing,
 } from "./operands.js";
-import { cacheRowValues, MAX_CHOSEN_GROUPS, MAX_HEAD_SIZE, MAX_INDEX_HEADS, quantizedWords } from "./operands.js";
+import { cacheRowValues, MAX_CHOSEN_GROUPS, MAX_HEAD_SIZE, MAX_INDEX_HEADS, MAX_SINKHORN_ROUNDS, MAX_STREAMS, quantizedWords } from "./operands.js";
 import type { Tensor } from "./tensor.js";
 
 const NO_WINDOW = 2 ** 31 - 1;
@@ -42,7 +45,8 @@ function expertTable(a: Arguments, { addresses, chosen, rows, starts }: ExpertTa
  * baseline defines what each computes.
  *
  * A row's result never depends on the other rows of a call, nor on the number of threads. An `out` may be the same
- * tensor as an input of its shape, except in `multiply`, `convolve`, `deltaRule`, `attend`, `blend` and `sumRows`.
+ * tensor as an input of its shape, except in `multiply`, `convolve`, `deltaRule`, `attend`, `attendPooled`,
+ * `blend`, `combine`, `weighStreams` and `sumRows`.
  */
 export const KERNELS = {
   quantize(a: Arguments, x: Tensor, planes: Planes, out: Tensor): void {
@@ -91,6 +95,11 @@ export const KERNELS = {
     a.require(divides(2, angles.cols) && ((x.cols - 1) % headSize) + 1 >= angles.cols);
   },
 
+  /** bound x tanh(x / bound) */
+  softCap(a: Arguments, x: Tensor, bound: number, out: Tensor): void {
+    alike(a, x, out).real(bound).require(bound > 0, "a number is out of range");
+  },
+
   /** Subtracts each row's mean. */
   center(a: Arguments, x: Tensor, out: Tensor): void {
     alike(a, x, out);
@@ -111,15 +120,30 @@ export const KERNELS = {
     a.tensor(x).tensor(out, x.rows, probe.cols).tensor(probe, 1).real(epsilon).require(divides(probe.cols, x.cols));
   },
 
+  /** Takes x as n runs of `width` columns. Run j of `out` is the sum, in order of i, of weights[j x n + i] x run i. */
+  combine(a: Arguments, x: Tensor, weights: Tensor, width: number, out: Tensor): void {
+    a.tensor(x).tensor(out, x.rows).count(width).require(divides(width, x.cols) && divides(width, out.cols));
+    a.tensor(weights, x.rows, (x.cols / width) * (out.cols / width));
+  },
+
+  weighStreams(a: Arguments, logits: Tensor, weighing: StreamWeighing, out: Tensor): void {
+    const { streams, scale, bias, rounds, epsilon } = weighing;
+    alike(a, logits, out).tensor(scale, 1, logits.cols).tensor(bias, 1, logits.cols);
+    a.count(streams).count(rounds).real(epsilon);
+    a.require(streams <= MAX_STREAMS && rounds > 0 && rounds <= MAX_SINKHORN_ROUNDS, "a number is out of range");
+    a.require(logits.cols === streams || logits.cols === streams * (streams + 2));
+  },
+
   /** Chooses each token's top-k experts from its row of logits, and weighs them. Ties go to the lower index. */
   route(a: Arguments, logits: Tensor, routing: Routing, { experts, weights }: Routes): void {
-    const { scoring, bias, groups = { count: 1, kept: 1 }, renormalize, scale = 1 } = routing;
+    const { scoring = "softmax", bias, groups = { count: 1, kept: 1 }, renormalize, scale = 1 } = routing;
     a.tensor(logits).tensor(experts, logits.rows).tensor(weights, logits.rows, experts.cols);
-    a.optionalTensor(bias, 1, logits.cols).count(Number(scoring === "sigmoid"));
+    a.optionalTensor(bias, 1, logits.cols).count(SCORINGS.indexOf(scoring));
     a.count(groups.count)
       .count(groups.kept)
       .count(renormalize ? 1 : 0)
       .real(scale);
+    a.optionalTensor(routing.expertScales, 1, logits.cols).optionalTensor(routing.given, logits.rows, experts.cols);
     a.require(logits.cols <= MAX_EXPERTS && divides(groups.count, logits.cols) && groups.kept <= groups.count);
     a.require(experts.cols <= (logits.cols / groups.count) * groups.kept);
   },
@@ -181,6 +205,14 @@ export const KERNELS = {
     a.require(at + x.cols / heads <= cacheRowValues(cache) && divides(heads, x.cols) && x.rows <= capacity * groupSize);
   },
 
+  /** Pools the group that each token ends. A token that ends none gets zeros. */
+  poolKeys(a: Arguments, { cache, position, bias }: Pooling, out: Tensor): void {
+    const { heads, keySize, valueSize, capacity } = cache;
+    a.cache(cache, position, out.rows).tensor(bias, bias.rows, keySize).tensor(out);
+    a.require(heads === 1 && valueSize === keySize && [out.cols, 2 * out.cols].includes(keySize));
+    a.require(Math.min(position + 1, (bias.rows * keySize) / out.cols) + out.rows - 1 <= capacity, MISSING_KEYS);
+  },
+
   /** Chooses the groups of keys with the highest scores. Ties go to the earlier group. */
   selectKeys(a: Arguments, { cache, position, queries, weights }: Indexing, { groups, groupSize }: KeySelection): void {
     const tokens = queries.rows;
@@ -206,6 +238,17 @@ export const KERNELS = {
     a.require(!selection || window === NO_WINDOW, "a selection is wrong within a window");
     a.require(scale > 0, "a number is out of range");
     a.require(window > 0 && Math.min(position + 1, window) + tokens - 1 <= cache.capacity, MISSING_KEYS);
+  },
+
+  /** Attention with one softmax over the keys of `inputs`, which has no selection, and the pooled ones. */
+  attendPooled(a: Arguments, inputs: Attending, { cache, chosen }: PooledKeys, out: Tensor): void {
+    const { position, queries, selection } = inputs;
+    const { groupSize = 1 } = cache;
+    KERNELS.attend(a, inputs, out);
+    a.cache(cache, position, queries.rows).count(groupSize).optionalTensor(chosen, queries.rows);
+    const sizes = ["heads", "keySize", "valueSize"] as const;
+    a.require(!selection && groupSize > 0 && sizes.every((size): boolean => cache[size] === inputs.cache[size]));
+    a.require(Math.floor((position + queries.rows) / groupSize) <= cache.capacity, MISSING_KEYS);
   },
 };
 

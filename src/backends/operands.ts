@@ -36,8 +36,8 @@ export interface Product {
   readonly out: Tensor;
 }
 
-/** How a gate g acts on a value u. The plain ones are silu(g) u and σ(g) u. */
-export type Gate = "silu" | "sigmoid" | Situ | ClampedSwiglu;
+/** How a gate g acts on a value u. The plain ones are silu(g) u, σ(g) u, and gelu(g) u in GELU's tanh form. */
+export type Gate = "silu" | "sigmoid" | "gelu" | Situ | ClampedSwiglu | LimitedSwiglu;
 
 /** b tanh(g / b) σ(g) x c tanh(u / c), where b bounds the gate and c the value. */
 interface Situ {
@@ -53,10 +53,20 @@ interface ClampedSwiglu {
   readonly sharpness: number;
 }
 
-/** A gate as the `gate_function` of native/kernels/table.h. */
+/** silu(g) u, once g is held below `limit`, and u within it on both sides. */
+interface LimitedSwiglu {
+  readonly kind: "limited";
+  readonly limit: number;
+}
+
+/** The numbers that every backend's kernels give to the kinds. */
+export const GATE_KINDS = { silu: 0, sigmoid: 1, situ: 2, clamped: 3, limited: 4, gelu: 5 } as const;
+
+/** A gate as the `gate_function` of native/kernels/table.h. A parameter that its kind lacks is 1. */
 export function gateNumbers(gate: Gate): [kind: number, first: number, second: number] {
-  if (typeof gate === "string") return [gate === "silu" ? 0 : 1, 0, 0];
-  return gate.kind === "situ" ? [2, gate.gateBound, gate.valueBound] : [3, gate.limit, gate.sharpness];
+  if (typeof gate === "string") return [GATE_KINDS[gate], 1, 1];
+  if (gate.kind === "situ") return [GATE_KINDS.situ, gate.gateBound, gate.valueBound];
+  return [GATE_KINDS[gate.kind], gate.limit, gate.kind === "clamped" ? gate.sharpness : 1];
 }
 
 /** The most numbers that a key or a value may have. */
@@ -140,6 +150,46 @@ export interface Attending {
   /** Cannot be combined with a window. */
   readonly selection?: KeySelection;
 }
+
+/** Keys that each stand for a group of positions, which a token sees from the group's last position on. */
+export interface PooledKeys {
+  /** Of the same shape as the cache of single keys, but with a `groupSize`. */
+  readonly cache: KvCache;
+  /** Indices, [tokens, n]: the chosen rows, in rising order. Without them, or with at most n rows so far, all are seen. */
+  readonly chosen?: Tensor;
+}
+
+/** For each column, an average over a group of positions, weighted by the softmax of their scores. */
+export interface Pooling {
+  /**
+   * One head, which may be a ring. A row's key is what is averaged, and its value is the scores. Where they are twice as
+   * wide as the result, a group takes the second half of its own rows and the first half of the previous group's.
+   */
+  readonly cache: KvCache;
+  /** Of the first token. The rows up to the last token's are already stored. */
+  readonly position: number;
+  /** [groupSize, keySize]: added to the scores, by a token's place in its group. */
+  readonly bias: Tensor;
+}
+
+/**
+ * Turns logits into the weights of a connection between n residual streams. With z = logit x scale + bias, a row has n
+ * weights for reading, σ(z) + ε. It may go on with n for writing, 2 σ(z), and a matrix [from, to] that mixes the streams.
+ * That is a softmax of each row plus ε, whose columns and rows are then divided by their sums plus ε, in turn (Sinkhorn).
+ * The result has the matrix transposed, as `combine` takes it.
+ */
+export interface StreamWeighing {
+  readonly streams: number;
+  /** Both have one row, as wide as the logits. */
+  readonly scale: Tensor;
+  readonly bias: Tensor;
+  /** How often the columns are divided. The rows are divided between those times. */
+  readonly rounds: number;
+  readonly epsilon: number;
+}
+
+export const MAX_STREAMS = 16;
+export const MAX_SINKHORN_ROUNDS = 1000;
 
 export interface DeltaRule {
   /** Both [tokens, keyHeads x keySize]. */

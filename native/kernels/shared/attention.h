@@ -151,3 +151,24 @@ static void attend_run(const kv_cache *c, const query_rows *rows, float scale, s
   size_t keys_ahead = rows->selection.groups ? 0 : within_run(rows->end_key[rows->count - 1], start + KEY_RUN) / 2;
   sum_values(c, first, end, sums, keys_ahead * c->row_values * c->value_bytes, s);
 }
+
+// The softmax is kept up to date position by position, so each row is read once.
+static void pool_group(const kv_cache *c, size_t end, tensor bias, size_t count, float *out) {
+  size_t own_at = c->key_size - count, own_first = end - bias.rows;
+  size_t first = own_at && own_first ? own_first - bias.rows : own_first;
+  for (size_t i = 0; i < count; i += LANES) {
+    size_t left = count - i;
+    vfloat peak = splat(-INFINITY), total = {0}, sum = {0};
+    for (size_t position = first; position < end; position++) {
+      const uint8_t *row = cache_row(c, 0, position);
+      size_t at = i + (position < own_first ? 0 : own_at);
+      vfloat score = load_cached(row, c->value_at + at, left, c->value_bytes) +
+                     load_some(row_of(bias, position % bias.rows) + at, left);
+      vfloat higher = larger_of(peak, score), kept = exponential(peak - higher), weight = exponential(score - higher);
+      peak = higher;
+      total = multiply_add(total, kept, weight);
+      sum = multiply_add(sum, kept, weight * load_cached(row, at, left, c->value_bytes));
+    }
+    store_some(out + i, sum / total, left);
+  }
+}

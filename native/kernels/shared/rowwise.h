@@ -23,7 +23,10 @@ INLINE vfloat gated(gate_function f, vfloat g, vfloat u) {
   if (f.kind == GATE_SILU) return silu(g) * u;
   if (f.kind == GATE_SIGMOID) return sigmoid(g) * u;
   if (f.kind == GATE_SITU) return soft_bound(g, f.first) * sigmoid(g) * soft_bound(u, f.second);
+  // GELU's (1 + tanh(z)) / 2 is the sigmoid of 2z.
+  if (f.kind == GATE_GELU) return g * sigmoid(g * multiply_add(g * g, splat(0.071354816f), splat(1.5957691f))) * u;
   g = smaller_of(splat(f.first), g);
+  if (f.kind == GATE_LIMITED) return silu(g) * clamp(u, -f.first, f.first);
   return g * sigmoid(g * f.second) * (clamp(u, -f.first, f.first) + 1.0f);
 }
 
@@ -33,6 +36,11 @@ static void apply_gate(gate_function f, const float *gate, bool one_gate, const 
     vfloat g = one_gate ? splat(*gate) : load_some(gate + i, left);
     store_some(out + i, gated(f, g, load_some(x + i, left)), left);
   }
+}
+
+static void soft_cap(const float *x, float bound, size_t count, float *out) {
+  for (size_t i = 0; i < count; i += LANES)
+    store_some(out + i, soft_bound(load_some(x + i, count - i), bound), count - i);
 }
 
 static void rotate(float *x, const float *cosines, const float *sines, size_t pairs, bool adjacent) {

@@ -5,10 +5,13 @@ import {
   type Indexing,
   type KeySelection,
   type KvCache,
+  type PooledKeys,
+  type Pooling,
   positionIn,
   rowsToStore,
 } from "../operands.js";
 import type { Tensor } from "../tensor.js";
+import { dot, softmax } from "./functions.js";
 
 /** The index of a row's first number, in units of the cache's own numbers. */
 const rowStart = (cache: KvCache, head: number, position: number): number =>
@@ -67,25 +70,61 @@ function visibleKeys({ cache, position, window = Infinity, selection }: Attendin
   return [...chosen, ...range(end - (end % groupSize), end)];
 }
 
-export function attend(inputs: Attending, out: Tensor): void {
-  const { cache, queries, scale, sinks } = inputs;
+/** The rows that token `t` of a call sees among the pooled keys. */
+function visibleGroups({ cache, chosen }: PooledKeys, position: number, t: number): number[] {
+  const groups = Math.floor((positionIn(cache, position) + t + 1) / (cache.groupSize ?? 1));
+  return chosen && groups > chosen.cols ? [...chosen.sliceRows(t, 1).indices()] : range(0, groups);
+}
+
+/** The numbers of some rows of a cache, for each of its heads. */
+function rowsOf(cache: KvCache, positions: readonly number[]): CachedRow[][] {
   const cached = cacheReader(cache);
-  const { keySize, valueAt, valueSize } = cache;
+  return range(0, cache.heads).map((head: number) =>
+    positions.map((position: number): CachedRow => {
+      const start = rowStart(cache, head, position);
+      const row = new Float32Array(cacheRowValues(cache)).map((_, i) => cached(start + i));
+      return { key: row.subarray(0, cache.keySize), value: row.subarray(cache.valueAt) };
+    }),
+  );
+}
+
+interface CachedRow {
+  readonly key: Float32Array;
+  readonly value: Float32Array;
+}
+
+export function attendPooled(inputs: Attending, pooled: PooledKeys | undefined, out: Tensor): void {
+  const { cache, position, queries, scale, sinks } = inputs;
+  const { keySize, valueSize } = cache;
   const heads = queries.cols / keySize;
   for (let t = 0; t < queries.rows; t++) {
-    const keys = visibleKeys(inputs, t);
+    const single = rowsOf(cache, visibleKeys(inputs, t));
+    const grouped = pooled && rowsOf(pooled.cache, visibleGroups(pooled, position, t));
     for (let head = 0; head < heads; head++) {
       const query = queries.floats(t).subarray(head * keySize, (head + 1) * keySize);
-      const rows = keys.map((key) => rowStart(cache, Math.floor((head * cache.heads) / heads), key));
-      const scores = rows.map((row) => scale * query.reduce((sum, q, i) => sum + q * cached(row + i), 0));
-      const sink = sinks?.floats(0)[head] ?? -Infinity;
-      const peak = scores.reduce((a, b) => Math.max(a, b), sink);
-      const weights = scores.map((score) => Math.exp(score - peak));
-      const total = weights.reduce((a, b) => a + b, Math.exp(sink - peak));
+      const kvHead = Math.floor((head * cache.heads) / heads);
+      const rows = [...single[kvHead], ...(grouped?.[kvHead] ?? [])];
+      const weights = softmax([...rows.map(({ key }) => scale * dot(query, key)), sinks?.floats(0)[head] ?? -Infinity]);
       const result = out.floats(t).subarray(head * valueSize);
-      for (let i = 0; i < valueSize; i++) {
-        result[i] = rows.reduce((sum, row, n) => sum + weights[n] * cached(row + valueAt + i), 0) / total;
-      }
+      for (let i = 0; i < valueSize; i++) result[i] = rows.reduce((sum, { value }, n) => sum + weights[n] * value[i], 0);
+    }
+  }
+}
+
+export const attend = (inputs: Attending, out: Tensor): void => attendPooled(inputs, undefined, out);
+
+export function poolKeys({ cache, position, bias }: Pooling, out: Tensor): void {
+  const [groupSize, ownAt] = [bias.rows, cache.keySize - out.cols];
+  for (let t = 0; t < out.rows; t++) {
+    const end = positionIn(cache, position) + t + 1;
+    const result = out.floats(t).fill(0);
+    if (end % groupSize !== 0) continue;
+    const positions = range(Math.max(end - (ownAt > 0 ? 2 : 1) * groupSize, 0), end);
+    const [rows] = rowsOf(cache, positions);
+    for (let i = 0; i < out.cols; i++) {
+      const columns = positions.map((at: number): number => (at < end - groupSize ? i : ownAt + i));
+      const weights = softmax(columns.map((column, n) => rows[n].value[column] + bias.floats(n % groupSize)[column]));
+      result[i] = columns.reduce((sum, column, n) => sum + weights[n] * rows[n].key[column], 0);
     }
   }
 }

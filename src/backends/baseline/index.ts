@@ -12,11 +12,13 @@ import * as products from "./products.js";
 import * as recurrence from "./recurrence.js";
 import * as routing from "./route.js";
 import * as rowwise from "./rowwise.js";
+import * as streams from "./streams.js";
 
 /** The readable definition of every kernel. It is about a hundred times slower than the native ones. */
 export const baselineKernels: Kernels = {
   ...products,
   ...rowwise,
+  ...streams,
   ...routing,
   ...recurrence,
   ...attention,

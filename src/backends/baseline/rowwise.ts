@@ -1,6 +1,6 @@
 import type { Gate } from "../operands.js";
 import type { Tensor } from "../tensor.js";
-import { dot, sigmoid, silu, softBound, softplus } from "./functions.js";
+import { dot, gelu, sigmoid, silu, softBound, softplus } from "./functions.js";
 
 export function write(values: Float32Array | Int32Array, out: Tensor): void {
   if (values.length !== out.rows * out.cols || (out.rows > 1 && out.stride !== out.cols)) {
@@ -42,9 +42,10 @@ export function mix(a: Tensor, aScale: number, b: Tensor, bScale: number, out: T
 function gated(gate: Gate, g: number, u: number): number {
   if (gate === "silu") return silu(g) * u;
   if (gate === "sigmoid") return sigmoid(g) * u;
+  if (gate === "gelu") return gelu(g) * u;
   if (gate.kind === "situ") return softBound(g, gate.gateBound) * sigmoid(g) * softBound(u, gate.valueBound);
-  const held = Math.min(g, gate.limit);
-  return held * sigmoid(gate.sharpness * held) * (Math.min(Math.max(u, -gate.limit), gate.limit) + 1);
+  const [held, value] = [Math.min(g, gate.limit), Math.min(Math.max(u, -gate.limit), gate.limit)];
+  return gate.kind === "limited" ? silu(held) * value : held * sigmoid(gate.sharpness * held) * (value + 1);
 }
 
 export function gate(kind: Gate, gates: Tensor, x: Tensor, out: Tensor): void {
@@ -68,6 +69,13 @@ export function rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: bo
       }
     }
   }
+}
+
+export function softCap(x: Tensor, bound: number, out: Tensor): void {
+  fill(out, (row) => {
+    const values = x.floats(row);
+    return (i) => softBound(values[i], bound);
+  });
 }
 
 export function center(x: Tensor, out: Tensor): void {

@@ -1,6 +1,6 @@
 // The kernels that native/cuda/modules/steps.cu runs.
 import type { DeviceKernels } from "../gpu/device.js";
-import { cacheRowValues, type Gate, type KvCache, type Planes } from "../operands.js";
+import { cacheRowValues, type Gate, gateNumbers, type KvCache, type Planes } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import { type ComputeQueue, MAX_STEP_THREADS, WARP } from "./compute-queue.js";
 import { addressOf, type RecordWriter } from "./records.js";
@@ -20,7 +20,6 @@ const STEP_KINDS = {
   convolve: 11,
   storeKeys: 12,
 } as const;
-const GATE_KINDS = { silu: 0, sigmoid: 1, situ: 2, clamped: 3 } as const;
 
 /** The numbers that a thread loads at once. */
 const BATCH = 4;
@@ -82,10 +81,8 @@ export function stepKernels(queue: ComputeQueue): StepKernels {
       numbers(eachFour(STEP_KINDS.mix, out), b.rows, 0, 0, aScale, bScale).tensor(out).tensor(a).tensor(b);
     },
     gate(kind: Gate, gate: Tensor, x: Tensor, out: Tensor): void {
-      const record = eachFour(STEP_KINDS.gate, out);
-      if (typeof kind === "string") numbers(record, GATE_KINDS[kind]);
-      else if (kind.kind === "situ") numbers(record, GATE_KINDS.situ, 0, 0, kind.gateBound, kind.valueBound);
-      else numbers(record, GATE_KINDS.clamped, 0, 0, kind.limit, kind.sharpness);
+      const [number, first, second] = gateNumbers(kind);
+      const record = numbers(eachFour(STEP_KINDS.gate, out), number, 0, 0, first, second);
       record.tensor(out).tensor(gate).tensor(x);
     },
     rotate(x: Tensor, angles: Tensor, headSize: number, adjacent: boolean): void {

@@ -48,8 +48,8 @@ class CardArguments implements Arguments {
   }
 
   gate(gate: Gate): this {
-    const [kind, first, second] = gateNumbers(gate);
-    return this.require(kind < 2 || (first > 0 && second > 0), "a gate's parameters are not above 0");
+    const [, first, second] = gateNumbers(gate);
+    return this.require(first > 0 && second > 0, "a gate's parameters are not above 0");
   }
 
   shape({ encoding, rows, cols }: MatrixShape): this {

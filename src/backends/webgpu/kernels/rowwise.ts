@@ -1,5 +1,5 @@
 import type { Span } from "../../memory.js";
-import type { Gate } from "../../operands.js";
+import { GATE_KINDS, type Gate, gateNumbers } from "../../operands.js";
 import type { Tensor } from "../../tensor.js";
 import type { Launcher } from "../launcher.js";
 import type { Shader } from "../shader.js";
@@ -29,8 +29,6 @@ export function mix(launch: Launcher, a: Tensor, aScale: number, b: Tensor, bSca
   runOutputs(launch.begin(MIX).tensor(a).tensor(b).tensor(out).f32(aScale).f32(bScale), out);
 }
 
-const GATE_KINDS = { silu: 0, sigmoid: 1, situ: 2, clamped: 3 };
-
 const GATE: Shader = {
   operands: { gates: "read", x: "read", out: "write" },
   numbers: { kind: "u32", first: "f32", second: "f32" },
@@ -40,6 +38,11 @@ const GATE: Shader = {
         case ${GATE_KINDS.silu}: { return g * sigmoid(g) * u; }
         case ${GATE_KINDS.sigmoid}: { return sigmoid(g) * u; }
         case ${GATE_KINDS.situ}: { return soft_bound(g, p.first) * sigmoid(g) * soft_bound(u, p.second); }
+        case ${GATE_KINDS.limited}: {
+          let held = min(g, p.first);
+          return held * sigmoid(held) * clamp(u, -p.first, p.first);
+        }
+        case ${GATE_KINDS.gelu}: { return g * sigmoid(g * (1.5957691 + 0.071354816 * g * g)) * u; }
         default: {
           let held = min(g, p.first);
           return held * sigmoid(p.second * held) * (clamp(u, -p.first, p.first) + 1);
@@ -50,11 +53,8 @@ const GATE: Shader = {
 };
 
 export function gate(launch: Launcher, kind: Gate, gates: Tensor, x: Tensor, out: Tensor): void {
-  launch.begin(GATE).tensor(gates).tensor(x).tensor(out);
-  if (typeof kind === "string") launch.u32(GATE_KINDS[kind]);
-  else if (kind.kind === "situ") launch.u32(GATE_KINDS.situ).f32(kind.gateBound).f32(kind.valueBound);
-  else launch.u32(GATE_KINDS.clamped).f32(kind.limit).f32(kind.sharpness);
-  runOutputs(launch, out);
+  const [number, first, second] = gateNumbers(kind);
+  runOutputs(launch.begin(GATE).tensor(gates).tensor(x).tensor(out).u32(number).f32(first).f32(second), out);
 }
 
 const ROTATE: Shader = {
