@@ -19,7 +19,15 @@ import type {
   Product,
   StreamWeighing,
 } from "./operands.js";
-import { cacheRowValues, MAX_CHOSEN_GROUPS, MAX_HEAD_SIZE, MAX_INDEX_HEADS, MAX_SINKHORN_ROUNDS, MAX_STREAMS, quantizedWords } from "./operands.js";
+import {
+  cacheRowValues,
+  MAX_CHOSEN_GROUPS,
+  MAX_HEAD_SIZE,
+  MAX_INDEX_HEADS,
+  MAX_SINKHORN_ROUNDS,
+  MAX_STREAMS,
+  quantizedWords,
+} from "./operands.js";
 import type { Tensor } from "./tensor.js";
 
 const NO_WINDOW = 2 ** 31 - 1;
@@ -97,7 +105,9 @@ export const KERNELS = {
 
   /** bound x tanh(x / bound) */
   softCap(a: Arguments, x: Tensor, bound: number, out: Tensor): void {
-    alike(a, x, out).real(bound).require(bound > 0, "a number is out of range");
+    alike(a, x, out)
+      .real(bound)
+      .require(bound > 0, "a number is out of range");
   },
 
   /** Subtracts each row's mean. */
@@ -122,7 +132,10 @@ export const KERNELS = {
 
   /** Takes x as n runs of `width` columns. Run j of `out` is the sum, in order of i, of weights[j x n + i] x run i. */
   combine(a: Arguments, x: Tensor, weights: Tensor, width: number, out: Tensor): void {
-    a.tensor(x).tensor(out, x.rows).count(width).require(divides(width, x.cols) && divides(width, out.cols));
+    a.tensor(x)
+      .tensor(out, x.rows)
+      .count(width)
+      .require(divides(width, x.cols) && divides(width, out.cols));
     a.tensor(weights, x.rows, (x.cols / width) * (out.cols / width));
   },
 

@@ -1,11 +1,10 @@
 import type { Matrix } from "../backends/matrix.js";
-import type { Product } from "../backends/operands.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import { type KeySelector, selectionOf } from "./key-selection.js";
 import type { CacheId } from "./layer.js";
 import { type Layer, type Pass, rowsOf } from "./layer.js";
-import { type Linear, project } from "./linear.js";
+import { type Linear, project, projectHeads } from "./linear.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
 
@@ -30,30 +29,6 @@ export interface LatentAttentionParts {
   readonly selector?: KeySelector;
 }
 
-/** Multiplies the start of each head of x by that head's matrix, into the start of the same head of `out`. */
-function projectHeads(x: Tensor, matrices: readonly Matrix[], out: Tensor, ops: Ops): void {
-  const heads = matrices.length;
-  const [{ rows, cols }] = matrices;
-  const ofHead = (all: Tensor, head: number, count: number): Tensor =>
-    all.sliceColumns((head * all.cols) / heads, count);
-  // With each head as a row, one call rounds them all.
-  const { planes, quantized } = ops.operand(x.reshape(x.cols / heads).sliceColumns(0, cols), matrices);
-  const rounded = quantized?.reshape(heads * quantized.cols);
-  ops.kernels.multiply(
-    matrices.map(
-      (matrix: Matrix, head: number): Product => ({
-        matrix,
-        input: {
-          values: ofHead(x, head, cols),
-          planes,
-          quantized: rounded && ofHead(rounded, head, rounded.cols / heads),
-        },
-        out: ofHead(out, head, rows),
-      }),
-    ),
-  );
-}
-
 /**
  * Attention whose keys and values are all linear in one latent, which is what the cache holds. They are never formed:
  * the key matrices act on the queries, and the value matrices on each head's average of the latents.
@@ -72,8 +47,7 @@ export class LatentAttention implements Layer {
     latentNorm.apply(latents, ops, latents);
 
     const queries = this.absorb(queryLatent, keys.cols, ops);
-    const pastLatent = (rows: Tensor): Tensor => rows.sliceColumns(latentSize, rows.cols - latentSize);
-    rope?.apply(pass, keys.cols, pastLatent(queries), pastLatent(keys));
+    rope?.applyToEnds(pass, keys.cols, queries, keys);
 
     const chosen = this.parts.selector?.select(x, pass, queryLatent);
     const attended = ops.tensor(x.rows, heads * latentSize);
@@ -106,10 +80,11 @@ export class LatentAttention implements Layer {
     const mark = ops.mark();
     const queries = queryExpansion ? ops.linear(queryLatent, queryExpansion.matrix) : queryLatent;
     projectHeads(queries, keyMatrices, absorbed, ops);
-    ops.copy(
-      queries.reshape(ownSize + sharedSize).sliceColumns(ownSize, sharedSize),
-      absorbed.reshape(keySize).sliceColumns(latentSize, sharedSize),
-    );
+    if (sharedSize > 0)
+      ops.copy(
+        queries.reshape(ownSize + sharedSize).sliceColumns(ownSize, sharedSize),
+        absorbed.reshape(keySize).sliceColumns(latentSize, sharedSize),
+      );
     ops.rewind(mark);
     return absorbed;
   }

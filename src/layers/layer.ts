@@ -61,6 +61,8 @@ export interface Pass {
   /** What a step leaves for later ones, beside the residual stream. */
   readonly carried?: Tensor;
   input(source: PassInput): Tensor;
+  /** The same in the host's memory, where routing takes place. */
+  hostInput(source: PassInput): Tensor;
   startExperts(bank: ExpertBank, activation: Gate, x: Tensor, scores: RouterScores): PendingExperts;
 }
 
@@ -75,3 +77,12 @@ export interface Step {
 }
 
 export const rowsOf = (x: Tensor, run: Run): Tensor => x.sliceRows(run.firstRow, run.rows);
+
+/** Cuts runs into blocks for a ring, so that storing a block never overwrites a row that its first token still sees. */
+export const inBlocks = (runs: readonly Run[], blockTokens: number): Run[] =>
+  runs.flatMap(({ firstRow, rows, position, state }: Run): Run[] =>
+    Array.from({ length: Math.ceil(rows / blockTokens) }, (_: unknown, block: number): Run => {
+      const done = block * blockTokens;
+      return { firstRow: firstRow + done, rows: Math.min(blockTokens, rows - done), position: position + done, state };
+    }),
+  );

@@ -2,12 +2,17 @@ import type { Routing } from "../backends/expert-operands.js";
 import type { Gate } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { ExpertBank } from "../store/experts/bank.js";
-import type { Layer, Pass, PendingExperts, RouterScores } from "./layer.js";
+import type { Layer, Pass, PassInput, PendingExperts, RouterScores } from "./layer.js";
 import type { Linear } from "./linear.js";
 import { project } from "./linear.js";
+import type { Norm } from "./norm.js";
 
 export interface Router extends Routing {
   readonly scorer: Linear;
+  /** Of the scorer's input, where that is not the experts' own. */
+  readonly norm?: Norm;
+  /** Gives each token's experts, where its id decides them and the scores only weigh them. */
+  readonly byToken?: PassInput;
 }
 
 export interface Experts {
@@ -29,8 +34,10 @@ export class MixtureOfExperts implements Layer {
   ) {}
 
   forward(x: Tensor /* [tokens, hidden] */, pass: Pass): Tensor {
-    const [logits] = project(pass.ops, x, this.router.scorer); // [tokens, experts]
-    const routed = this.experts.start(x, { logits, routing: this.router }, pass);
+    const { scorer, norm, byToken } = this.router;
+    const [logits] = project(pass.ops, norm?.apply(x, pass.ops) ?? x, scorer); // [tokens, experts]
+    const routing = byToken ? { ...this.router, given: pass.hostInput(byToken) } : this.router;
+    const routed = this.experts.start(x, { logits, routing }, pass);
     // The shared expert is computed while missing experts are read.
     const shared = this.shared?.forward(x, pass);
     return pass.ops.add(routed.finish(), shared);

@@ -35,6 +35,18 @@ export class Rope implements PassInput {
     return new Rope({ ...this.settings, adjacent: false }, this.delay);
   }
 
+  /** The rotation that undoes this one. */
+  reversed(): Rope {
+    const frequencies = (): Float32Array => this.settings.frequencies().map((frequency: number): number => -frequency);
+    return new Rope({ ...this.settings, frequencies, gain: 1 / this.settings.gain }, this.delay);
+  }
+
+  /** Turns the end of each head of each tensor, in place. */
+  applyToEnds(pass: Pass, headSize: number, ...tensors: Tensor[]): void {
+    const skipped = headSize - this.cols;
+    this.apply(pass, headSize, ...tensors.map((x: Tensor): Tensor => x.sliceColumns(skipped, x.cols - skipped)));
+  }
+
   /** Turns the start of each head of each tensor, in place. */
   apply(pass: Pass, headSize: number, ...tensors: Tensor[]): void {
     const angles = pass.input(this);

@@ -1,19 +1,20 @@
 import type { Matrix } from "../backends/matrix.js";
 import type { KeySelection } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
+import type { KeyPool } from "./key-pool.js";
 import { type KeySelector, selectionOf } from "./key-selection.js";
 import type { CacheId } from "./layer.js";
 import { type Pass, rowsOf } from "./layer.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
 
-/** The keys that the latest indexer of a pass chose, for the layers that have no indexer. */
-export const latestSelection: KeySelector = {
+/** The groups of keys that the latest indexer of a pass chose, for the layers that have no indexer. */
+export const latestSelection = (groupSize: number): KeySelector => ({
   select(_: Tensor, { carried }: Pass): KeySelection {
     if (!carried) throw new Error("The network carries no selection.");
-    return { groups: carried, groupSize: 1 };
+    return { groups: carried, groupSize };
   },
-};
+});
 
 export interface TokenIndexerParts {
   /** Acts on the attention's query latent. */
@@ -23,11 +24,14 @@ export interface TokenIndexerParts {
   /** With the mean taken away before it and the bias added after, this is a layer norm. */
   readonly keyNorm: Norm;
   readonly keyBias: Tensor;
-  readonly rope: Rope;
+  readonly rope?: Rope;
+  readonly groupSize: number;
+  /** Where that is above 1: what makes a group's key, and the matrix that gives it scores. */
+  readonly pooling?: { readonly pool: KeyPool; readonly scores: Matrix };
   readonly cache: CacheId;
 }
 
-/** Chooses single keys, by how well some small queries, each with a weight, match a small key for each token. */
+/** Chooses keys, by how well some small queries, each with a weight, match a small key for each token or group. */
 export class TokenIndexer implements KeySelector {
   constructor(private readonly parts: TokenIndexerParts) {}
 
@@ -36,16 +40,17 @@ export class TokenIndexer implements KeySelector {
     const { ops } = pass;
     const mark = ops.mark();
     const queries = ops.linear(queryInput, p.query);
-    const [keys, weights] = ops.project(x, p.key, p.headWeights);
+    const [keys, weights, scores] = ops.project(x, p.key, p.headWeights, ...(p.pooling ? [p.pooling.scores] : []));
     ops.kernels.center(keys, keys);
     ops.add(p.keyNorm.apply(keys, ops, keys), p.keyBias);
-    p.rope.apply(pass, keys.cols, queries, keys);
+    p.rope?.apply(pass, keys.cols, queries, keys);
+    const stored = p.pooling?.pool.apply(keys, scores, pass) ?? keys;
 
-    const selection = latestSelection.select(x, pass, queryInput);
+    const selection = latestSelection(p.groupSize).select(x, pass, queryInput);
     for (const run of pass.runs) {
       const { position } = run;
       const cache = run.state.cache(p.cache);
-      ops.kernels.storeKeys(rowsOf(keys, run), cache, position, 0);
+      ops.kernels.storeKeys(rowsOf(stored, run), cache, position, 0);
       const inputs = { cache, position, queries: rowsOf(queries, run), weights: rowsOf(weights, run) };
       ops.kernels.selectKeys(inputs, selectionOf(selection, run));
     }

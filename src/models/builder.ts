@@ -1,4 +1,5 @@
 import { MAX_EXPERTS } from "../backends/expert-operands.js";
+import type { Gate } from "../backends/operands.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import type { Layer, Step } from "../layers/layer.js";
 import { Norm } from "../layers/norm.js";
@@ -25,7 +26,11 @@ export type BankExtras = Pick<ExpertBank, "envelope" | "codebooks" | "biases">;
 
 /** Where safetensors keep the text model. Releases with a vision part nest it, in one way or the other. */
 const BODY_PREFIXES = ["model.", "model.language_model.", "language_model.model.", ""];
-export const EMBEDDINGS: Name = ["embed_tokens", "token_embd"];
+/** DeepSeek's own checkpoints have the second. */
+const EMBEDDINGS: readonly Name[] = [
+  ["embed_tokens", "token_embd"],
+  ["embed", "token_embd"],
+];
 const MAX_LAYERS = 1024;
 
 /** Slots are sized for a layer's first expert, so the others' scales may not take more room than its own. */
@@ -42,6 +47,7 @@ export class Builder {
   /** The text model's tensors, and those beside it, such as the head. */
   readonly body: Weights;
   readonly outer: Weights;
+  readonly embeddings: Name;
   readonly hidden: number;
   readonly layers: number;
   readonly vocabulary: number;
@@ -50,6 +56,8 @@ export class Builder {
   expertsPerToken = 0;
   /** Added to each norm's weights, for releases that store their distance from 1. */
   normOffset = 0;
+  /** Of every feed-forward network, where `hidden_act` does not give it. */
+  activation?: Gate;
   private layerInHand = 0;
 
   constructor(
@@ -63,7 +71,8 @@ export class Builder {
     const settings = new Settings(checkpoint);
     const root = new Weights(checkpoint, settings, this.trunk);
     const prefix =
-      BODY_PREFIXES.find((text: string): boolean => root.within([text, ""]).has(EMBEDDINGS)) ?? BODY_PREFIXES[0];
+      BODY_PREFIXES.find((text: string): boolean => EMBEDDINGS.some((name) => root.within([text, ""]).has(name))) ??
+      BODY_PREFIXES[0];
     this.settings = settings;
     this.body = root.within([prefix, ""]);
     this.outer = root.within([prefix.startsWith("language_model.") ? "language_model." : "", ""]);
@@ -72,7 +81,8 @@ export class Builder {
     this.layers = settings.size(["num_hidden_layers", "block_count"]) - settings.count(["", "nextn_predict_layers"]);
     if (this.layers < 1 || this.layers > MAX_LAYERS)
       settings.refuse(`it has ${this.layers} layers, and 1 to ${MAX_LAYERS} are supported`);
-    this.vocabulary = this.body.shapeOf(EMBEDDINGS)[0];
+    this.embeddings = EMBEDDINGS.find((name: Name): boolean => this.body.has(name)) ?? EMBEDDINGS[0];
+    this.vocabulary = this.body.shapeOf(this.embeddings)[0];
     this.epsilon = settings.positive(["rms_norm_eps", "attention.layer_norm_rms_epsilon"], 1e-6);
     this.maxContext = settings.size(
       ["max_position_embeddings", "context_length"],
@@ -100,7 +110,9 @@ export class Builder {
   /** A step that lets a token see earlier ones: attention, which has a KV cache, or a recurrence. */
   mixer(make: () => Step): PlacedStep {
     const before = this.state.caches.length;
-    return this.step(make, () => (this.state.caches.length > before ? "attnproj" : "dnproj"));
+    return this.step(make, (site: Site) =>
+      site.sharesCache || this.state.caches.length > before ? "attnproj" : "dnproj",
+    );
   }
 
   feedForward(make: () => Step): PlacedStep {
@@ -109,10 +121,10 @@ export class Builder {
   }
 
   /** Whatever `make` asks for is placed together. Its name is asked for afterwards. */
-  step(make: () => Step, name: () => ComponentName): PlacedStep {
+  step(make: () => Step, name: (site: Site) => ComponentName): PlacedStep {
     return this.sites.add("mlp", this.layerInHand, (site: Site): PlacedStep => {
       const step = make();
-      site.name = name();
+      site.name = name(site);
       return { site, step };
     });
   }

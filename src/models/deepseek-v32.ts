@@ -9,7 +9,7 @@ import { latentAttention } from "./parts/latent-attention.js";
 const build = (model: Builder): Network =>
   decoder(model, {
     // The attention's RoPE pairs neighbours, and the indexer's a column of each half.
-    mixer: latentAttention(model, { selector: (rope) => tokenIndexer(model, rope.inHalves()) }),
+    mixer: latentAttention(model, { selector: (rope) => tokenIndexer(model, rope?.inHalves()) }),
     feedForward: (layer) => balancedExperts(model, layer),
     carriedCols: model.settings.size(INDEXED_KEYS),
   });

@@ -17,6 +17,7 @@ import type { Weights } from "./weights.js";
 function experts(model: Builder, layer: Weights): MixtureOfExperts {
   const { settings } = model;
   if (settings.flag(["router_expert_bias", ""], false)) settings.refuse("router_expert_bias is unsupported");
+  layer.ignore(["mlp.gate.expert_bias", "exp_probs_b.bias"]);
   return new MixtureOfExperts(
     {
       ...router(model, layer, { renormalize: settings.flag(["norm_topk_prob", "expert_weights_norm"], true) }),

@@ -5,10 +5,13 @@ import type { TrunkForm } from "../quant/encoders.js";
 import type { Placement } from "../store/sites.js";
 import { type Architecture, Builder } from "./builder.js";
 import { deepseekV3, glm4MoeLite, kimiK2, kimiK25 } from "./deepseek-v3.js";
+import { deepseekV4 } from "./deepseek-v4.js";
 import { deepseekV32 } from "./deepseek-v32.js";
 import { flint } from "./flint.js";
+import { gemma4, gemma4Unified } from "./gemma4.js";
 import { glmMoeDsa } from "./glm-moe-dsa.js";
 import { glm4Moe } from "./glm4-moe.js";
+import { glm5Next } from "./glm5-next.js";
 import { gptOss } from "./gpt-oss.js";
 import { graniteMoe } from "./granitemoe.js";
 import { kimiK3, kimiLinear } from "./kimi-linear.js";
@@ -35,13 +38,17 @@ const ARCHITECTURES: readonly Architecture[] = [
   kimiK3,
   kimiK25,
   kimiK2,
+  deepseekV4,
   deepseekV32,
   deepseekV3,
+  glm5Next,
   glmMoeDsa,
   glm4MoeLite,
   glm4Moe,
   minimaxM2,
   flint,
+  gemma4,
+  gemma4Unified,
   gptOss,
   llama,
   mixtral,

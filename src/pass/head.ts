@@ -158,6 +158,8 @@ export interface HeadGroup {
   readonly first: number;
   readonly logits: Tensor;
   readonly products: readonly Product[];
+  /** Bounds the logits softly. That keeps their order, so it can follow the screen. */
+  readonly cap?: number;
 }
 
 /** Times some work as a phase of a profile. */
@@ -165,7 +167,7 @@ export type Timer = <T>(phase: "trunk" | "sampling", work: () => T) => T;
 
 /** Runs the output matrix for a group of rows, through the screen if it can, and hands each row to its receiver. */
 export function deliverLogits(
-  { logits, products }: HeadGroup,
+  { logits, products, cap }: HeadGroup,
   receivers: readonly LogitsReceiver[],
   kernels: Kernels,
   screened: ScreenedHead | undefined,
@@ -181,6 +183,7 @@ export function deliverLogits(
     const topK = receiver.topK as TopK;
     const hints = screen && time("sampling", () => screen.hintsOf(topK));
     const candidates = screen && time("trunk", () => screen.refine(products[0], row, topK.k, hints));
+    if (cap) time("trunk", () => kernels.softCap(logits.sliceRows(row, 1), cap, logits.sliceRows(row, 1)));
     time("sampling", (): void => receiver.receive(logits.floats(row), candidates));
   }
 }

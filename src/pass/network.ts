@@ -23,6 +23,8 @@ export interface Head {
   readonly leave: (stream: Tensor, ops: Ops) => Tensor;
   /** Consecutive rows of one matrix, which may be too large for a card's buffers. */
   readonly matrices: readonly Matrix[];
+  /** Where it is given, a logit becomes cap x tanh(logit / cap). */
+  readonly cap?: number;
 }
 
 export interface NetworkParts {
@@ -89,7 +91,12 @@ export class Network {
       const products = head.matrices.map((matrix: Matrix, i: number): Product => ({ matrix, input, out: outs[i] }));
       // The host's product is left until its receivers are known, since they decide whether it can be screened.
       if (place !== HOST) ops.kernels.multiply(products);
-      const group = { first, logits: places.toHost(place, out)[0], products: place === HOST ? products : [] };
+      const group = {
+        first,
+        logits: places.toHost(place, out)[0],
+        products: place === HOST ? products : [],
+        cap: head.cap,
+      };
       if (first + count === values.rows) places.recording.lastGroup = group;
       else places.recording.act((context: PassContext): void => context.deliver(group));
       places.rewind(marks);

@@ -33,12 +33,16 @@ export class PlacedPass implements Pass {
   }
 
   input(source: PassInput): Tensor {
+    return this.shape.places.move(this.hostInput(source), HOST, this.place);
+  }
+
+  hostInput(source: PassInput): Tensor {
     const { places } = this.shape;
     const { inputs } = places.recording;
     const tokens = sum(this.runs.map(({ rows }: Run): number => rows));
     const onHost = inputs.get(source) ?? places.inputBlock.tensor(tokens, source.cols);
     inputs.set(source, onHost);
-    return places.move(onHost, HOST, this.place);
+    return onHost;
   }
 
   startExperts(bank: ExpertBank, activation: Gate, x: Tensor, scores: RouterScores): PendingExperts {

@@ -8,6 +8,8 @@ export interface Site {
   /** The site that it runs in the middle of. */
   readonly parent?: Site;
   name: ComponentName;
+  /** Whether another site uses one of its KV caches, or it one of another's. Both then stay on the host. */
+  sharesCache?: boolean;
 }
 
 /** A model is built once on the host, to be measured, and again with the places that the placer chose. */

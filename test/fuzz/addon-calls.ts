@@ -12,6 +12,7 @@ import { FP8_32 } from "../../src/quant/scaled.js";
 import { attendOnce, SITUATIONS } from "../backends/cases/attention.js";
 import { expertsOnce, ROUTING_CASES } from "../backends/cases/experts.js";
 import { CODECS, someProducts } from "../backends/cases/lookups.js";
+import { POOLING_CASES } from "../backends/cases/pooling.js";
 import { columnsFor, product } from "../backends/cases/products.js";
 import { convolveOnce, deltaRuleOnce } from "../backends/cases/recurrence.js";
 import { ROWWISE_CASES } from "../backends/cases/rowwise.js";
@@ -70,6 +71,7 @@ const CASES = [
   }),
   ...CODECS.map((codec, i) => someProducts(codec, i % 3)),
   ...Object.values(ROWWISE_CASES),
+  ...Object.values(POOLING_CASES),
   ...Object.values(SITUATIONS).map((situation, i) => attendOnce(situation, i % 2 ? 2 : 4)),
   ...Object.values(ROUTING_CASES),
   expertsOnce(BF16, 0),

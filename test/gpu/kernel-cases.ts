@@ -6,6 +6,7 @@ import { ENCODINGS } from "../../src/quant/encodings.js";
 import { VQ3R, VQ4P, vqEncoding } from "../../src/quant/vq.js";
 import { attendOnce, SITUATIONS } from "../backends/cases/attention.js";
 import { BOUNDS, CODECS, someProducts } from "../backends/cases/lookups.js";
+import { POOLING_CASES } from "../backends/cases/pooling.js";
 import {
   columnsFor,
   isQuantized,
@@ -166,8 +167,16 @@ function decodingLoop(bench) {
   }
 }
 
+/** A card may leave any other kernel to the CPU. */
+const REQUIRED_KERNELS = /^(norm|mix|gate|rotate|center|agreement|decay|blend|sumRows)\b/;
+
 export const KERNEL_CASES = [
-  ...Object.entries(ROWWISE_CASES).map(([name, run]) => ({ name, run, seeds: 10 })),
+  ...Object.entries({ ...ROWWISE_CASES, ...POOLING_CASES }).map(([name, run]) => ({
+    name,
+    run,
+    seeds: 10,
+    optional: !REQUIRED_KERNELS.test(name),
+  })),
   { name: "convolve", run: convolveOnce(), seeds: 8 },
   { name: "convolve one token", run: convolveOnce({ tokens: 1 }) },
   ...["head", "channel"].flatMap((per) => [

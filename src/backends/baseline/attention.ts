@@ -106,7 +106,8 @@ export function attendPooled(inputs: Attending, pooled: PooledKeys | undefined, 
       const rows = [...single[kvHead], ...(grouped?.[kvHead] ?? [])];
       const weights = softmax([...rows.map(({ key }) => scale * dot(query, key)), sinks?.floats(0)[head] ?? -Infinity]);
       const result = out.floats(t).subarray(head * valueSize);
-      for (let i = 0; i < valueSize; i++) result[i] = rows.reduce((sum, { value }, n) => sum + weights[n] * value[i], 0);
+      for (let i = 0; i < valueSize; i++)
+        result[i] = rows.reduce((sum, { value }, n) => sum + weights[n] * value[i], 0);
     }
   }
 }

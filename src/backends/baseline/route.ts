@@ -9,7 +9,9 @@ const topK = (indices: readonly number[], scores: ArrayLike<number>, count: numb
 
 function scoresOf(logits: Float32Array, scoring: Scoring): number[] {
   if (scoring === "softmax") return softmax(logits);
-  return Array.from(logits, (logit: number): number => (scoring === "sigmoid" ? sigmoid(logit) : Math.sqrt(softplus(logit))));
+  return Array.from(logits, (logit: number): number =>
+    scoring === "sigmoid" ? sigmoid(logit) : Math.sqrt(softplus(logit)),
+  );
 }
 
 /** The experts of the best groups. */
@@ -33,7 +35,8 @@ export function route(logits: Tensor, routing: Routing, out: Routes): void {
     // The small term keeps sigmoids that are all zero from dividing by zero.
     const total = renormalize ? 1e-20 + sum(chosen.map((expert: number): number => scores[expert])) : 1;
     out.experts.sliceRows(t, 1).indices().set(chosen);
-    const weightOf = (expert: number): number => ((scale * scores[expert]) / total) * (expertScales?.floats(0)[expert] ?? 1);
+    const weightOf = (expert: number): number =>
+      ((scale * scores[expert]) / total) * (expertScales?.floats(0)[expert] ?? 1);
     out.weights.floats(t).set(chosen.map(weightOf));
   }
 }

@@ -74,6 +74,7 @@ export function survey(
     // The head alone can be cut into panels.
     const whole =
       site.name === "lmhead" ? matrices.map((shape: MatrixShape) => PANEL_ROWS * packedRowBytes(shape)) : sizes;
+    const shared = site.sharesCache ? "KV caches that layers share" : undefined;
     const unaligned = caches.some((cache) => cacheRowBytes(cache) % 4 !== 0) ? "KV caches of an odd width" : undefined;
     return {
       name: site.name,
@@ -85,7 +86,7 @@ export function survey(
         sum(matrices.map(storedBytes)) + 2 * sum(tensorSizes) + USUAL_CONTEXT_SHARE * sum(caches.map(cacheBytes)),
       kernelCalls: calls[site.index].length,
       lacks: devices.map(
-        (device: Device) => unaligned ?? firstLack(device, calls[site.index], [...whole, ...stateSizes]),
+        (device: Device) => shared ?? unaligned ?? firstLack(device, calls[site.index], [...whole, ...stateSizes]),
       ),
     };
   });

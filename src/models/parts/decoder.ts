@@ -4,11 +4,9 @@ import type { Layer, Step } from "../../layers/layer.js";
 import { Residual } from "../../layers/residual.js";
 import { type Head, Network, type NetworkParts, type PlacedStep } from "../../pass/network.js";
 import type { Site } from "../../store/sites.js";
-import { type Builder, EMBEDDINGS } from "../builder.js";
+import type { Builder } from "../builder.js";
 import type { Name } from "../settings.js";
 import type { Weights } from "../weights.js";
-
-const HEAD: Name = ["lm_head", "output"];
 
 export const mixerNormName: Name = ["input_layernorm", "attn_norm"];
 
@@ -22,15 +20,17 @@ export function feedForwardNormName(weights: Weights): Name {
 export function vocabularyParts(
   model: Builder,
   makeLeave: () => Head["leave"],
+  cap?: number,
 ): Pick<NetworkParts, "embeddings" | "head"> {
-  const { body, outer, settings, vocabulary, hidden } = model;
-  const untied = outer.has(HEAD) || !settings.flag(["tie_word_embeddings", ""], true);
+  const { body, outer, settings, embeddings, vocabulary, hidden } = model;
+  const name: Name = [outer.has(["head", "output"]) ? "head" : "lm_head", "output"];
+  const untied = outer.has(name) || !settings.flag(["tie_word_embeddings", ""], true);
   const head = model.sites.add("lmhead", model.layers, (site: Site): Head => {
     const leave = makeLeave();
-    const source = untied ? outer.source(HEAD, vocabulary, hidden) : body.source(EMBEDDINGS, vocabulary, hidden);
-    return { site, leave, matrices: model.trunk.addInParts(source) };
+    const source = untied ? outer.source(name, vocabulary, hidden) : body.source(embeddings, vocabulary, hidden);
+    return { site, leave, cap, matrices: model.trunk.addInParts(source) };
   });
-  return { embeddings: body.table(EMBEDDINGS, vocabulary, hidden), head };
+  return { embeddings: body.table(embeddings, vocabulary, hidden), head };
 }
 
 export interface DecoderLayers {

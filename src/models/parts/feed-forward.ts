@@ -18,7 +18,8 @@ export const DENSE_WIDTH: Name = ["intermediate_size", "feed_forward_length"];
 export const EXPERT_WIDTH: Name = ["moe_intermediate_size", "expert_feed_forward_length"];
 export const SHARED_WIDTH: Name = ["shared_expert_intermediate_size", "expert_shared_feed_forward_length"];
 
-function activation({ settings }: Builder): Gate {
+function activation({ settings, activation: given }: Builder): Gate {
+  if (given) return given;
   const gateBound: Name = ["activation_situ_beta", "activation.situ_beta"];
   const usual = settings.isGguf && settings.has(gateBound) ? "situ" : "silu";
   if (settings.choice(["hidden_act", ""], ["silu", "swish", "situ"], usual) !== "situ") return "silu";
@@ -29,7 +30,21 @@ function activation({ settings }: Builder): Gate {
   };
 }
 
-function gatedMlp(
+/** SwiGLU with the limit that the settings give. A GGUF lists it for each layer, for routed experts and for the rest. */
+export function limitedSwiglu({ settings, layers }: Builder): Gate {
+  settings.choice(["hidden_act", ""], ["silu", "swish"], "silu");
+  const listed = ["swiglu_clamp_exp", "swiglu_clamp_shexp"].flatMap((key: string) =>
+    [settings.value(["", key]) ?? []].flat().slice(0, layers),
+  );
+  const [limit = 0, ...others] = new Set(settings.isGguf ? listed : [settings.number(["swiglu_limit", ""], 10)]);
+  if (others.length > 0 || typeof limit !== "number" || !(limit >= 0))
+    settings.refuse(
+      `its setting ${settings.pick(["swiglu_limit", "swiglu_clamp_exp"])} must give one limit for all layers`,
+    );
+  return Math.fround(Number(limit)) > 0 ? { kind: "limited", limit: Number(limit) } : "silu";
+}
+
+export function gatedMlp(
   model: Builder,
   width: number,
   linear: (part: string, rows: number, cols: number) => Linear,
@@ -45,10 +60,8 @@ function gatedMlp(
   });
 }
 
-export const denseMlp = (model: Builder, layer: Weights): Mlp =>
-  gatedMlp(model, model.settings.size(DENSE_WIDTH), (part, rows, cols) =>
-    layer.linear([`mlp.${part}_proj`, `ffn_${part}`], rows, cols),
-  );
+export const denseMlp = (model: Builder, layer: Weights, width: number = model.settings.size(DENSE_WIDTH)): Mlp =>
+  gatedMlp(model, width, (part, rows, cols) => layer.linear([`mlp.${part}_proj`, `ffn_${part}`], rows, cols));
 
 /** `prefix` begins its tensors' names in safetensors. */
 export const sharedExpert = (model: Builder, layer: Weights, prefix: string, width: number, outputGate?: Name): Layer =>
@@ -65,7 +78,9 @@ export const expertCount = ({ settings }: Builder): number =>
   settings.size(settings.either(["num_experts", "num_local_experts", "n_routed_experts"], "expert_count"));
 
 export const expertsPerToken = ({ settings }: Builder): number =>
-  settings.size(settings.either(["num_experts_per_tok", "num_experts_per_token"], "expert_used_count"));
+  settings.size(
+    settings.either(["num_experts_per_tok", "num_experts_per_token", "top_k_experts"], "expert_used_count"),
+  );
 
 export interface RouterOptions {
   /** In safetensors. */

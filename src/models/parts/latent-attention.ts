@@ -12,7 +12,7 @@ import { checkHeadSize, HEADS } from "./attention.js";
 import { rope, ropeFactor, ropeName, ropeScaling, yarnGain } from "./rope.js";
 
 export const QUERY_RANK: Name = ["q_lora_rank", "attention.q_lora_rank"];
-/** The releases' code gives the two latents' norms this epsilon, whatever the settings say. */
+/** Most releases' code gives the two latents' norms this epsilon, whatever the settings say. */
 const LATENT_EPSILON = 1e-6;
 
 interface Sizes {
@@ -24,10 +24,11 @@ interface Sizes {
   readonly valueSize: number;
 }
 
-function readSizes(settings: Settings): Sizes {
+function readSizes(settings: Settings, rotates: boolean): Sizes {
   // In GGUFs with split matrices the usual keys describe the latent, and those that end in `_mla` the heads.
   const suffix = settings.has(["", "attention.key_length_mla"]) ? "_mla" : "";
-  const sharedSize = settings.size(["qk_rope_head_dim", "rope.dimension_count"]);
+  const shared: Name = ["qk_rope_head_dim", "rope.dimension_count"];
+  const sharedSize = !rotates && settings.value(shared) === 0 ? 0 : settings.size(shared);
   const keyLength = settings.size(["qk_nope_head_dim", `attention.key_length${suffix}`]);
   return {
     heads: settings.size(HEADS),
@@ -86,27 +87,29 @@ export interface LatentAttentionOptions {
   /** Whether RoPE is used, as it is by default. */
   readonly rotates?: boolean;
   readonly gated?: boolean;
-  readonly selector?: (rope: Rope) => SelectorMaker;
+  /** Of the latents' norms. */
+  readonly epsilon?: number;
+  readonly selector?: (rope?: Rope) => SelectorMaker;
 }
 
 /** Reads the settings once, and returns a maker of each layer's latent attention. */
 export function latentAttention(
   model: Builder,
-  { rotates = true, gated, selector }: LatentAttentionOptions = {},
+  { rotates = true, gated, epsilon = LATENT_EPSILON, selector }: LatentAttentionOptions = {},
 ): (layer: Weights, index: number) => LatentAttention {
   const { settings, hidden } = model;
-  const sizes = readSizes(settings);
+  const sizes = readSizes(settings, rotates);
   const { heads, latentSize, ownSize, sharedSize, valueSize } = sizes;
   const keySize = latentSize + sharedSize;
   checkHeadSize(model, keySize);
   const queryRank = settings.count(QUERY_RANK);
   const queryWidth = heads * (ownSize + sharedSize);
   const turning = rotates ? rotation(model, sharedSize) : undefined;
-  const selectorFor = turning && selector?.(turning.rope);
+  const selectorFor = selector?.(turning?.rope);
 
   return (layer: Weights, index: number): LatentAttention => {
     const weights = layer.within(["self_attn.", "attn_"]);
-    const norm = (name: Name, size: number): Norm => new Norm(weights.vector(name, size), LATENT_EPSILON);
+    const norm = (name: Name, size: number): Norm => new Norm(weights.vector(name, size), epsilon);
     const queryParts =
       queryRank === 0
         ? { query: weights.linear(["q_proj", "q"], queryWidth, hidden) }

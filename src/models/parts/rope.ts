@@ -2,9 +2,15 @@ import { Rope } from "../../layers/rope.js";
 import type { Builder } from "../builder.js";
 import type { Name, Settings } from "../settings.js";
 
-/** transformers 5 gathers these settings in `rope_parameters`; older files have them in `rope_scaling` or outside. */
+/**
+ * transformers 5 gathers these settings in `rope_parameters`, within `compress` where only compressed layers scale their
+ * RoPE. Older files have them in `rope_scaling` or outside.
+ */
 export function ropeName(settings: Settings, key: string, gguf: string): Name {
-  return settings.either([`rope_parameters.${key}`, `rope_scaling.${key}`, key], gguf);
+  return settings.either(
+    [`rope_parameters.${key}`, `rope_parameters.compress.${key}`, `rope_scaling.${key}`, key],
+    gguf,
+  );
 }
 
 export function ropeScaling(settings: Settings): string {
@@ -66,6 +72,12 @@ export interface RopeOptions {
   readonly gain?: number;
   /** Whether the ends of YaRN's ramp are whole pairs, where the settings do not say. */
   readonly roundsRamp?: boolean;
+  /** In place of the usual setting, for a model whose layers differ in it. */
+  readonly base?: number;
+  /** Whether the settings' scaling, and a GGUF's divisors, are meant for other layers. */
+  readonly unscaled?: boolean;
+  /** Where only the first pairs turn, with the frequencies that they have among all. */
+  readonly turningPairs?: number;
 }
 
 function usualGain(settings: Settings): number {
@@ -81,18 +93,19 @@ export function rope(model: Builder, headSize: number, options: RopeOptions = {}
   const share = settings.positive(ropeName(settings, "partial_rotary_factor", ""), 1);
   const size = options.size ?? settings.size(["", "rope.dimension_count"], Math.floor(headSize * share));
   if (size > headSize || size % 2 !== 0) settings.refuse(`RoPE cannot turn ${size} columns of a head of ${headSize}`);
-  const base = settings.positive(ropeName(settings, "rope_theta", "rope.freq_base"), 10000);
+  const base = options.base ?? settings.positive(ropeName(settings, "rope_theta", "rope.freq_base"), 10000);
   const factor = ropeFactor(settings);
-  const scaled = ramp(model, size, base, options.roundsRamp ?? true);
+  const scaled: Ramp = options.unscaled ? () => 0 : ramp(model, size, base, options.roundsRamp ?? true);
   // llama.cpp's converter turns some kinds of scaling into a divisor for each frequency.
   const stored: Name = ["", "rope_freqs"];
-  const divisors = settings.isGguf && body.has(stored) ? body.values(stored, size / 2) : undefined;
+  const divisors = settings.isGguf && !options.unscaled && body.has(stored) ? body.values(stored, size / 2) : undefined;
   return new Rope({
     size,
     adjacent: options.adjacent ?? false,
-    gain: options.gain ?? usualGain(settings),
+    gain: options.gain ?? (options.unscaled ? 1 : usualGain(settings)),
     frequencies: (): Float32Array =>
       (divisors?.() ?? new Float32Array(size / 2).fill(1)).map((divisor: number, pair: number): number => {
+        if (pair >= (options.turningPairs ?? size)) return 0;
         const frequency = 1 / Math.fround(base ** Math.fround((2 * pair) / size));
         const share = scaled(pair, frequency);
         return (frequency * (1 - share + share / factor)) / divisor;

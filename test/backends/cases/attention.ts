@@ -23,7 +23,7 @@ export const SITUATIONS = {
 };
 
 /** For each token, `chosen` of the whole groups behind it, spread evenly from a random start. */
-function selecting(bench, position, tokens, { chosen, groupSize }) {
+export function selecting(bench, position, tokens, { chosen, groupSize }) {
   const groups = bench.blank(tokens, chosen);
   for (let t = 0; t < tokens; t++) {
     const [whole, shift] = [Math.floor((position + t + 1) / groupSize), bench.random()];

@@ -14,6 +14,14 @@ const routeOnce = (routing) => (bench) => {
   // Expert 0 alone would make an output of zeros, against which no error can be measured.
   bench.put(logits.offset, Float32Array.of(-9));
   const options = { renormalize: bench.pick(true, false), scale: bench.pick(undefined, 2.5) };
+  if (routing.scaled) options.expertScales = bench.input(1, logits.cols, 0.5, 2);
+  if (routing.byToken) {
+    options.given = bench.blank(logits.rows, perToken);
+    for (let t = 0; t < logits.rows; t++) {
+      const ids = Float32Array.from({ length: perToken }, () => bench.int(1, logits.cols - 1));
+      bench.put(options.given.offset + t * options.given.stride * 4, ids);
+    }
+  }
   bench.kernels.route(logits, { ...routing, ...options, bias, groups: { count: groups, kept } }, out);
 };
 
@@ -22,6 +30,9 @@ export const ROUTING_CASES = {
   "a softmax with a bias and groups": routeOnce({ biased: true, grouped: true }),
   sigmoids: routeOnce({ scoring: "sigmoid" }),
   "sigmoids with a bias and groups": routeOnce({ scoring: "sigmoid", biased: true, grouped: true }),
+  "roots of softplus with a bias": routeOnce({ scoring: "sqrtsoftplus", biased: true }),
+  "a scale for each expert": routeOnce({ scaled: true }),
+  "experts that are given": routeOnce({ scoring: "sqrtsoftplus", byToken: true }),
 };
 
 const scratchTensor = (bench, rows, cols) => Tensor.at(bench.scratch(rows * cols * 4), rows, cols);

@@ -1,6 +1,8 @@
 const GATES = [
   "silu",
   "sigmoid",
+  "gelu",
+  { kind: "limited", limit: 1.5 },
   { kind: "situ", gateBound: 4, valueBound: 25 },
   { kind: "situ", gateBound: 0.5, valueBound: 1 },
   { kind: "clamped", limit: 1.5, sharpness: 1.702 },
@@ -35,6 +37,26 @@ export const ROWWISE_CASES = {
     const cols = headSize * (bench.size(5) - 1) + bench.pick(headSize, 2 * pairs);
     const x = bench.updated(bench.input(bench.size(40), cols));
     bench.kernels.rotate(x, bench.input(x.rows, 2 * pairs, -1, 1), headSize, bench.pick(true, false));
+  },
+  softCap(bench) {
+    const x = bench.input(bench.size(20), bench.size(900), -40, bench.pick(1, 400));
+    bench.kernels.softCap(x, bench.pick(0.5, 30), bench.outputLike(x));
+  },
+  combine(bench) {
+    const [rows, width, from, to] = [bench.size(30), bench.size(300), bench.size(5), bench.size(5)];
+    bench.kernels.combine(
+      bench.input(rows, from * width),
+      bench.input(rows, from * to),
+      width,
+      bench.output(rows, to * width),
+    );
+  },
+  weighStreams(bench) {
+    const streams = bench.pick(4, bench.size(16));
+    const logits = bench.input(bench.size(20), bench.pick(streams, streams * (streams + 2)), -6, bench.pick(6, 200));
+    const [scale, bias] = [bench.input(1, logits.cols), bench.input(1, logits.cols)];
+    const weighing = { streams, scale, bias, rounds: bench.pick(1, 20), epsilon: bench.pick(1e-6, 0.1) };
+    bench.kernels.weighStreams(logits, weighing, bench.output(logits.rows, logits.cols));
   },
   center(bench) {
     const x = bench.input(bench.size(20), bench.int(2, 200), -1, 5);
