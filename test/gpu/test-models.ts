@@ -45,20 +45,27 @@ async function runFixture(model, options) {
     expect(notices.filter((text) => !text.startsWith("Nothing"))).toEqual([]);
     expect(relativeError(logits, model.logits())).toBeLessThan(1e-4);
     const counters = Object.fromEntries(Object.entries(runtime.counters()).map(([key, n]) => [key, n - before[key]]));
-    return { ...counters, gpu: runtime.gpu, hasExperts: runtime.facts.expertsPerLayer > 0 };
+    const { layers, expertsPerLayer } = runtime.facts;
+    return { ...counters, gpu: runtime.gpu, layers, hasExperts: expertsPerLayer > 0 };
   };
   return withRuntime(model.path, { precision: "exact", ...options }, run, { notice: (text) => notices.push(text) });
 }
+
+/** Models whose residual streams or shared KV caches keep some layers off a card. */
+const PARTLY_ON_CPU = /^(glm5_next|deepseek_v4|gemma4_dense)/;
 
 export function testPlacements(open, models = MODELS) {
   const devices = useDevices(open, 2);
   const cards = (count) => devices.slice(0, count).map((device, index) => lentCard(device, { index }));
 
   describe.each(models)("$name is within 1e-4", (model) => {
-    test("with everything on the card", async () => {
+    const isPartly = PARTLY_ON_CPU.test(model.name);
+
+    test("with everything on the card that it can run", async () => {
       const result = await runFixture(model, { gpu: cards(1), place: "all" });
-      expect(result.gpu.decisions.filter(({ card }) => card === undefined)).toEqual([]);
-      expect(result.gpuDispatches).toBeGreaterThan(100);
+      const onCpu = result.gpu.decisions.filter(({ card }) => card === undefined);
+      expect(onCpu.filter(({ reason }) => !(isPartly && reason.includes("the card lacks")))).toEqual([]);
+      expect(result.gpuDispatches).toBeGreaterThan((isPartly ? 5 : 25) * result.layers);
       expect(result).toMatchObject({ vramHits: result.expertHits, expertMisses: 0, swapBytes: 0 });
     });
 

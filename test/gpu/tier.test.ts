@@ -53,6 +53,12 @@ test("what a card lacks stays on the CPU, with the reason, and a selection of ke
   expect(attention[0].reason).toMatch(/lacks selectKeys/);
 });
 
+test("layers that route by token id can run on a card, beside attention that it lacks", async () => {
+  const decisions = await expectReference(named("deepseek_v4"), onCard({}, { lacks: ["poolKeys"] }));
+  const onCpu = decisions.filter(({ card }) => card === undefined);
+  expect(onCpu).toMatchObject([{ component: "attnproj", layers: 3, reason: "the card lacks poolKeys" }]);
+});
+
 test("a head that is larger than a card's buffers is cut into parts", async () => {
   const decisions = await expectReference(
     QWEN,

@@ -122,6 +122,8 @@ export function tokenIndexer(model: Builder, rope?: Rope, groupSize = 1): (layer
   const { settings, hidden } = model;
   const sizes = indexerSizes(model, rope, "index", INDEXED_KEYS, groupSize);
   const { heads, headSize } = sizes;
+  // The releases' code fixes it, whatever `config.json` says.
+  const epsilon = settings.positive(["", "attention.layer_norm_epsilon"], 1e-6);
   const pooling = (layer: Weights): TokenIndexerParts["pooling"] => {
     const weights = layer.within(["self_attn.indexer.index_kpool_compress_", "indexer_compressor_"]);
     return {
@@ -135,8 +137,7 @@ export function tokenIndexer(model: Builder, rope?: Rope, groupSize = 1): (layer
       query: weights.matrix(["wq_b", "attn_q_b"], heads * headSize, settings.size(QUERY_RANK)),
       key: weights.matrix(["wk", "attn_k"], headSize, hidden),
       headWeights: weights.matrix(["weights_proj", "proj"], heads, hidden),
-      // The releases' code fixes this epsilon, whatever the settings say.
-      keyNorm: new Norm(weights.vector(["k_norm", "k_norm"], headSize), 1e-6),
+      keyNorm: new Norm(weights.vector(["k_norm", "k_norm"], headSize), epsilon),
       keyBias: weights.vector(["k_norm.bias", "k_norm.bias"], headSize),
       rope,
       groupSize,
