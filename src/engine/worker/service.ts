@@ -93,6 +93,7 @@ export class EngineService {
   }
 
   load(request: LoadRequest, caller: Caller<Progress>): Promise<Loaded> {
+    heartbeat();
     const loading = this.#load(request, caller);
     this.#loading = loading.catch((): void => {});
     return loading;

@@ -3,8 +3,11 @@ const TICK_MS = 1000;
 /** In ticks without progress. Ticks are counted, not timed, so a laptop's sleep or a suspended process adds none. */
 export const STALL_SECONDS = { suspected: 10, certain: 30, whileComputing: 600 };
 
-/** One layer of a long prompt can take minutes. Threads that use this share of a core are taken to be computing one. */
-const COMPUTING_SHARE = 0.05;
+/**
+ * One layer of a long prompt can take minutes. Threads that use this share of a core are taken to be computing one. It
+ * is small because a crowded machine may give them little more, while threads that hang use next to none.
+ */
+const COMPUTING_SHARE = 0.005;
 
 /** The processor time of every thread but this one, or a little less. */
 function othersMs(): number {
@@ -41,7 +44,8 @@ export class Watchdog {
   #tick(): void {
     const [beats, ms] = [Atomics.load(this.beats, 0), othersMs()];
     const isSilent = beats === this.#seenBeats;
-    const isIdle = isSilent && ms - this.#seenMs < TICK_MS * COMPUTING_SHARE;
+    // Until its first beat, the worker is loading its own code.
+    const isIdle = isSilent && beats !== 0 && ms - this.#seenMs < TICK_MS * COMPUTING_SHARE;
     this.#silentTicks = isSilent ? this.#silentTicks + 1 : 0;
     // Other threads work now and then, so a busy second only pauses the count.
     this.#idleTicks = isSilent ? this.#idleTicks + Number(isIdle) : 0;
