@@ -2,6 +2,7 @@
 // MODEL=PATH tries another model than the tiny fixture.
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { MAIN, tierwise } from "../cli/support.js";
@@ -9,14 +10,30 @@ import { HYBRID } from "../library/support.js";
 import { scratchFolder } from "../support/files.js";
 import { fileWith } from "../support/folders.js";
 import { LARGE_REQUESTS, MIB, SCHEMAS, wide } from "./requests.js";
-import { serving } from "./support.js";
+import { CHAT, ENDLESS, serving } from "./support.js";
 
 const MODEL = process.env.MODEL ?? HYBRID;
 const FLAGS = ["--context", process.env.MODEL ? 512 : 4096, "--threads", 1, "--gpu", "off"];
 
+/** Just within what one reply may take by default. */
+const LARGEST_REPLY = { ...ENDLESS, stream: false, max_tokens: 900, logprobs: 20 };
+
 async function smallestBudgetMib(args) {
   const { stderr } = await tierwise([...args, "--ram", "1M"]);
   return Number(/--ram (\d+)M/.exec(stderr)?.[1]);
+}
+
+/** Opens connections that stall within headers of nearly the largest size, and leaves them open. */
+async function crowd({ onTestFinished }, { port }, count) {
+  const [sockets, start] = [new Set(), `POST ${CHAT} HTTP/1.1\r\nX-Filler: ${"a".repeat(16_000)}`];
+  onTestFinished(() => {
+    for (const socket of sockets) socket.destroy();
+  });
+  for (let index = 0; index < count; index++) {
+    const socket = connect(port, "127.0.0.1").resume();
+    sockets.add(socket.on("error", () => {}).on("close", () => sockets.delete(socket)));
+    await new Promise((resolve) => socket.write(start, resolve));
+  }
 }
 
 test("serve stays within it under the largest requests, one by one and all at once", async (context) => {
@@ -30,11 +47,20 @@ test("serve stays within it under the largest requests, one by one and all at on
     return response.ok ? "200" : `${response.status} ${JSON.parse(text).error.message.slice(0, 100)}`;
   };
   const lines = [];
-  for (const request of LARGE_REQUESTS) {
+  // A real model's short context would let the long answers through, and they would take hours.
+  const requests = LARGE_REQUESTS.filter(([name]) => MODEL === HYBRID || !name.includes("logprobs"));
+  for (const request of requests) {
     const outcome = await send(request);
     lines.push(`${peakMib().toFixed(0)} MiB after ${request[0]}: ${outcome}`);
   }
-  await Promise.all(LARGE_REQUESTS.map(send));
+  if (MODEL === HYBRID) {
+    const reply = await server.ask(LARGEST_REPLY, "/v1/completions");
+    expect(reply.usage.completion_tokens).toBe(32 * LARGEST_REPLY.max_tokens);
+    lines.push(`${peakMib().toFixed(0)} MiB after the largest reply`);
+  }
+  await crowd(context, server, 10_240);
+  lines.push(`${peakMib().toFixed(0)} MiB after 10,240 connections`);
+  await Promise.all(requests.map(send));
   console.log(`${lines.join("\n")}\n${peakMib().toFixed(0)} MiB of ${budgetMib} MiB after all at once`);
   expect(peakMib()).toBeLessThan(budgetMib);
   expect((await server.ask({ prompt: "Hi", max_tokens: 1 }, "/v1/completions")).status).toBe(200);

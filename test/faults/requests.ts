@@ -53,7 +53,8 @@ const CHATS = {
   "64 long stop strings": { stop: times(64, (i) => `${i}`.padEnd(1024, "語")) },
   "640 long stop strings": { stop: times(640, (i) => `${i}`.padEnd(10_240, "a")) },
   "320 answers": { n: 320 },
-  "32 full answers with logprobs": { n: 32, max_tokens: 4000, top_logprobs: 20 },
+  "32 answers of 1,000 tokens with logprobs": { n: 32, max_tokens: 1000, top_logprobs: 20 },
+  "32 answers of 10,000 tokens with logprobs": { n: 32, max_tokens: 10_000, top_logprobs: 20 },
   ...Object.fromEntries(
     Object.entries(SCHEMAS).map(([name, schema]) => [
       name,
