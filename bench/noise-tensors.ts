@@ -65,6 +65,8 @@ const SCALE_OFFSETS = {
   IQ2_XS: 0,
   IQ2_XXS: 0,
   IQ1_S: 0,
+  Q2_0: 0,
+  Q1_0: 0,
 };
 export type OtherEncoding = keyof typeof SCALE_OFFSETS;
 export const OTHER_ENCODINGS = Object.keys(SCALE_OFFSETS);

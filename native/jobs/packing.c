@@ -9,17 +9,25 @@ typedef struct {
   const scale_grid *scales;
 } packing;
 
-// Scales of no bytes stand for none.
+// `ScaleRow` in src/quant/scaled.ts describes the forms.
+static bool scales_suit(const scale_grid *g, const encoding *e) {
+  if (e->scale_bytes > 4) return g->value_bytes == 1 && g->block_cols * (e->scale_bytes - 4) == e->block_values;
+  bool is_widened = e->scale_bytes == 4 && g->value_bytes < 3;
+  return e->scale_bytes && (g->value_bytes == e->scale_bytes || is_widened) && g->block_cols % e->block_values == 0;
+}
+
+// A grid without data stands for none.
 static scale_grid next_scales(arguments *a, const matrix *m) {
   const encoding *e = m->encoding;
+  if (!next_whole(a, 1)) return (scale_grid){0};
   scale_grid g = {.value_bytes = (size_t)next_whole(a, e->scale_bytes)};
-  if (!g.value_bytes) return g;
+  g.factor = (float)next_number(a);
   g.block_rows = next_size(a);
   g.block_cols = next_size(a);
   g.matrix_rows = next_size(a);
   g.first_row = next_size(a);
   g.row_step = (size_t)next_whole(a, 256);
-  bool fits = (g.value_bytes == e->scale_bytes || g.value_bytes == 2) && g.block_cols % e->block_values == 0;
+  bool fits = scales_suit(&g, e);
   if (!require(a, fits && g.block_rows && g.block_cols && g.matrix_rows, "scales do not fit their matrix")) return g;
   g.row_bytes = ceiling(m->cols, g.block_cols) * g.value_bytes;
   if (require(a, scales_before(&g, m->rows - 1) < INT32_MAX, "a number is out of range"))

@@ -109,6 +109,7 @@ static inline size_t code_bytes(const matrix *m) {
 typedef struct {
   const uint8_t *data;
   size_t value_bytes, block_rows, block_cols, matrix_rows, first_row, row_step, row_bytes;
+  float factor;
 } scale_grid;
 
 static inline size_t scale_row_of(const scale_grid *g, size_t row) {

@@ -27,6 +27,15 @@ export interface TensorLocation {
   readonly scales?: Scales;
 }
 
+/** A map from names. It may make a tensor's object anew at each look-up, so compare tensors by name. */
+export interface Tensors extends Iterable<[string, TensorLocation]> {
+  readonly size: number;
+  has(name: string): boolean;
+  get(name: string): TensorLocation | undefined;
+  keys(): Iterable<string>;
+  values(): Iterable<TensorLocation>;
+}
+
 export interface OpenOptions {
   /** What to call the model, where its path does not say. */
   readonly name?: string;
@@ -53,7 +62,7 @@ export interface Checkpoint {
    */
   readonly config: Readonly<Record<string, unknown>>;
   /** By the file's own names. */
-  readonly tensors: ReadonlyMap<string, TensorLocation>;
+  readonly tensors: Tensors;
   /** By layer: routed experts that are stored as records, and so are not among the tensors. */
   readonly expertRecords?: ReadonlyMap<number, ExpertRecords>;
   /** Only a packed model has these: the checksums of everything but its records. */

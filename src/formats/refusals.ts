@@ -1,4 +1,5 @@
 import { formatBytes, TierwiseError } from "../errors.js";
+import type { TensorLocation } from "./checkpoint.js";
 
 const MAX_QUOTED_LENGTH = 160;
 
@@ -29,6 +30,12 @@ export const incomplete = (path: string, realBytes: number, expectedBytes: numbe
 
 export const missingPart = (path: string): TierwiseError =>
   new TierwiseError(`${path} is missing. The model comes in several files: download all of them into one folder.`);
+
+export const scalesMisfit = (codes: TensorLocation, scales: TensorLocation): TierwiseError =>
+  damaged(
+    scales.file,
+    `the scales ${quoted(scales.name)}, [${scales.shape.join(", ")}], do not fit a tensor of [${codes.shape.join(", ")}]`,
+  );
 
 export const unsupportedType = (path: string, tensor: string, type: string): TierwiseError =>
   new TierwiseError(

@@ -70,10 +70,11 @@ async function withIntegers(
   hub: HubClient,
   files: ReadonlyMap<string, RemoteFile>,
 ): Promise<Checkpoint> {
+  const wanted: TensorLocation[] = [];
+  for (const tensor of checkpoint.tensors.values())
+    if (tensor.encoding.name === "I64" && tensor.bytes <= MAX_INTEGER_TENSOR_BYTES) wanted.push(tensor);
+  if (wanted.length === 0) return checkpoint;
   const tensors = new Map(checkpoint.tensors);
-  const wanted = [...tensors.values()].filter(
-    ({ encoding, bytes }) => encoding.name === "I64" && bytes <= MAX_INTEGER_TENSOR_BYTES,
-  );
   const fetchOne = async (tensor: TensorLocation, index: number): Promise<void> => {
     const file = `${tensor.file}.${index}`;
     appendFileSync(file, await hub.readPart(files.get(tensor.file) as RemoteFile, tensor.offset, tensor.bytes));

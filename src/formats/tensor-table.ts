@@ -1,5 +1,5 @@
 import { type Encoding, encodedBytes } from "../quant/encoding.js";
-import type { TensorLocation } from "./checkpoint.js";
+import type { TensorLocation, Tensors } from "./checkpoint.js";
 import { damaged, incomplete, quoted } from "./refusals.js";
 
 /** The largest releases have a few hundred thousand, with a tensor and a scale for each matrix of each expert. */
@@ -7,6 +7,8 @@ export const MAX_TENSORS = 2 ** 21;
 export const MAX_DIMENSIONS = 8;
 
 export const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
+
+export const byName = (a: TensorLocation, b: TensorLocation): number => (a.name < b.name ? -1 : 1);
 
 /** One name for the same tensor of all of a layer's experts. */
 export const withoutExpertNumber = (name: string): string => name.replace(/\.experts\.\d+\./, ".experts.#.");
@@ -37,7 +39,10 @@ export function checkPlacement(path: string, tensors: readonly TensorLocation[],
 }
 
 /** Adds one file's tensors to a model's. */
-export function addTensors(table: Map<string, TensorLocation>, tensors: readonly TensorLocation[]): void {
+export function addTensors(
+  table: Tensors & { set(name: string, tensor: TensorLocation): void },
+  tensors: readonly TensorLocation[],
+): void {
   for (const tensor of tensors) {
     const earlier = table.get(tensor.name);
     if (earlier) throw damaged(tensor.file, `tensor ${quoted(tensor.name)} is already in ${earlier.file}`);

@@ -18,7 +18,7 @@ export type Adjust = (values: Float32Array) => Float32Array;
 type Part = readonly [name: Name, rows: number];
 
 /** Encodings that are not weights on their own: they are integers, or lack the tensor with their scales. */
-const INCOMPLETE_ENCODINGS = ["F8_E4M3", "U8", "I8", "I32", "I64"];
+const INCOMPLETE_ENCODINGS = ["F8_E4M3", "F8_E8M0", "U8", "I8", "I32", "I64"];
 
 const biasName = (name: Name): Name => [`${name[0]}.bias`, `${name[1]}.bias`];
 

@@ -9,7 +9,10 @@ import { IQ3_XXS } from "./iq3-xxs.js";
 import { IQ4_NL } from "./iq4-nl.js";
 import { IQ4_XS } from "./iq4-xs.js";
 import { MXFP4 } from "./mxfp4.js";
-import { BF16, F8_E4M3, F16, F32, I8, I32, I64, U8 } from "./plain.js";
+import { NVFP4, NVFP4_PAIRS, NVFP4_SCALED } from "./nvfp4.js";
+import { BF16, F8_E4M3, F8_E8M0, F16, F32, I8, I32, I64, U8 } from "./plain.js";
+import { Q1_0 } from "./q1-0.js";
+import { Q2_0 } from "./q2-0.js";
 import { Q2_K } from "./q2-k.js";
 import { Q3_K } from "./q3-k.js";
 import { Q4_0 } from "./q4-0.js";
@@ -20,7 +23,7 @@ import { Q5_1 } from "./q5-1.js";
 import { Q5_K } from "./q5-k.js";
 import { Q6_K } from "./q6-k.js";
 import { Q8_0 } from "./q8-0.js";
-import { FP8_4, FP8_32, FP8_128, MXFP4_PAIRS, Q3G, Q4G, Q8G } from "./scaled.js";
+import { FP8_4, FP8_32, FP8_128, INT4_BF16, INT4_F16, INT4_F32, MXFP4_PAIRS, Q3G, Q4G, Q8G } from "./scaled.js";
 
 /** Every encoding, by its name. */
 export const ENCODINGS = {
@@ -28,6 +31,7 @@ export const ENCODINGS = {
   F16,
   BF16,
   F8_E4M3,
+  F8_E8M0,
   U8,
   I8,
   I32,
@@ -37,6 +41,8 @@ export const ENCODINGS = {
   Q5_0,
   Q5_1,
   Q8_0,
+  Q2_0,
+  Q1_0,
   Q2_K,
   Q3_K,
   Q4_K,
@@ -53,6 +59,12 @@ export const ENCODINGS = {
   IQ1_M,
   MXFP4,
   MXFP4_PAIRS,
+  NVFP4,
+  NVFP4_SCALED,
+  NVFP4_PAIRS,
+  INT4_BF16,
+  INT4_F16,
+  INT4_F32,
   FP8_128,
   FP8_32,
   FP8_4,
@@ -88,6 +100,10 @@ const BY_GGML_TYPE = new Map<number, Encoding>([
   [29, IQ1_M],
   [30, BF16],
   [39, MXFP4],
+  [40, NVFP4],
+  [41, Q1_0],
+  [42, Q2_0],
+  [43, F8_E4M3],
 ]);
 
 /** The encoding that a GGUF means by a tensor's type number. */

@@ -28,6 +28,8 @@ export const BF16 = plain("BF16", 2, (data: DataView, at: number): number =>
   floatFromBits(data.getUint16(at, true) << 16),
 );
 export const F8_E4M3 = plain("F8_E4M3", 1, (data: DataView, at: number): number => E4M3_VALUES[data.getUint8(at)]);
+/** A power of two, which serves only as a scale. */
+export const F8_E8M0 = plain("F8_E8M0", 1, (data: DataView, at: number): number => 2 ** (data.getUint8(at) - 127));
 
 // Integers beyond 2^24 are rounded when decoded. Whoever needs them exactly reads the bytes.
 export const U8 = plain("U8", 1, (data: DataView, at: number): number => data.getUint8(at));

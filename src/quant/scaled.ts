@@ -1,7 +1,7 @@
 // Encodings whose files keep the scales apart from the codes. `gatherBlocks` joins them into ordinary blocks: a scale,
 // and then the codes as the file has them. A row's last block may be partial.
 import type { Encoding } from "./encoding.js";
-import { readHalf } from "./half.js";
+import { floatFromBits, readHalf } from "./half.js";
 import { MXFP4_HALVED_SCALES, MXFP4_LEVELS } from "./mxfp4.js";
 import { nibbleAt } from "./nibbles.js";
 import { E4M3_VALUES } from "./plain.js";
@@ -13,6 +13,10 @@ interface Scale {
 
 const SINGLE: Scale = { bytes: 4, read: (data: DataView, at: number): number => data.getFloat32(at, true) };
 const HALF: Scale = { bytes: 2, read: readHalf };
+const BFLOAT: Scale = {
+  bytes: 2,
+  read: (data: DataView, at: number): number => floatFromBits(data.getUint16(at, true) << 16),
+};
 const HALVED_POWER: Scale = {
   bytes: 1,
   read: (data: DataView, at: number): number => MXFP4_HALVED_SCALES[data.getUint8(at)],
@@ -49,6 +53,13 @@ export const MXFP4_PAIRS = scaled("MXFP4_PAIRS", 32, 4, HALVED_POWER, (data, at,
   return MXFP4_LEVELS[nibbleAt(data, at, i)];
 });
 
+const centredNibble: Code = (data, at, i) => nibbleAt(data, at, i) - 8;
+
+/** The 4-bit integers of compressed-tensors, by the type of their scale. A wider group repeats its scale. */
+export const INT4_BF16 = scaled("INT4_BF16", 32, 4, BFLOAT, centredNibble);
+export const INT4_F16 = scaled("INT4_F16", 32, 4, HALF, centredNibble);
+export const INT4_F32 = scaled("INT4_F32", 32, 4, SINGLE, centredNibble);
+
 function threeBitsAt(data: DataView, at: number, index: number): number {
   const first = at + ((3 * index) >> 3);
   const shift = (3 * index) & 7;
@@ -57,7 +68,7 @@ function threeBitsAt(data: DataView, at: number, index: number): number {
 
 /** The trunk encodings of WARP's containers: integers, lowest bit first, with a float16 scale for 128 columns. */
 export const Q8G = scaled("Q8G", 128, 8, HALF, (data, at, i) => data.getInt8(at + i));
-export const Q4G = scaled("Q4G", 128, 4, HALF, (data, at, i) => nibbleAt(data, at, i) - 8);
+export const Q4G = scaled("Q4G", 128, 4, HALF, centredNibble);
 export const Q3G = scaled("Q3G", 128, 3, HALF, (data, at, i) => threeBitsAt(data, at, i) - 4);
 
 /** The bytes that the codes of `cols` values take, without scales or padding. */
@@ -66,10 +77,12 @@ export const codeBytes = ({ blockValues, blockBytes, scaleBytes = 0 }: Encoding,
 
 /** How a row of scales lies in a file. */
 export interface ScaleRow {
-  /** Of one scale. One that is narrower than the block's own is its upper part, as bfloat16 is of float32. */
+  /** Of one scale. Where the block's own is a float32, 2 is a bfloat16, 1 its exponent, and 0 leaves it to `factor`. */
   readonly valueBytes: number;
-  /** The columns that share a scale: a multiple of the block. */
+  /** The columns that share a scale: a multiple of the block, unless that has two levels of scales. */
   readonly blockCols: number;
+  /** One for the whole matrix. A block with more than four bytes of scales has this float32, and then its own bytes. */
+  readonly factor?: number;
 }
 
 export const scaleRowBytes = ({ valueBytes, blockCols }: ScaleRow, cols: number): number =>
@@ -80,15 +93,21 @@ export function gatherBlocks(
   { blockValues, blockBytes, scaleBytes = 0 }: Encoding,
   codes: Uint8Array,
   scales: Uint8Array,
-  { valueBytes, blockCols }: ScaleRow,
+  { valueBytes, blockCols, factor = 1 }: ScaleRow,
   out: Uint8Array,
 ): void {
   const bodyBytes = blockBytes - scaleBytes;
+  const data = new DataView(out.buffer, out.byteOffset, out.length);
   out.fill(0);
   for (let block = 0; block * blockBytes < out.length; block++) {
     const body = block * blockBytes + scaleBytes;
     const scaleAt = Math.floor((block * blockValues) / blockCols) * valueBytes;
-    out.set(scales.subarray(scaleAt, scaleAt + valueBytes), body - valueBytes);
+    const start = block * blockBytes;
+    if (scaleBytes > 4 || valueBytes === 0) {
+      data.setFloat32(start, factor, true);
+      out.set(scales.subarray(scaleAt, scaleAt + scaleBytes - 4), start + 4);
+    } else if (scaleBytes === 4 && valueBytes === 1) data.setUint32(start, scales[scaleAt] << 23, true);
+    else out.set(scales.subarray(scaleAt, scaleAt + valueBytes), body - valueBytes);
     out.set(codes.subarray(block * bodyBytes, (block + 1) * bodyBytes), body);
   }
 }

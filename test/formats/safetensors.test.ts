@@ -63,10 +63,20 @@ test("a file that lacks its last 100 bytes is refused with both sizes", () => {
   );
 });
 
+const compressed = (weights) => ({
+  quantization_config: {
+    quant_method: "compressed-tensors",
+    format: "pack-quantized",
+    config_groups: { a: { weights } },
+  },
+});
+
 test.each([
   [{ quantization_config: { quant_method: "gptq" } }, "gptq"],
   [{ text_config: { quantization_config: { quant_method: "awq" } } }, "awq"],
   [{ quantization_config: { load_in_4bit: true } }, "bitsandbytes"],
+  [compressed({ num_bits: 8 }), "int8"],
+  [compressed({ symmetric: false }), "zero points"],
   [{ quantization: { group_size: 64, bits: 4 } }, "MLX"],
 ])("names an unsupported scheme (%#)", (settings, name) => {
   const config = JSON.stringify({ model_type: "llama", ...settings });
@@ -85,6 +95,7 @@ test.each([
   ["an overlap", single(tensor("a"), { ...tensor("b"), range: [4, 260] }), '"b" overlaps'],
   ["a tensor in two shards", { [FIRST]: weights("a"), [SECOND]: weights("a") }, "already in"],
   ["a stale index", { ...index({ a: FIRST, b: FIRST }), [FIRST]: weights("a") }, 'lacks tensor "b"'],
+  ["a cut index", { "model.safetensors.index.json": '{"weight_map": {"a' }, "index.json is not valid JSON"],
   ["an index without a map", index(null), "no weight_map"],
   ["a config without a type", { ...single(tensor("a")), "config.json": "{}" }, "no model_type"],
 ])("refuses %s", (_, files, message) => {

@@ -45,6 +45,9 @@ function fp8(shape, scaleShape, [blockRows, blockCols], dtype) {
   return { tensor: open(tensors, [blockRows, blockCols]).get("w.weight"), shape, values };
 }
 
+const nibbleAt = (codes, i) => (codes[i >> 1] >> (4 * (i % 2))) & 15;
+const fp4At = (codes, i) => [0, 0.5, 1, 1.5, 2, 3, 4, 6][nibbleAt(codes, i) % 8] * (nibbleAt(codes, i) > 8 ? -1 : 1);
+
 function mxfp4(name, [codesName, scalesName], shape, codesShape) {
   const codes = fill(Uint8Array, product(shape) / 2, scrambled);
   const scales = fill(Uint8Array, product(shape) / 32, (i) => 122 + (scrambled(i) % 6));
@@ -52,11 +55,35 @@ function mxfp4(name, [codesName, scalesName], shape, codesShape) {
     { name: codesName, shape: codesShape, dtype: "U8", data: codes },
     { name: scalesName, shape: [...shape.slice(0, -1), shape.at(-1) / 32], dtype: "U8", data: scales },
   ];
-  const values = fill(Float32Array, product(shape), (i) => {
-    const code = (codes[i >> 1] >> (4 * (i % 2))) & 15;
-    return [0, 0.5, 1, 1.5, 2, 3, 4, 6][code % 8] * (code > 8 ? -1 : 1) * 2 ** (scales[i >> 5] - 127);
-  });
+  const values = fill(Float32Array, product(shape), (i) => fp4At(codes, i) * 2 ** (scales[i >> 5] - 127));
   return { tensor: open(tensors).get(name), shape, values };
+}
+
+/** Rows of 304 columns end within a block, and within a word of its scales. */
+function nvfp4(shape) {
+  const [rows, cols] = shape;
+  const codes = fill(Uint8Array, product(shape) / 2, scrambled);
+  const scales = fill(Uint8Array, product(shape) / 16, (i) => scrambled(i) % 40);
+  const tensors = [
+    { name: "w.weight", shape: [rows, cols / 2], dtype: "U8", data: codes },
+    { name: "w.weight_scale", shape: [rows, cols / 16], dtype: "F8_E4M3", data: scales },
+    { name: "w.weight_scale_2", shape: [], data: Float32Array.of(0.375) },
+  ];
+  const values = fill(Float32Array, product(shape), (i) => 0.375 * fp4At(codes, i) * E4M3_VALUES[scales[i >> 4]]);
+  return { tensor: open(tensors).get("w.weight"), shape, values };
+}
+
+function int4(shape) {
+  const [rows, cols] = shape;
+  const codes = fill(Uint8Array, product(shape) / 2, scrambled);
+  const scales = fill(Float32Array, product(shape) / 64, scaleNumber);
+  const data = Uint16Array.from(new Uint32Array(scales.buffer), (bits) => bits >>> 16);
+  const tensors = [
+    { name: "w.weight_packed", shape: [rows, cols / 8], dtype: "I32", data: codes },
+    { name: "w.weight_scale", shape: [rows, cols / 64], dtype: "BF16", data },
+  ];
+  const values = fill(Float32Array, product(shape), (i) => (nibbleAt(codes, i) - 8) * scales[i >> 6]);
+  return { tensor: open(tensors).get("w.weight"), shape, values };
 }
 
 function grouped(encoding, bits, spareBytes, shape) {
@@ -84,6 +111,8 @@ const CASES = Object.entries({
   "FP8 with one scale": () => fp8([22, 160], [], [22, 160], "F32"),
   "MXFP4 in blocks": () => mxfp4("w", ["w_blocks", "w_scales"], [2, 24, 288], [2, 24, 9, 16]),
   "MXFP4 packed": () => mxfp4("w.weight", ["w.weight_packed", "w.weight_scale"], [38, 96], [38, 48]),
+  NVFP4: () => nvfp4([38, 304]),
+  int4: () => int4([38, 320]),
   Q8G: () => grouped(Q8G, 8, 0, [38, 301]),
   Q4G: () => grouped(Q4G, 4, 0, [38, 149]),
   Q3G: () => grouped(Q3G, 3, 1, [38, 280]),

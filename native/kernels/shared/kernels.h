@@ -25,11 +25,15 @@
 #include "../encodings/scaled.h"
 #include "../encodings/grids.h"
 #include "../encodings/fp8.h"
+#include "../encodings/few_bits.h"
+#include "../encodings/nvfp4.h"
+#include "../encodings/int4.h"
 
-static const encoding *const encodings[] = {&f32,         &f16,     &bf16,   &q8_0,  &q4_0,    &q4_1,   &q5_0,   &q5_1,
-                                            &q2_k,        &q3_k,    &q4_k,   &q5_k,  &q6_k,    &iq4_nl, &iq4_xs, &mxfp4,
-                                            &mxfp4_pairs, &q8g,     &q4g,    &q3g,   &fp8_128, &fp8_32, &fp8_4,  &iq1_s,
-                                            &iq1_m,       &iq2_xxs, &iq2_xs, &iq2_s, &iq3_xxs, &iq3_s};
+static const encoding *const encodings[] = {
+    &f32,     &f16,    &bf16,  &q8_0,         &q4_0,        &q4_1,      &q5_0,        &q5_1,    &q2_k,    &q3_k,
+    &q4_k,    &q5_k,   &q6_k,  &iq4_nl,       &iq4_xs,      &mxfp4,     &mxfp4_pairs, &q8g,     &q4g,     &q3g,
+    &fp8_128, &fp8_32, &fp8_4, &iq1_s,        &iq1_m,       &iq2_xxs,   &iq2_xs,      &iq2_s,   &iq3_xxs, &iq3_s,
+    &q2_0,    &q1_0,   &nvfp4, &nvfp4_scaled, &nvfp4_pairs, &int4_bf16, &int4_f16,    &int4_f32};
 
 #define KERNEL_TABLE(label)                                                                                            \
   {                                                                                                                    \

@@ -58,18 +58,36 @@ INLINE void pack_blocks(const matrix *m, const uint8_t *const rows[PANEL_ROWS], 
   }
 }
 
+// A line of float32 scales, from an exponent for each row or else from the matrix's factor.
+INLINE void widen_scales(const uint8_t *const exponents[PANEL_ROWS], size_t at, float factor, uint8_t *to) {
+  for (size_t i = 0; i < PANEL_ROWS; i++) {
+    uint32_t bits = exponents ? (uint32_t)exponents[i][at] << 23 : 0;
+    memcpy(to + 4 * i, exponents ? (const void *)&bits : &factor, 4);
+  }
+}
+
 INLINE void gather_blocks(const matrix *m, const uint8_t *const codes[PANEL_ROWS],
                           const uint8_t *const scales[PANEL_ROWS], const scale_grid *grid, uint8_t *to) {
   const encoding *e = m->encoding;
   size_t block_bytes = PANEL_ROWS * e->block_bytes, scale_bytes = PANEL_ROWS * e->scale_bytes;
-  // A scale that is a whole word stays first, and odd bytes go last.
-  size_t codes_at = e->scale_bytes == 4 ? scale_bytes : 0, scale_at = codes_at ? 0 : block_bytes - scale_bytes;
+  // Scales that are whole words stay first, and odd bytes go last.
+  size_t codes_at = e->scale_bytes >= 4 ? scale_bytes : 0, scale_at = codes_at ? 0 : block_bytes - scale_bytes;
   if (m->cols % e->block_values) memset(to + m->panel_bytes - block_bytes, 0, block_bytes);
   line_writer lines = {to + codes_at, (block_bytes - scale_bytes) / LINE_BYTES, scale_bytes, 0};
   interleave_words(codes, 0, code_bytes(m), lines);
+  if (e->scale_bytes > 4) {
+    // Each block has the factor, and then its share of the row's scales.
+    size_t run = scale_bytes / LINE_BYTES - 1;
+    interleave_words(scales, 0, grid->row_bytes,
+                     (line_writer){to + LINE_BYTES, run, block_bytes - run * LINE_BYTES, 0});
+    for (size_t at = 0; at < m->panel_bytes; at += block_bytes) widen_scales(NULL, 0, grid->factor, to + at);
+    return;
+  }
   for (size_t column = 0, at = 0, next = grid->block_cols; column < m->cols; column += e->block_values) {
     if (column == next) at += grid->value_bytes, next += grid->block_cols;
-    interleave_scales(scales, at, grid->value_bytes, e->scale_bytes, to + scale_at);
+    if (e->scale_bytes == 4 && grid->value_bytes < 2)
+      widen_scales(grid->value_bytes ? scales : NULL, at, grid->factor, to);
+    else interleave_scales(scales, at, grid->value_bytes, e->scale_bytes, to + scale_at);
     to += block_bytes;
   }
 }

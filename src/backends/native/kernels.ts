@@ -16,7 +16,13 @@ const PRODUCTS_PER_CALL = 512;
 
 function writeScales(call: Call, grid: ScaleGrid | undefined): Call {
   if (!grid) return call.count(0);
-  call.count(grid.valueBytes).count(grid.blockRows).count(grid.blockCols).count(grid.matrixRows);
+  call
+    .count(1)
+    .count(grid.valueBytes)
+    .real(grid.factor ?? 1)
+    .count(grid.blockRows)
+    .count(grid.blockCols)
+    .count(grid.matrixRows);
   return call.count(grid.firstRow).count(grid.rowStep).span(grid);
 }
 

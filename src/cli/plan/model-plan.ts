@@ -35,7 +35,8 @@ export async function planModel(planner: Planner, { checkpoint, download }: Insp
   const planned = await planner.plan(checkpoint, {}, showNotice);
   const { facts, plan: memory, gpu, backend, threads, trunk } = planned;
   const { expertBytes, residentShare, minimumBytes } = memory;
-  const largest = [...checkpoint.tensors.values()].reduce((a, b) => (b.bytes > a.bytes ? b : a));
+  let largest = { file: "", bytes: -1 };
+  for (const tensor of checkpoint.tensors.values()) if (tensor.bytes > largest.bytes) largest = tensor;
   const estimate = await planner.estimate(planned, download ? undefined : largest.file);
   const speed = estimate.decodeTokensPerSecond;
   const freeBytes = download && freeDownloadBytes();

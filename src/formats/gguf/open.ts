@@ -5,10 +5,11 @@ import { ggufStem, partNames } from "../../platform/file-names.js";
 import type { Checkpoint, OpenOptions, TensorLocation } from "../checkpoint.js";
 import { fingerprintOf } from "../fingerprint.js";
 import { damaged, missingPart } from "../refusals.js";
-import { addTensors, isCount } from "../tensor-table.js";
+import { addTensors, byName, isCount } from "../tensor-table.js";
 import { type GgufFile, readGgufFile } from "./file.js";
 import { readList } from "./metadata.js";
 import { renameTensors, restateSettings } from "./ollama.js";
+import { joinFactors } from "./scales.js";
 
 const NOT_MODELS = new Map<unknown, string>([
   ["clip", "a vision projector (mmproj)"],
@@ -91,8 +92,9 @@ export function openGguf(anyPart: string, { headersOnly }: OpenOptions = {}): Ch
   const accessory = accessoryKind(first);
   if (accessory) throw new TierwiseError(`${path} is ${accessory}, not a language model. Give the model's own GGUF.`);
   const { config } = statedSettings(path, first);
-  const fingerprint = headersOnly ? "" : fingerprintOf(config, tensors);
+  const fingerprint = headersOnly ? "" : fingerprintOf(config, [...tensors.values()].sort(byName));
   renameTensors(tensors);
+  joinFactors(tensors);
 
   return {
     format: "gguf",

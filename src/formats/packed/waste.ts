@@ -9,7 +9,7 @@ import type { ExpertRecords } from "../expert-records.js";
 import { fingerprintOf } from "../fingerprint.js";
 import { damaged, quoted, unsupportedType } from "../refusals.js";
 import { companionIn } from "../safetensors/open.js";
-import { addTensors, checkPlacement, tensorBytes } from "../tensor-table.js";
+import { addTensors, byName, checkPlacement, tensorBytes } from "../tensor-table.js";
 import { readExpertBanks, sizeOfPart } from "./waste-experts.js";
 import { readManifest, type TrunkEntry } from "./waste-manifest.js";
 
@@ -55,10 +55,10 @@ function readTrunk(path: string, file: string, entries: readonly TrunkEntry[]): 
 }
 
 /** Lets the fingerprint sample the experts, as it does tensors. */
-function bankAsTensor({ layer, file, offset, experts, recordBytes }: ExpertRecords): [string, TensorLocation] {
+function bankAsTensor({ layer, file, offset, experts, recordBytes }: ExpertRecords): TensorLocation {
   const name = `experts.${layer}`;
   // The middle of a bank is often a record's padding, and the middle of a record never is.
-  return [name, { name, file, offset, bytes: recordBytes, encoding: U8, shape: [experts, recordBytes] }];
+  return { name, file, offset, bytes: recordBytes, encoding: U8, shape: [experts, recordBytes] };
 }
 
 export function openWaste(folder: string): Checkpoint {
@@ -78,7 +78,10 @@ export function openWaste(folder: string): Checkpoint {
     config,
     tensors,
     expertRecords,
-    fingerprint: fingerprintOf(config, new Map([...tensors, ...Array.from(expertRecords.values(), bankAsTensor)])),
+    fingerprint: fingerprintOf(
+      config,
+      [...tensors.values(), ...Array.from(expertRecords.values(), bankAsTensor)].sort(byName),
+    ),
     listLength: (): number => 0,
     readList: (): undefined => undefined,
     companion: companionIn(folder),

@@ -1,11 +1,24 @@
-// Quantised safetensors keep a matrix as two tensors, its codes and its scales. Here they become one again.
-import { isRecord } from "../../platform/json.js";
-import { BF16, F8_E4M3, F32, U8 } from "../../quant/plain.js";
-import { FP8_4, FP8_32, FP8_128, MXFP4_PAIRS } from "../../quant/scaled.js";
+// Quantised safetensors keep a matrix as two or three tensors: its codes and its scales. Here they become one again.
+import { readExactly, withFile } from "../../platform/files.js";
+import { decode, type Encoding } from "../../quant/encoding.js";
+import { NVFP4_GROUP, NVFP4_PAIRS } from "../../quant/nvfp4.js";
+import { BF16, F8_E4M3, F8_E8M0, F16, F32, I8, I32, U8 } from "../../quant/plain.js";
+import { FP8_4, FP8_32, FP8_128, INT4_BF16, INT4_F16, INT4_F32, MXFP4_PAIRS } from "../../quant/scaled.js";
 import type { Scales, TensorLocation } from "../checkpoint.js";
-import { damaged, quoted, unsupportedType } from "../refusals.js";
+import { damaged, quoted, scalesMisfit, unsupportedType } from "../refusals.js";
+import type { Quantisation } from "./quantisation.js";
+import type { CompactTensors } from "./table.js";
 
-type Join = (codes: TensorLocation, scales: TensorLocation, statedBlock: readonly unknown[]) => TensorLocation;
+type Joined = Pick<TensorLocation, "encoding" | "shape"> & { readonly scales: Scales };
+type Join = (codes: TensorLocation, scales: TensorLocation, stated: Quantisation) => Joined;
+
+/** Powers of two. Older files have no type for them. */
+const EXPONENTS = [F8_E8M0, U8];
+const INT4_BY_SCALE = new Map<Encoding, Encoding>([
+  [BF16, INT4_BF16],
+  [F16, INT4_F16],
+  [F32, INT4_F32],
+]);
 
 const product = (sizes: readonly number[]): number => sizes.reduce((a: number, b: number): number => a * b, 1);
 
@@ -13,11 +26,8 @@ function scalesOf({ file, offset, bytes, encoding }: TensorLocation, blockRows: 
   return { file, offset, bytes, valueBytes: encoding.blockBytes, blockRows, blockCols };
 }
 
-const misfit = (codes: TensorLocation, scales: TensorLocation): Error =>
-  damaged(
-    scales.file,
-    `the scales ${quoted(scales.name)}, [${scales.shape.join(", ")}], do not fit a tensor of [${codes.shape.join(", ")}]`,
-  );
+const wrongType = ({ file, name, encoding }: TensorLocation): Error =>
+  unsupportedType(file, name, quoted(encoding.name));
 
 /** How many of `size` rows or columns share each of `count` scales. Only a stated block may be partial at the end. */
 function blockSize(size: number, count: number, stated: unknown): number | undefined {
@@ -28,53 +38,103 @@ function blockSize(size: number, count: number, stated: unknown): number | undef
 }
 
 /** Each matrix of a stack has a grid of scales, or one for each row, or only one. */
-const joinFp8: Join = (codes, scales, statedBlock) => {
-  if (scales.encoding !== BF16 && scales.encoding !== F32) {
-    throw unsupportedType(scales.file, scales.name, quoted(scales.encoding.name));
-  }
+const joinFp8: Join = (codes, scales, { block }) => {
+  if (![BF16, F32, ...EXPONENTS].includes(scales.encoding)) throw wrongType(scales);
   const stack = codes.shape.slice(0, -2);
   const [rows = 0, cols = 0] = codes.shape.slice(-2);
-  const [down = 1, across = 1] = scales.shape.slice(stack.length);
-  const blockRows = blockSize(rows, down, statedBlock[0]);
-  const blockCols = blockSize(cols, across, statedBlock[1]);
-  if (!blockRows || !blockCols || product(scales.shape) !== product(stack) * down * across) throw misfit(codes, scales);
+  const grid = scales.shape.slice(stack.length);
+  // ModelOpt follows each axis by one of length 1.
+  const [down = 1, across = 1] = grid.length === 4 ? [grid[0], grid[2]] : grid;
+  const blockRows = blockSize(rows, down, block[0]);
+  const blockCols = blockSize(cols, across, block[1]);
+  if (!blockRows || !blockCols || product(scales.shape) !== product(stack) * down * across)
+    throw scalesMisfit(codes, scales);
   const encoding = [FP8_128, FP8_32, FP8_4].find(({ blockValues }): boolean => blockCols % blockValues === 0);
   if (!encoding) throw unsupportedType(codes.file, codes.name, `FP8 in blocks of ${blockCols} columns`);
-  return { ...codes, encoding, scales: scalesOf(scales, blockRows, blockCols) };
+  return { encoding, shape: codes.shape, scales: scalesOf(scales, blockRows, blockCols) };
 };
 
-/** The scales give the shape, since the codes' last axis may or may not be cut into blocks. */
-const joinMxfp4: Join = (codes, scales) => {
-  const { blockValues } = MXFP4_PAIRS;
-  if (scales.encoding !== U8) throw unsupportedType(scales.file, scales.name, quoted(scales.encoding.name));
-  const outer = scales.shape.slice(0, -1);
-  const sameRows = outer.every((size: number, axis: number): boolean => size === codes.shape[axis]);
-  if (!sameRows || 2 * codes.bytes !== scales.bytes * blockValues) throw misfit(codes, scales);
-  const shape = [...outer, (scales.shape.at(-1) ?? 1) * blockValues];
-  return { ...codes, encoding: MXFP4_PAIRS, shape, scales: scalesOf(scales, 1, blockValues) };
+const hasSameRows = (codes: TensorLocation, { shape }: TensorLocation): boolean =>
+  shape.slice(0, -1).every((size: number, axis: number): boolean => size === codes.shape[axis]);
+
+/** MXFP4 or NVFP4. The scales give the shape, since the codes' last axis may or may not be cut into blocks. */
+const joinFp4: Join = (codes, scales) => {
+  if (![F8_E4M3, ...EXPONENTS].includes(scales.encoding)) throw wrongType(scales);
+  const [encoding, group] =
+    scales.encoding === F8_E4M3 ? [NVFP4_PAIRS, NVFP4_GROUP] : [MXFP4_PAIRS, MXFP4_PAIRS.blockValues];
+  if (!hasSameRows(codes, scales) || 2 * codes.bytes !== scales.bytes * group) throw scalesMisfit(codes, scales);
+  const shape = [...scales.shape.slice(0, -1), (scales.shape.at(-1) ?? 1) * group];
+  return { encoding, shape, scales: scalesOf(scales, 1, group) };
 };
 
-/** What follows a matrix's own name in the names of its two tensors. */
-const PAIRS = [
-  { stored: F8_E4M3, codes: "", scales: "_scale_inv", join: joinFp8 },
-  { stored: F8_E4M3, codes: "", scales: "_scale", join: joinFp8 },
-  { stored: U8, codes: "_blocks", scales: "_scales", join: joinMxfp4 },
-  { stored: U8, codes: "_packed", scales: "_scale", join: joinMxfp4 },
+/** Eight codes to a 32-bit word. */
+const joinInt4: Join = (codes, scales, { group }) => {
+  const encoding = INT4_BY_SCALE.get(scales.encoding);
+  if (!encoding) throw wrongType(scales);
+  const cols = 8 * (codes.shape.at(-1) ?? 0);
+  const blockCols = blockSize(cols, scales.shape.at(-1) ?? 1, group);
+  if (!blockCols || scales.shape.length !== codes.shape.length || !hasSameRows(codes, scales))
+    throw scalesMisfit(codes, scales);
+  if (blockCols % encoding.blockValues !== 0)
+    throw unsupportedType(codes.file, codes.name, `int4 in groups of ${blockCols}`);
+  return { encoding, shape: [...codes.shape.slice(0, -1), cols], scales: scalesOf(scales, 1, blockCols) };
+};
+
+/** How the names of a matrix's codes, of its scales and of the matrix itself end. */
+const PAIRS: readonly { stored: Encoding; codes: string; scales: string; joined: string; join: Join }[] = [
+  { stored: F8_E4M3, codes: "", scales: "_scale_inv", joined: "", join: joinFp8 },
+  { stored: F8_E4M3, codes: "", scales: "_scale", joined: "", join: joinFp8 },
+  { stored: F8_E4M3, codes: ".weight", scales: ".scale", joined: ".weight", join: joinFp8 },
+  { stored: U8, codes: "_blocks", scales: "_scales", joined: "", join: joinFp4 },
+  { stored: U8, codes: "_packed", scales: "_scale", joined: "", join: joinFp4 },
+  { stored: U8, codes: ".weight", scales: ".weight_scale", joined: ".weight", join: joinFp4 },
+  { stored: U8, codes: ".weight", scales: ".scale", joined: ".weight", join: joinFp4 },
+  { stored: I8, codes: ".weight", scales: ".scale", joined: ".weight", join: joinFp4 },
+  { stored: I32, codes: "_packed", scales: "_scale", joined: "", join: joinInt4 },
 ];
 
-/** Replaces each pair in the table by one tensor, with the name and the shape of the matrix that it stands for. */
-export function joinScales(tensors: Map<string, TensorLocation>, settings: unknown): void {
-  const statedBlock = isRecord(settings) && Array.isArray(settings.weight_block_size) ? settings.weight_block_size : [];
-  for (const codes of [...tensors.values()]) {
+function readNumber({ file, offset, bytes, encoding }: TensorLocation): number {
+  const [stored, value] = [new Uint8Array(bytes), new Float32Array(1)];
+  withFile(file, (fd: number): void => readExactly(fd, stored, offset, file));
+  decode(encoding, new DataView(stored.buffer), 0, value);
+  return value[0];
+}
+
+/** Takes an NVFP4 matrix's third tensor from the table. ModelOpt multiplies by it, and compressed-tensors divides. */
+function takeFactor(tensors: CompactTensors, matrix: TensorLocation, isReadable: boolean): number {
+  const divisor = tensors.take(`${matrix.name}_global_scale`);
+  const stored = divisor ?? tensors.take(`${matrix.name}_scale_2`);
+  if (!stored) return 1;
+  if (![F32, BF16, F16].includes(stored.encoding)) throw wrongType(stored);
+  if (product(stored.shape) !== 1) throw unsupportedType(stored.file, matrix.name, "NVFP4 with several tensor scales");
+  const value = isReadable ? readNumber(stored) : 1;
+  const factor = Math.fround(divisor ? 1 / value : value);
+  if (!Number.isFinite(factor)) throw damaged(stored.file, `the scale ${quoted(stored.name)} is ${value}`);
+  return factor;
+}
+
+/**
+ * Replaces each pair in the table by one tensor, with the name and the shape of the matrix that it stands for.
+ * `isReadable` is false where the files end after their headers.
+ */
+export function joinScales(tensors: CompactTensors, stated: Quantisation, isReadable: boolean): void {
+  for (const codes of tensors.values()) {
     for (const pair of PAIRS) {
       if (codes.encoding !== pair.stored || !codes.name.endsWith(pair.codes)) continue;
-      const name = codes.name.slice(0, codes.name.length - pair.codes.length);
-      const scales = tensors.get(name + pair.scales);
+      const stem = codes.name.slice(0, codes.name.length - pair.codes.length);
+      const scales = tensors.take(stem + pair.scales);
       if (!scales) continue;
-      tensors.delete(codes.name);
-      tensors.delete(scales.name);
-      tensors.set(name, { ...pair.join(codes, scales, statedBlock), name });
+      const { file, offset, bytes } = codes;
+      const matrix = { name: stem + pair.joined, file, offset, bytes, ...pair.join(codes, scales, stated) };
+      if (matrix.encoding === NVFP4_PAIRS)
+        matrix.scales = { ...matrix.scales, factor: takeFactor(tensors, matrix, isReadable) };
+      // It only repeats the shape.
+      if (pair.stored === I32) tensors.take(`${stem}_shape`);
+      if (stated.isSymmetric) tensors.take(`${matrix.name}_zero_point`);
+      if (matrix.name !== codes.name) tensors.take(codes.name);
+      tensors.set(matrix.name, matrix);
       break;
     }
   }
+  tensors.compact();
 }

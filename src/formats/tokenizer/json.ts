@@ -1,5 +1,3 @@
-import { refusePlaceholder } from "../../platform/file-errors.js";
-import { asUtf8, readBytes } from "../../platform/files.js";
 import { compilePattern } from "../../text/patterns.js";
 import { rankByMerges, splitMerge } from "../../text/ranking.js";
 import { byteLevelSpelling, fallbackByte, sentencePieceSpelling } from "../../text/spelling.js";
@@ -7,8 +5,6 @@ import { buildTokenTable } from "../../text/token-table.js";
 import type { AddedToken, Vocabulary } from "../../text/tokenizer.js";
 import { JsonCursor } from "./scan.js";
 import { flattenSteps, normalizerOf, preTokenizerOf, type Step, startTokenOf } from "./steps.js";
-
-const BYTE_ORDER_MARK = "\uFEFF";
 
 /** An added token, as `tokenizer.json` and `tokenizer_config.json` describe it. */
 export interface AddedTokenEntry {
@@ -43,10 +39,7 @@ export function addedTokenOf(id: number, { content, special, lstrip, rstrip }: A
 
 /** Parses all but the two long lists, which stay cursors. */
 function readOutline(path: string): TokenizerFile {
-  const bytes = asUtf8(readBytes(path));
-  const head = bytes.toString("utf8", 0, 256);
-  refusePlaceholder(head, path);
-  const cursor = new JsonCursor(bytes, head.startsWith(BYTE_ORDER_MARK) ? Buffer.byteLength(BYTE_ORDER_MARK) : 0);
+  const cursor = JsonCursor.inFile(path);
   const readObject = (readValue: (key: string) => unknown): object =>
     Object.fromEntries(Array.from(cursor.keys(), (key) => [key, readValue(key)]));
   const readModelValue = (key: string): unknown =>

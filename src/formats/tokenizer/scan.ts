@@ -1,7 +1,10 @@
+import { refusePlaceholder } from "../../platform/file-errors.js";
+import { asUtf8, readBytes } from "../../platform/files.js";
 import { parseJson } from "../../platform/json.js";
 
 const [QUOTE, BACKSLASH, COMMA, COLON, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, SPACE] =
   Buffer.from('"\\,:[]{} ');
+const BYTE_ORDER_MARK = "\uFEFF";
 
 /**
  * Walks through JSON without building it. A large `tokenizer.json` has half a million entries that are each needed
@@ -12,6 +15,17 @@ export class JsonCursor {
     private readonly bytes: Buffer,
     private at = 0,
   ) {}
+
+  static inFile(path: string): JsonCursor {
+    const bytes = asUtf8(readBytes(path));
+    const head = bytes.toString("utf8", 0, 256);
+    refusePlaceholder(head, path);
+    return new JsonCursor(bytes, head.startsWith(BYTE_ORDER_MARK) ? Buffer.byteLength(BYTE_ORDER_MARK) : 0);
+  }
+
+  get isAtObject(): boolean {
+    return this.peek() === OPEN_OBJECT;
+  }
 
   get isAtString(): boolean {
     return this.peek() === QUOTE;

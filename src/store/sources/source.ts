@@ -48,7 +48,7 @@ export class StoredRows implements MatrixSource {
     this.encoding = encoding;
     this.cols = cols;
     this.extents = [{ file, offset: offset + first * rowStride, bytes: rows * step * rowStride }];
-    if (!scales) return;
+    if (!scales?.valueBytes) return;
     const from = this.scalesAt(scales, first);
     const end = this.scalesAt(scales, first + rows * step - 1) + scaleRowBytes(scales, cols);
     this.extents = [...this.extents, { file: scales.file, offset: scales.offset + from, bytes: end - from }];
@@ -58,7 +58,7 @@ export class StoredRows implements MatrixSource {
     return this.layout.scales;
   }
 
-  pack([codes, scalesPlace]: readonly Span[], out: Matrix, kernels: Kernels): void {
+  pack([codes, scalesPlace = codes]: readonly Span[], out: Matrix, kernels: Kernels): void {
     const { layout, first, step, phase } = this;
     const { rowStride, scales } = layout;
     const grid = scales && {
