@@ -1,63 +1,52 @@
 import { render, type VNode } from "preact";
-import { useState } from "preact/hooks";
-import { ChatPanel } from "./chat.js";
-import { formatCount } from "./format.js";
-import { HeatMap } from "./heat-map.js";
-import { MemoryPanel } from "./memory.js";
-import { SpeedPanel } from "./speed.js";
-import { useStatus } from "./use-status.js";
+import { useLayoutEffect, useReducer, useState } from "preact/hooks";
+import { ChatList } from "./chat/list.js";
+import { ChatPanel } from "./chat/panel.js";
+import { ChatStore } from "./chat/store.js";
+import { EnginePanel } from "./engine/panel.js";
+import { KeyForm } from "./key-form.js";
+import { TopBar, type View } from "./top-bar.js";
+import { type ApiKey, useStatus } from "./use-status.js";
 
 /** Kept for as long as the tab is open. */
 const KEY_ITEM = "tierwise-api-key";
 
-function KeyForm({ isWrong, onKey }: { isWrong: boolean; onKey(key: string): void }): VNode {
-  const submit = (event: SubmitEvent): void => {
-    event.preventDefault();
-    onKey(String(new FormData(event.target as HTMLFormElement).get("key")).trim());
+function App({ store }: { store: ChatStore }): VNode {
+  const [, redraw] = useReducer((count: number) => count + 1, 0);
+  useLayoutEffect(() => store.subscribe(() => redraw(undefined)), [store]);
+  const [key, setKey] = useState<ApiKey>(() => ({ text: sessionStorage.getItem(KEY_ITEM) ?? "" }));
+  const [view, setView] = useState<View>("chat");
+  const live = useStatus(key, store.answeringTurn(store.chat.id));
+  const { problem } = live;
+  const keepKey = (text: string): void => {
+    sessionStorage.setItem(KEY_ITEM, text);
+    setKey({ text });
   };
-  return (
-    <form class="card key" onSubmit={submit}>
-      <label for="key">This server needs its API key</label>
-      <input id="key" name="key" type="password" autocomplete="off" pattern="\s*[!-~]+\s*" required />
-      <button type="submit">Connect</button>
-      {isWrong && <p class="error">That key was refused.</p>}
-    </form>
-  );
-}
-
-function App(): VNode {
-  const [key, setKey] = useState(sessionStorage.getItem(KEY_ITEM) ?? "");
-  const { status, speeds, problem, needsKey } = useStatus(key);
-  const keepKey = (given: string): void => {
-    sessionStorage.setItem(KEY_ITEM, given);
-    setKey(given);
-  };
-  const model = status?.model;
+  const alerts = [problem?.kind !== "locked" && problem?.message, store.problem].filter(Boolean);
   return (
     <>
-      <header class="top">
-        <img src="icon.svg" alt="" />
-        <h1>tierwise</h1>
-        <span class="note">
-          {model && `${model.name} · ${model.backend} · context of ${formatCount(model.context)} tokens`}
-        </span>
-        <span class={problem ? "state down" : "state"} role="status">
-          {needsKey ? "Locked" : (problem ?? (status ? "Ready" : "Connecting"))}
-        </span>
-      </header>
-      {needsKey && <KeyForm isWrong={key !== ""} onKey={keepKey} />}
-      <main hidden={needsKey}>
-        <ChatPanel apiKey={key} />
-        {status && (
-          <aside>
-            <SpeedPanel status={status} speeds={speeds} />
-            <MemoryPanel status={status} />
-            {status.layers.length > 0 && <HeatMap status={status} />}
-          </aside>
-        )}
+      <TopBar live={live} view={view} onView={setView} />
+      <main data-view={view}>
+        <div class="banners">
+          {problem?.kind === "locked" && (
+            <KeyForm wasRefused={problem.key === key && key.text !== ""} onKey={keepKey} />
+          )}
+          {alerts.map((text, index) => (
+            <p key={index} class="banner" role="alert">
+              {text}
+            </p>
+          ))}
+        </div>
+        <ChatList store={store} onOpen={() => setView("chat")} />
+        <ChatPanel key={store.chat.id} store={store} live={live} apiKey={key.text} />
+        <EnginePanel live={live} />
       </main>
     </>
   );
 }
 
-render(<App />, document.body);
+const store = await ChatStore.open();
+// Leaving ends the request, and with it an answer that may have taken minutes.
+addEventListener("beforeunload", (event) => store.isAnswering && event.preventDefault());
+addEventListener("pagehide", () => store.saveAnswers());
+render(<App store={store} />, document.body);

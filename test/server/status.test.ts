@@ -1,11 +1,7 @@
 import { expect, test } from "vitest";
-import { BODIES, finish, gate, STATUS, say, scripted, serve } from "./support.js";
+import { BODIES, finish, gate, read, STATUS, say, scripted, serve } from "./support.js";
 
 const CHAT = "/v1/chat/completions";
-const read =
-  (done, total) =>
-  ({ onProgress }) =>
-    onProgress({ phase: "prompt", done, total });
 
 test("the status follows each request, and says how old the engine's figures are while a pass keeps it busy", async () => {
   const [reading, answering, queued] = [gate(), gate(), gate()];

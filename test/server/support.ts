@@ -116,6 +116,12 @@ export function gate() {
   return { wait, open };
 }
 
+/** A step of a scripted answer that reports progress through the prompt. */
+export const read =
+  (done, total) =>
+  ({ onProgress }) =>
+    onProgress({ phase: "prompt", done, total });
+
 export function clientsOf(url, apiKey = "none") {
   return {
     openai: new OpenAI({ baseURL: `${url}/v1`, apiKey, maxRetries: 0 }),
