@@ -17,6 +17,7 @@ function addRunFlags(command: Command): Command {
     .option("--schema <file>", "answer in JSON that follows the JSON schema in this file")
     .addOption(new Option("--raw", "continue the text as it is, with no chat template").conflicts(["system", "think"]))
     .option("--session <file>", "continue the conversation in this file, and save it there")
+    .option("--no-history", "keep no record of what is typed in a chat")
     .option("--think", "let the model think first, if it can")
     .option("--no-think", "have it answer at once")
     .option("--max-tokens <count>", "the longest answer", numeric)

@@ -5,8 +5,6 @@ import { checkSchema } from "../chat/grammar/values.js";
 import { conversationBytes, readSessionFile } from "../engine/prefix/session-file.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
-import type { Part } from "../library/answer.js";
-import { type ChatOptions, checkChatOptions } from "../library/answer-options.js";
 import { locateModel } from "../library/locate.js";
 import { textLimits } from "../library/memory.js";
 import { loadCheckpoint, type Model } from "../library/model.js";
@@ -14,19 +12,17 @@ import type { Session } from "../library/session.js";
 import { explainFileError } from "../platform/file-errors.js";
 import { decodeText, readBytes } from "../platform/files.js";
 import { parseJsonObject } from "../platform/json.js";
-import { AnswerPrinter } from "./answer-printer.js";
-import { converse } from "./chat.js";
-import { flagName, type ModelFlags } from "./flags.js";
+import { chat } from "./chat/loop.js";
+import type { ModelFlags } from "./flags.js";
 import { loadOptions } from "./load.js";
-import { formatHardware, printJson, printNote } from "./output.js";
-import { peakRssBytes } from "./peak-memory.js";
-import { clearProgress, showProgress } from "./progress.js";
+import { printNote } from "./output.js";
+import { clearProgress } from "./progress.js";
 import { readPrompt } from "./prompt.js";
+import { type AnswerFlags, answerOptions, takeTurn } from "./turn.js";
 
-interface RunFlags extends ModelFlags, ChatOptions {
-  raw?: boolean;
+interface RunFlags extends ModelFlags, AnswerFlags {
   system?: string;
-  session?: string;
+  history?: boolean;
   promptFile?: string;
 }
 
@@ -37,25 +33,6 @@ const INTERRUPTED_EXIT_CODE = 130;
 const INPUT_COPIES = 24;
 /** The plan always has room for one of this size. */
 const SMALL_INPUT_BYTES = 2 ** 18;
-
-function answerOptions(flags: RunFlags): ChatOptions {
-  const { maxTokens, temperature, topK, topP, minP, seed, stop, think, schema } = flags;
-  const { repetitionPenalty, presencePenalty, frequencyPenalty } = flags;
-  const penalties = { repetitionPenalty, presencePenalty, frequencyPenalty };
-  const options = {
-    maxTokens,
-    temperature,
-    topK,
-    topP,
-    minP,
-    ...penalties,
-    seed,
-    stop,
-    schema,
-    onProgress: showProgress,
-  };
-  return checkChatOptions(flags.raw ? options : { ...options, think }, flagName);
-}
 
 /**
  * Gives the size of the file's conversation, or 0 if it holds none. What would fail is refused now, before minutes of
@@ -92,73 +69,16 @@ async function resumeSession(model: Model, path: string, system: string | undefi
   return session;
 }
 
-async function printAsJson(parts: AsyncIterable<Part>, { backend }: Model): Promise<void> {
-  const reply = { text: "", thinking: "" };
-  for await (const part of parts) {
-    if (part.type === "finish") {
-      const { tokens, finishReason, usage } = part;
-      printJson({ ...reply, tokens, finishReason, usage, backend, peakRssBytes: peakRssBytes() });
-    } else if (part.type === "text" || part.type === "thinking") {
-      reply[part.type] += part.text;
-    }
-  }
-}
-
-async function printAsText(parts: AsyncIterable<Part>, { context }: Model): Promise<void> {
-  const printer = new AnswerPrinter();
-  try {
-    for await (const part of parts) {
-      printer.print(part);
-      if (part.type === "finish" && part.usage.promptTokens + part.usage.generatedTokens >= context) {
-        printNote(`The context of ${context} tokens is full. Start a new conversation, or raise --context.`);
-      }
-    }
-  } finally {
-    printer.endLine();
-  }
-}
-
-/** Prints one answer, as far as it gets before `signal` is aborted, and saves the session. */
-async function takeTurn(
-  model: Model,
-  session: Session,
-  text: string,
-  flags: RunFlags,
-  signal: AbortSignal,
-): Promise<void> {
-  const options = { ...answerOptions(flags), signal };
-  const parts = flags.raw ? session.complete(text, options) : session.chat(text, options);
-  try {
-    await (flags.json ? printAsJson : printAsText)(parts, model);
-  } catch (error) {
-    if (error !== signal.reason) throw error;
-    clearProgress();
-    printNote("Stopped.");
-  }
-  if (flags.session !== undefined) await session.save(flags.session);
-}
-
 async function answerOnce(model: Model, session: Session, prompt: string, flags: RunFlags): Promise<void> {
   const stopper = new AbortController();
   process.once("SIGINT", () => {
     process.exitCode = INTERRUPTED_EXIT_CODE;
     stopper.abort();
   });
-  await takeTurn(model, session, prompt, flags, stopper.signal);
-}
-
-async function chat(model: Model, first: Session, flags: RunFlags): Promise<void> {
-  let session = first;
-  printNote(`${model.name} on ${formatHardware(model)}, with a context of ${model.context} tokens.`);
-  const turns = session.messages.filter(({ role }) => role === "user").length;
-  if (turns > 0) printNote(`Continuing ${flags.session} after turn ${turns}.`);
-  printNote("Ctrl-C stops an answer, /clear starts again, and Ctrl-D or /exit leaves.");
-  await converse({
-    answer: (message, signal) => takeTurn(model, session, message, flags, signal),
-    clear(): void {
-      session = model.createSession(session.messages.filter(({ role }) => role === "system"));
-    },
-  });
+  const usage = await takeTurn(model, session, prompt, flags, stopper.signal);
+  if (usage && !flags.json && usage.promptTokens + usage.generatedTokens >= model.context) {
+    printNote(`The context of ${model.context} tokens is full. Start a new conversation, or raise --context.`);
+  }
 }
 
 /** What the command line gives: there, the schema is a file's name. */
