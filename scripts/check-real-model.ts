@@ -8,6 +8,7 @@ import { z } from "zod";
 import { run, TIERWISE_CLI } from "../bench/command.js";
 import { runScript } from "../bench/script.js";
 import { formatBytes } from "../src/errors.js";
+import { loadModel } from "../src/index.js";
 import { Checks } from "./checks.js";
 
 const SOURCE = "hf:HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -46,6 +47,21 @@ function checkLogits(model: string, logitsPath: string): void {
   );
 }
 
+/** The reference is made by `reference-embeddings.py`. */
+async function checkEmbeddings(path: string): Promise<void> {
+  const texts = z.array(z.string()).parse(JSON.parse(readFileSync(`${REFERENCE}.texts.json`, "utf8")));
+  const expected = readFloats(`${REFERENCE}.embeddings.f32`);
+  const model = await loadModel(path, { precision: "exact", context: 128, chunk: 32, gpu: "off" });
+  const vectors = await model.embed(texts).finally(() => model.close());
+  const distanceOf = (vector: number[], text: number): number =>
+    Math.hypot(...vector.map((value: number, i: number): number => value - expected[text * vector.length + i]));
+  const distance = Math.max(...vectors.map(distanceOf));
+  checks.report(
+    vectors.flat().length === expected.length && distance <= MAX_RELATIVE_ERROR,
+    `${vectors.length} embeddings are at most ${distance.toExponential(1)} from transformers'`,
+  );
+}
+
 function checkAnswer(model: string): void {
   const result = tierwise("run", model, "What is the capital of France?", "--temperature", "0", "--max-tokens", "48");
   const { text } = z.object({ text: z.string() }).parse(result);
@@ -64,7 +80,7 @@ function checkBudget(model: string): void {
   );
 }
 
-await runScript((): void => {
+await runScript(async (): Promise<void> => {
   const model = process.argv[2] ?? z.object({ path: z.string() }).parse(tierwise("pull", SOURCE)).path;
   const folder = mkdtempSync(join(tmpdir(), "tierwise-check-"));
   try {
@@ -72,6 +88,7 @@ await runScript((): void => {
   } finally {
     rmSync(folder, { recursive: true });
   }
+  await checkEmbeddings(model);
   checkAnswer(model);
   checkBudget(model);
   checks.finish();

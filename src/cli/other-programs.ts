@@ -48,6 +48,7 @@ const ADVICE: readonly [theirs: string, advice: string][] = [
     "`tierwise run --json` gives an answer's counts and times, and `tierwise plan` what is loaded where.",
   ],
   ["--chat-template --chat-template-file", "tierwise uses the template in the model's own files."],
+  ["--pooling", "tierwise uses the pooling that the model's files name, or else the last token."],
   ["--lora --lora-scaled", "tierwise applies no adapters. Merge it into the model first."],
 ];
 

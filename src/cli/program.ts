@@ -40,6 +40,8 @@ function addSamplingFlags(command: Command, title: string): Command {
 function addServeFlags(command: Command): Command {
   return command
     .option("--alias <name>", "what requests call the first model; repeat it for the next", repeated)
+    .option("--embedding-model <model>", "a model that stays loaded beside the others, to give embeddings")
+    .option("--embedding-context <tokens>", "the longest text for it (default: 2048)", countFrom(2))
     .option("--port <number>", "0 takes any free port", countFrom(0), 8080)
     .option("--host <address>", "any but a loopback address needs --api-key or --no-auth", "127.0.0.1")
     .option("--api-key <key>", "what clients must send")
@@ -74,11 +76,11 @@ export function createProgram(): Command {
     addSamplingFlags(
       addServeFlags(command("serve", "Serve OpenAI's and Anthropic's APIs, and a page to chat in")),
       "Sampling options, where a request does not say (the defaults are each model's own):",
-    ).argument("[models...]", `${MODEL_HELP}; one is loaded at a time`, [DEFAULT_MODEL]),
+    ).argument("[models...]", `${MODEL_HELP}; one is loaded at a time (default: ${DEFAULT_MODEL})`),
   ).action(async (models, flags) => {
     // Loading the server's code would already grow the heap.
     (await import("../platform/garbage.js")).keepHeapsSmall();
-    await (await import("./serve.js")).serve(models, flags);
+    await (await import("./serve.js")).serve(models, flags, DEFAULT_MODEL);
   });
 
   addModelFlags(

@@ -24,6 +24,8 @@ const DEFAULTS = [
 
 export interface ServeFlags extends ModelFlags, Pick<CompletionOptions, (typeof DEFAULTS)[number]> {
   alias?: string[];
+  embeddingModel?: string;
+  embeddingContext?: number;
   host: string;
   port: number;
   apiKey?: string;

@@ -1,7 +1,7 @@
 import { textLimits } from "../library/memory.js";
 import { serverBytes, serverMemory } from "../server/memory.js";
 import type { ListedModel, ModelRouter } from "../server/models/router.js";
-import { startModels } from "../server/models/start.js";
+import { type ModelChoices, startModels } from "../server/models/start.js";
 import { type Server, startServer } from "../server/server.js";
 import { loadOptions } from "./load.js";
 import { formatCount, formatHardware, printable, printJson, printNote } from "./output.js";
@@ -41,7 +41,17 @@ function announce(models: readonly ListedModel[], { url, port }: Server, { json 
   else process.stdout.write(printable(`Listening on ${url}\n`));
 }
 
-export async function serve(models: string[], flags: ServeFlags): Promise<void> {
+function modelChoices(models: string[], flags: ServeFlags, defaultModel: string): ModelChoices {
+  const { alias: aliases = [], embeddingModel, embeddingContext } = flags;
+  return {
+    models: models.length > 0 || embeddingModel !== undefined ? models : [defaultModel],
+    aliases,
+    embeddingModel,
+    embeddingContext,
+  };
+}
+
+export async function serve(models: string[], flags: ServeFlags, defaultModel: string): Promise<void> {
   const settings = serverSettings(flags);
   const checked = loadOptions({ parallel: "auto", prefixDisk: "auto", ...flags });
   const limits = textLimits(checked.runtime, settings.maxBodyBytes);
@@ -50,7 +60,7 @@ export async function serve(models: string[], flags: ServeFlags): Promise<void> 
   const server = await startServer({ ...settings, memory });
   let router: ModelRouter | undefined;
   try {
-    router = await startModels({ models, aliases: flags.alias ?? [] }, options, settings.log);
+    router = await startModels(modelChoices(models, flags, defaultModel), options, settings.log);
     const stopped = untilSignal(server);
     await server.serve(router);
     announce(router.list(), server, flags);

@@ -2,10 +2,11 @@ import { statSync } from "node:fs";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { metadataOnly } from "../formats/gguf/file.js";
 import { METADATA_FILE } from "../formats/packed/pack-manifest.js";
+import { MODULES_FILE, POOLING_FILE } from "../platform/file-names.js";
 import { readChunks } from "../platform/files.js";
 import type { OutputFile } from "./output.js";
 
-/** All that a tokenizer, a chat template and generation settings are read from, and the model's licence. */
+/** All that a tokenizer, a chat template, generation settings and pooling are read from, and the model's licence. */
 const COMPANIONS = [
   "LICENSE",
   "added_tokens.json",
@@ -20,6 +21,8 @@ const COMPANIONS = [
   "tokenizer.json",
   "tokenizer.model",
   "tokenizer_config.json",
+  MODULES_FILE,
+  POOLING_FILE,
 ];
 
 function copyOf(name: string, path: string): OutputFile {

@@ -12,7 +12,7 @@ import {
   truncateSync,
   writeFileSync,
 } from "node:fs";
-import { basename, join, resolve, sep } from "node:path";
+import { basename, dirname, join, resolve, sep } from "node:path";
 import { setImmediate as yieldToEvents } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { formatBytes, TierwiseError } from "../errors.js";
@@ -110,6 +110,7 @@ export class OutputFolder {
   async replace(file: OutputFile, onWritten?: (bytes: number) => void): Promise<void> {
     const part = join(this.path, partOf(file.name));
     let written = existsSync(part) ? (file.intactBytes?.(part) ?? 0) : 0;
+    mkdirSync(dirname(part), { recursive: true });
     const fd = openSync(part, "a");
     try {
       truncateSync(part, written);

@@ -67,6 +67,8 @@ export interface Checkpoint {
   readonly expertRecords?: ReadonlyMap<number, ExpertRecords>;
   /** Only a packed model has these: the checksums of everything but its records. */
   readonly checksums?: readonly Checksummed[];
+  /** It is to give embeddings alone, so its output matrix is left out. */
+  readonly embedsOnly?: boolean;
   /** Tells models apart, fine-tunes of one shape included, wherever their files are moved. Hexadecimal. */
   readonly fingerprint: string;
   /** The length of a `tokenizer.*` list of a GGUF, without reading it; 0 when there is none. */

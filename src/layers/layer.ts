@@ -26,6 +26,8 @@ export interface Run {
   /** Of the first row. A layer may only hand it to a kernel, because in a recorded pass it counts from a cache's `origin`. */
   readonly position: number;
   readonly state: LayerState;
+  /** Its wanted rows are the output matrix's input, in place of logits. */
+  readonly skipsHead?: boolean;
 }
 
 /** The tokens of one pass, and the sequences that they continue, at their true positions. */

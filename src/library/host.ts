@@ -2,8 +2,9 @@ import { type ChatFormat, chatFormatOf } from "../chat/format.js";
 import { Engine, modelClosed } from "../engine/worker/client.js";
 import type { Methods } from "../engine/worker/rpc.js";
 import type { Loaded } from "../engine/worker/service.js";
-import { withCode } from "../errors.js";
+import { type TierwiseError, withCode } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
+import { type EmbeddingSettings, readEmbeddingSettings } from "../formats/embedding-settings.js";
 import { identityOf, modelChanged, weightFiles } from "../formats/identity.js";
 import { openCheckpoint } from "../formats/open.js";
 import { readChatSettings } from "../formats/tokenizer/chat-settings.js";
@@ -20,6 +21,8 @@ export interface Instance<Service extends Methods<Service>> {
   loaded: Loaded;
   tokenizer: Tokenizer;
   format: ChatFormat;
+  /** Or why the model cannot give embeddings. */
+  embedding: EmbeddingSettings | TierwiseError;
   /** Those that hold the weights. */
   files: string[];
 }
@@ -43,12 +46,13 @@ async function loadInstance<Service extends Methods<Service>>(
   const request = { path, name, options: withAnswerMemory(checkpoint, runtime, limits), prefixDiskBytes };
   const engine = new Engine(onNotice);
   let text: TextThread<Service> | undefined;
-  const loadText = async (): Promise<Pick<Instance<Service>, "tokenizer" | "format" | "text">> => {
+  const loadText = async (): Promise<Pick<Instance<Service>, "tokenizer" | "format" | "embedding" | "text">> => {
     const tokenizer = loadTokenizer(checkpoint);
     const settings = readChatSettings(checkpoint, tokenizer);
     const { promptBytes, heapBytes } = limits;
     text = new TextThread(textEntry, { name, vocabulary: tokenizer.vocabulary, settings, promptBytes }, heapBytes);
-    return { tokenizer, format: chatFormatOf(name, settings, tokenizer), text };
+    const embedding = readEmbeddingSettings(checkpoint, tokenizer, settings);
+    return { tokenizer, format: chatFormatOf(name, settings, tokenizer), embedding, text };
   };
   try {
     // The worker reads the weights while this thread reads the tokenizer.

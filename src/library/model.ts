@@ -11,6 +11,7 @@ import {
   checkChatOptions,
   checkCompletionOptions,
 } from "./answer-options.js";
+import { type EmbedOptions, embedTexts } from "./embed.js";
 import { cardNames, ModelHost } from "./host.js";
 import { type CheckedLoadOptions, checkLoadOptions, type LoadOptions } from "./load-options.js";
 import { locateModel } from "./locate.js";
@@ -36,6 +37,9 @@ export interface Model {
   chat(messages: readonly Message[], options?: ChatOptions): AsyncIterable<Part>;
   /** Continues raw text, with no chat template, or exactly these token ids. */
   complete(text: string | readonly number[], options?: CompletionOptions): AsyncIterable<Part>;
+  /** A text's embedding, of length 1, or one for each of several texts. */
+  embed(text: string, options?: EmbedOptions): Promise<number[]>;
+  embed(texts: readonly string[], options?: EmbedOptions): Promise<number[][]>;
   /** The `usage.promptTokens` of this `chat`, even beyond the context. It refuses what `chat` would otherwise refuse. */
   countTokens(messages: readonly Message[], options?: ChatOptions): number;
   /** The ids of exactly this text, with no BOS. */
@@ -56,6 +60,11 @@ const TEXT_ENTRY = new URL("../../dist/library/text-thread/entry.js", import.met
 function createModel(host: LibraryHost): Model {
   async function* answerTo(input: Input, options: ChatOptions): AsyncGenerator<Part> {
     yield* publicParts(answer(...(await prepare(host, input, options)), options));
+  }
+  function embed(text: string, options?: EmbedOptions): Promise<number[]>;
+  function embed(texts: readonly string[], options?: EmbedOptions): Promise<number[][]>;
+  async function embed(given: string | readonly string[], options: EmbedOptions = {}): Promise<number[] | number[][]> {
+    return Array.isArray(given) ? embedTexts(host, [...given], options) : (await embedTexts(host, [given], options))[0];
   }
   return {
     name: host.name,
@@ -78,6 +87,7 @@ function createModel(host: LibraryHost): Model {
       if (!Array.isArray(text)) checkText(text, "The text");
       yield* answerTo({ raw: text }, checkCompletionOptions(options));
     },
+    embed,
     countTokens(messages: readonly Message[], options: ChatOptions = {}): number {
       const { format } = host.current;
       const checked = checkChatOptions(options);

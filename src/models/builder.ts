@@ -6,6 +6,7 @@ import { Norm } from "../layers/norm.js";
 import type { Network, PlacedStep } from "../pass/network.js";
 import { Placed } from "../pass/placed-pass.js";
 import { StateLayout } from "../pass/state.js";
+import { MODULES_FILE } from "../platform/file-names.js";
 import type { ComponentName } from "../policy/placement/layout.js";
 import type { TrunkForm } from "../quant/encoders.js";
 import { roomToRead } from "../store/disk.js";
@@ -88,6 +89,11 @@ export class Builder {
       ["max_position_embeddings", "context_length"],
       settings.size(["model_max_length", ""], 4096),
     );
+  }
+
+  /** Releases for embeddings may come without an output matrix. */
+  needsOutputMatrix(isPresent: boolean): boolean {
+    return !this.checkpoint.embedsOnly && (isPresent || !this.checkpoint.companion(MODULES_FILE));
   }
 
   layer(index: number): Weights {

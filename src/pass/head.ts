@@ -59,6 +59,7 @@ export const noScreenCounts = (): ScreenCounts => ({
 
 /** The screen for an output matrix on the host, where it is large and fine enough to gain from one. */
 export function screenFor([matrix, ...others]: readonly Matrix[]): Screen | undefined {
+  if (!matrix) return undefined;
   const pays = matrix.rows >= LEAST_SCREENED_ROWS && 2 * screenRowBytes(matrix.cols) <= storedRowBytes(matrix);
   return pays && others.length === 0 && canScreen(matrix) ? new Screen(matrix, HEAD_ROWS) : undefined;
 }

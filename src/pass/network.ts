@@ -21,7 +21,7 @@ export interface Head {
   readonly site: Site;
   /** From the residual stream to the matrices' input. */
   readonly leave: (stream: Tensor, ops: Ops) => Tensor;
-  /** Consecutive rows of one matrix, which may be too large for a card's buffers. */
+  /** Consecutive rows of one matrix, which may be too large for a card's buffers. A model that only embeds has none. */
   readonly matrices: readonly Matrix[];
   /** Where it is given, a logit becomes cap x tanh(logit / cap). */
   readonly cap?: number;
@@ -72,10 +72,23 @@ export class Network {
     }
     if (wanted.length > 0) {
       stream.moveTo(shape.placeOf(head.site));
-      this.recordHead(stream);
+      if (head.matrices.length === 0 || shape.runs.some(({ skipsHead }) => skipsHead)) this.recordEmbeddings(stream);
+      else this.recordHead(stream);
     }
     places.flush();
     return places.recording;
+  }
+
+  /** Delivers the output matrix's input, in the groups in which logits would come. */
+  private recordEmbeddings({ values, pass }: ResidualStream): void {
+    const { places } = pass.shape;
+    for (let first = 0; first < values.rows; first += HEAD_ROWS) {
+      const marks = places.mark();
+      const rows = values.sliceRows(first, Math.min(HEAD_ROWS, values.rows - first));
+      const [hidden] = places.toHost(pass.place, this.parts.head.leave(rows, pass.ops));
+      places.recording.act((context: PassContext): void => context.deliver({ first, logits: hidden, products: [] }));
+      places.rewind(marks);
+    }
   }
 
   private recordHead({ values, pass }: ResidualStream): void {

@@ -59,3 +59,7 @@ export function safetensorsNames(names: readonly string[]): string[] {
   // Some releases count their shards from 0, so the names that are there are kept beside those that should be.
   return shards.length > 0 ? [...new Set([...shards, ...partNames(shards[0])])].sort() : all;
 }
+
+/** sentence-transformers lists a model's steps in the first, and usually saves its pooling in the second. */
+export const MODULES_FILE = "modules.json";
+export const POOLING_FILE = "1_Pooling/config.json";

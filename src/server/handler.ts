@@ -5,7 +5,9 @@ import { tidyHeap } from "../platform/garbage.js";
 import type { TrackedRequest } from "./activity.js";
 import { Admission, type QueueEntry } from "./admission.js";
 import { readBody } from "./body.js";
+import { EMBEDDING_DIALECTS } from "./dialects/embeddings.js";
 import { DIALECTS } from "./dialects/index.js";
+import { sendEmbeddings } from "./embed.js";
 import { describeFault, faultError, HttpError, toHttpError } from "./errors.js";
 import type { ServerMemory } from "./memory.js";
 import type { Body, ServedModel, Trouble } from "./model.js";
@@ -133,6 +135,19 @@ export class RequestHandler {
       } finally {
         room.release();
       }
+    });
+  }
+
+  async embed(path: string, http: HttpBindings): Promise<void> {
+    await this.#handle(path, http, "embed", async ({ model, body, ...context }) => {
+      const job = await model.prepareEmbeddings(body, context.signal);
+      const { keepAliveMs } = this.settings;
+      await sendEmbeddings(job, {
+        ...context,
+        dialect: EMBEDDING_DIALECTS[path],
+        response: http.outgoing,
+        keepAliveMs,
+      });
     });
   }
 

@@ -7,8 +7,10 @@ import type { Checkpoint } from "../formats/checkpoint.js";
 import { stampOf } from "../formats/identity.js";
 import { type AnswerPart, answer } from "../library/answer.js";
 import type { ChatOptions } from "../library/answer-options.js";
+import { embedderOf } from "../library/embed.js";
 import { cardNames, type HostOptions, ModelHost } from "../library/host.js";
 import type { Prepared } from "../library/text-thread/preparer.js";
+import type { EmbeddingsJob } from "./embed.js";
 import { describeFault } from "./errors.js";
 import type { PreparedRequest } from "./request.js";
 import type { BodyJob, RequestService } from "./text-thread/service.js";
@@ -48,8 +50,9 @@ export interface Job {
 export interface ServedModel {
   readonly facts: ModelFacts;
   readonly trouble: Trouble | undefined;
-  /** These two take the body's buffer away. */
+  /** These take the body's buffer away. */
   prepare(body: Body, signal: AbortSignal): Promise<Job>;
+  prepareEmbeddings(body: Body, signal: AbortSignal): Promise<EmbeddingsJob>;
   count(body: Body, signal: AbortSignal): Promise<number>;
   /** Answered between passes, so it can take as long as a chunk of a prompt does. */
   status(): Promise<Status>;
@@ -107,6 +110,14 @@ export class SupervisedModel implements ServedModel {
     return this.#host.current.text.call("count", ...this.#jobOf(body, signal));
   }
 
+  async prepareEmbeddings(body: Body, signal: AbortSignal): Promise<EmbeddingsJob> {
+    const instance = this.#host.current;
+    const { finalToken, lengthFor, embed } = embedderOf(instance);
+    const [job, options] = this.#jobOf(body, signal);
+    const request = await instance.text.call("prepareEmbeddings", { ...job, finalToken }, options);
+    return { request, lengthFor, embed: (...input) => embed(...input).catch((error) => this.#fail(error)) };
+  }
+
   status(): Promise<Status> {
     return this.#host.current.engine.call("status", undefined);
   }
@@ -132,10 +143,14 @@ export class SupervisedModel implements ServedModel {
     try {
       yield* parts;
     } catch (error) {
-      if (error instanceof TierwiseError && (error.code === "file_error" || error.code === "engine_failed"))
-        this.#fault = error;
-      throw error;
+      this.#fail(error);
     }
+  }
+
+  #fail(error: unknown): never {
+    if (error instanceof TierwiseError && (error.code === "file_error" || error.code === "engine_failed"))
+      this.#fault = error;
+    throw error;
   }
 
   async #supervise(): Promise<never> {

@@ -8,6 +8,7 @@ export class RequestLog {
   readonly #began = performance.now();
   #lastLine = this.#began;
   #usage?: Usage;
+  readonly #notes: string[] = [];
 
   constructor(
     private label: string,
@@ -25,12 +26,17 @@ export class RequestLog {
     this.label += ` ${model}`;
   }
 
+  /** Adds to the last line. */
+  note(text: string): void {
+    this.#notes.push(text);
+  }
+
   answered(usage: Usage): void {
     this.#usage = usage;
   }
 
   end(status: number, fault?: string): void {
-    const facts = [`${status} in ${((performance.now() - this.#began) / 1000).toFixed(1)} s`];
+    const facts = [`${status} in ${((performance.now() - this.#began) / 1000).toFixed(1)} s`, ...this.#notes];
     if (this.#usage) {
       const { promptTokens, cachedTokens, generatedTokens, decodeSeconds } = this.#usage;
       facts.push(`prompt ${promptTokens} (${cachedTokens} cached)`, `answer ${generatedTokens}`);

@@ -8,7 +8,7 @@ import { settledOrLate } from "./waiting.js";
 /** A stream's headers wait this long for the first piece, so that a quick refusal still gets its own status. */
 const HEADERS_WAIT_MS = 250;
 /** A plain answer is padded only after this many keep-alive periods, since that fixes its status at 200. */
-const PLAIN_PERIODS = 10;
+export const PLAIN_PERIODS = 10;
 
 export interface Responding {
   dialect: Dialect;

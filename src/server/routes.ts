@@ -3,6 +3,7 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { type Access, checkHost, checkKey, checkOrigin } from "./access.js";
 import { discardBody } from "./body.js";
+import { EMBEDDING_DIALECTS } from "./dialects/embeddings.js";
 import { anthropicError, openAiError } from "./dialects/error-bodies.js";
 import { DIALECTS } from "./dialects/index.js";
 import { describeModel, listModels } from "./dialects/models.js";
@@ -26,7 +27,7 @@ async function refuse(c: Context<Env>, error: HttpError): Promise<Response> {
 
 function noRoute(c: Context<Env>): HttpError {
   const { path } = c.req;
-  const posted = [...Object.keys(DIALECTS), COUNT_PATH];
+  const posted = [...Object.keys(DIALECTS), ...Object.keys(EMBEDDING_DIALECTS), COUNT_PATH];
   if (!posted.includes(path)) return new HttpError(404, `There is no such route. The API has ${posted.join(", ")}.`);
   c.header("Allow", "POST");
   return new HttpError(405, `${path} takes only POST.`);
@@ -59,6 +60,12 @@ export function createRoutes(handler: RequestHandler, access: Access): Hono<Env>
   for (const path of Object.keys(DIALECTS)) {
     app.post(path, async (c) => {
       await handler.answer(path, c.env);
+      return RESPONSE_ALREADY_SENT;
+    });
+  }
+  for (const path of Object.keys(EMBEDDING_DIALECTS)) {
+    app.post(path, async (c) => {
+      await handler.embed(path, c.env);
       return RESPONSE_ALREADY_SENT;
     });
   }

@@ -28,6 +28,8 @@ export interface Vocabulary {
   /** SentencePiece merges characters, not bytes. Those that it lacks become byte tokens, or else the unknown token. */
   readonly sentencePiece?: { readonly byteTokens: ReadonlyMap<number, number>; readonly unknownToken?: number };
   readonly startToken?: number;
+  /** The token that the tokenizer's own file puts after a text. Only embeddings use it. */
+  readonly finalToken?: number;
 }
 
 export interface Tokenizer {

@@ -79,6 +79,11 @@ export function scripted(...answers) {
     asked,
     facts: { name: "scripted", backend: "none", context: 65_536, parallel: 1 },
     prepare: async (body) => ({ request: structuredClone(service.prepare(jobOf(body))), answer }),
+    prepareEmbeddings: async (body) => ({
+      request: service.prepareEmbeddings({ ...jobOf(body), bounds: { model: { plan: { context: 65_536 } } } }),
+      lengthFor: (dimensions = 4) => dimensions,
+      embed: async (tokens, length) => new Float32Array(length).fill(1 / (2 + asked.push({ tokens }))),
+    }),
     count: async (body) => service.count(jobOf(body)),
     status: async () => STATUS,
     close: async () => {},

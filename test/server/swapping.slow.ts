@@ -14,12 +14,13 @@ const ALIASES = NAMES.flatMap((name) => ["--alias", name]);
 const FLAGS = ["--context", 512, "--threads", 1, "--gpu", "off"];
 const PROMPTS = ["Hello there", "Name a river."];
 
-async function serving(models, flags) {
-  const server = await serveProcess(models[0], [...models.slice(1), ...FLAGS, ...flags]);
+async function serving([first, ...others], flags) {
+  const server = await serveProcess(first, [...others, ...FLAGS, ...flags]);
   onTestFinished(() => server.stop("SIGKILL"));
   const ask = (model, content, rest = {}) =>
     server.openai.chat.completions.create({ model, messages: [user(content)], max_tokens: 8, ...rest });
-  return { ...server, ask };
+  const peakMib = () => /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.child.pid}/status`, "utf8"))[1] / 1024;
+  return { ...server, ask, peakMib };
 }
 
 test("requests from four clients get each model's own answers, within the smallest budget", async () => {
@@ -36,24 +37,22 @@ test("requests from four clients get each model's own answers, within the smalle
   expect(new Set(alone.values()).size).toBe(alone.size);
 
   const server = await serving(MODELS, [...ALIASES, "--ram", `${budgetMib}M`, "--temperature", 0]);
-  const mib = (field) =>
-    RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${server.child.pid}/status`, "utf8"))[1] / 1024;
   const peaks = [];
   const client = async (_, first) => {
     for (let turn = 0; turn < TURNS; turn++) {
       const [name, prompt] = [NAMES[(first + turn) % 3], PROMPTS[turn % 2]];
       const { message } = (await server.ask(name, prompt)).choices[0];
       expect((message.reasoning_content ?? "") + message.content).toBe(alone.get(name + prompt));
-      if (first === 0 && turn % 10 === 9) peaks.push(mib("VmHWM").toFixed(0));
+      if (first === 0 && turn % 10 === 9) peaks.push(server.peakMib().toFixed(0));
     }
   };
   await Promise.all(Array.from({ length: 4 }, client));
   const loads = server.log().match(/^Loaded /gm).length;
   console.log(
-    `${loads} loads; the peak went through ${peaks.join(", ")} to ${mib("VmHWM").toFixed(0)} MiB of ${budgetMib}`,
+    `${loads} loads; the peak went through ${peaks.join(", ")} to ${server.peakMib().toFixed(0)} MiB of ${budgetMib}`,
   );
   expect(loads).toBeGreaterThanOrEqual(TURNS - 1);
-  expect(mib("VmHWM")).toBeLessThan(budgetMib);
+  expect(server.peakMib()).toBeLessThan(budgetMib);
   expect(await server.stop()).toBe(0);
 }, 1_800_000);
 
@@ -70,6 +69,29 @@ test("a model's prefixes and heat survive a swap", async () => {
   expect(await heat()).toEqual(before);
   const { usage } = await server.ask("model", long);
   expect(usage.prompt_tokens_details.cached_tokens).toBeGreaterThan(usage.prompt_tokens * 0.8);
+});
+
+test("an embedding model stays loaded through swaps, inside the smallest budget", async () => {
+  const flags = [...ALIASES.slice(0, 4), "--embedding-model", process.env.EMBEDDER ?? TINY[1]];
+  const { stderr } = await tierwise(["serve", ...MODELS.slice(0, 2), ...flags, ...FLAGS, "--port", 0, "--ram", "1M"]);
+  expect(stderr).toContain("beside the embedding model's");
+  const budgetMib = Number(/--ram (\d+)M/.exec(stderr)?.[1]);
+  const server = await serving(MODELS.slice(0, 2), [...flags, "--ram", `${budgetMib}M`]);
+  const embed = async (input) => (await server.openai.embeddings.create({ model: server.models[2], input })).data;
+  const texts = ["A long text. ".repeat(100), "Hi"];
+  const [before] = await Promise.all([embed(texts), server.ask("a", "Hi"), server.ask("b", "Hi")]);
+  expect((await embed(texts.toReversed()))[0].embedding).toEqual(before[1].embedding);
+  await expect(embed("word ".repeat(3000))).rejects.toThrow(/context holds 2048.*--embedding-context/);
+  expect(server.log().match(/^Loaded \S+/gm)).toEqual(["Loaded b"]);
+  console.log(`The peak was ${server.peakMib().toFixed(0)} MiB of ${budgetMib}`);
+  expect(server.peakMib()).toBeLessThan(budgetMib);
+  expect(await server.stop()).toBe(0);
+}, 900_000);
+
+test("an embedding model can be served alone", async () => {
+  const server = await serving([`--embedding-model=${PLAIN}`], []);
+  expect((await server.openai.embeddings.create({ model: "any", input: "Hi" })).data).toHaveLength(1);
+  await expect(server.ask("any", "Hi")).rejects.toThrow("can only give embeddings");
 });
 
 test("what could not be served later is refused at the start", async () => {

@@ -13,11 +13,13 @@ export interface ModelFacts {
   expertsPerLayer: number;
   expertsPerToken: number;
   parameters: number;
+  /** Set where it has no output matrix, and so gives no logits. */
+  embedsOnly?: true;
   /** Stored bytes by encoding. */
   encodings: Record<string, number>;
 }
 
-export function factsOf(checkpoint: Checkpoint, { architecture, parts }: BuiltModel): ModelFacts {
+export function factsOf(checkpoint: Checkpoint, { architecture, network, parts }: BuiltModel): ModelFacts {
   const encodings: Record<string, number> = {};
   let parameters = 0;
   for (const { encoding, bytes, shape, scales } of checkpoint.tensors.values()) {
@@ -42,5 +44,6 @@ export function factsOf(checkpoint: Checkpoint, { architecture, parts }: BuiltMo
     expertsPerToken,
     parameters,
     encodings,
+    ...(network.parts.head.matrices.length === 0 && { embedsOnly: true }),
   };
 }

@@ -33,6 +33,8 @@ export interface RuntimeOptions {
   leastContext?: number;
   threads?: number;
   chunk?: number;
+  /** Leaves the output matrix out, which embeddings do not need. */
+  embedsOnly?: boolean;
   /** `auto`, `off` or a file. */
   heat?: string;
   directIo?: "auto" | "on" | "off";

@@ -26,3 +26,7 @@ export function checkPrompt(model: Pick<Runtime, "plan" | "facts">, tokens: read
   checkTokens(tokens, model.facts.vocabulary);
   checkContext(model, tokens.length, "The prompt");
 }
+
+export function checkGivesLogits({ facts }: Pick<Runtime, "facts">): void {
+  if (facts.embedsOnly) throw new TierwiseError("This model has no output matrix, so it can only give embeddings.");
+}

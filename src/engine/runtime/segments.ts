@@ -55,7 +55,7 @@ export function layOut(
     }
     counts[segment.kind] += rows;
     counts.endsPrompt ||= segment.kind === "prefill" && segment.logitsWanted === "last";
-    if (rows > 0) runs.push({ firstRow, rows, position, state });
+    if (rows > 0) runs.push({ firstRow, rows, position, state, skipsHead: segment.skipsHead });
   }
   return { tokens: Int32Array.from(tokens), runs, wanted, rows: counts };
 }

@@ -49,6 +49,8 @@ export interface Segment {
   readonly tokens: ArrayLike<number>;
   readonly state: Sequence;
   readonly logitsWanted: "none" | "last" | "all";
+  /** Gives `onLogits` the final hidden state in place of logits. It is for a `prefill` that has its pass to itself. */
+  readonly skipsHead?: boolean;
   /** Lets the head compute only the logits that could be among the top k. */
   readonly topK?: TopK;
   /**

@@ -17,10 +17,11 @@ import { PrefixCache } from "../prefix/cache.js";
 import type { Conversation } from "../prefix/session-file.js";
 import { loadSession, type Residence, saveSession } from "../prefix/sessions.js";
 import { openPrefixStore } from "../prefix/store.js";
-import { checkPrompt } from "../runtime/limits.js";
+import { checkGivesLogits, checkPrompt } from "../runtime/limits.js";
 import { describeModel, loadRuntime, planRuntime } from "../runtime/load.js";
 import type { Runtime, Sequence } from "../runtime/types.js";
-import type { Caller, Progress } from "../scheduler/caller.js";
+import { type Caller, Cancelled, type Progress } from "../scheduler/caller.js";
+import { type EmbeddingRequest, embedTokens } from "../scheduler/embedding.js";
 import { Generation, type GenerationEvent, type GenerationRequest } from "../scheduler/generation.js";
 import { Scheduler } from "../scheduler/scheduler.js";
 import type { Status } from "./status.js";
@@ -87,7 +88,7 @@ export class EngineService {
 
   /** Loads nothing, and refuses what `load` would, except that a context is cut to the model's own limit. */
   plan({ path, name, options }: LoadRequest): Promise<Planned> {
-    const checkpoint = openCheckpoint(path, { name });
+    const checkpoint = { ...openCheckpoint(path, { name }), embedsOnly: options.embedsOnly };
     const context = options.context && Math.min(options.context, describeModel(checkpoint).maxContext);
     return planRuntime(checkpoint, { ...options, context });
   }
@@ -101,6 +102,7 @@ export class EngineService {
 
   async generate(request: GenerationRequest, caller: Caller<GenerationEvent>): Promise<void> {
     const { runtime, scheduler, files } = this.#loaded;
+    checkGivesLogits(runtime);
     checkPrompt(runtime, request.prompt.tokens);
     files.checkPaths();
     const emit = (event: GenerationEvent): void => {
@@ -138,6 +140,22 @@ export class EngineService {
     // Answers that are running show by themselves whether passes work.
     else if (fault !== undefined && scheduler.status().running === 0) await this.generate(TRIAL, caller);
     if (this.#fault === fault) this.#fault = undefined;
+  }
+
+  /** Answers that are running pause for the length of the text. */
+  async embed(request: EmbeddingRequest, { cancelled }: Caller<never>): Promise<Float32Array> {
+    const { runtime, cache, scheduler, files } = this.#loaded;
+    try {
+      const vector = await scheduler.between(1, () => embedTokens(runtime, cache, request, cancelled));
+      files.check();
+      return vector;
+    } catch (error) {
+      if (error instanceof Cancelled) throw error;
+      if (error instanceof ReadFailure) this.#fault = error;
+      throw files.change() ?? withCode(error, "engine_failed");
+    } finally {
+      tidyHeap();
+    }
   }
 
   status(_: undefined): Status {
@@ -197,7 +215,7 @@ export class EngineService {
     { path, name: givenName, options, leastContext, prefixDiskBytes }: LoadRequest,
     caller: Caller<Progress>,
   ): Promise<Loaded> {
-    const checkpoint = openCheckpoint(path, { name: givenName });
+    const checkpoint = { ...openCheckpoint(path, { name: givenName }), embedsOnly: options.embedsOnly };
     const files = new WatchedFiles(checkpoint);
     let reported = 0;
     const progress = (done: number, total: number): void => {
@@ -238,6 +256,7 @@ export class EngineService {
   /** Lends every sequence, empty, to work that keeps nothing in them. */
   #borrow<T>(work: (runtime: Runtime, states: Sequence[]) => Promise<T>): Promise<T> {
     const { runtime, cache, scheduler, files } = this.#loaded;
+    checkGivesLogits(runtime);
     return scheduler.between(cache.sequences.length, async (): Promise<T> => {
       for (const sequence of cache.sequences) {
         await sequence.reclaim();

@@ -4,7 +4,7 @@ import { byteLevelSpelling, fallbackByte, sentencePieceSpelling } from "../../te
 import { buildTokenTable } from "../../text/token-table.js";
 import type { AddedToken, Vocabulary } from "../../text/tokenizer.js";
 import { JsonCursor } from "./scan.js";
-import { flattenSteps, normalizerOf, preTokenizerOf, type Step, startTokenOf } from "./steps.js";
+import { flattenSteps, normalizerOf, preTokenizerOf, type Step, templateToken } from "./steps.js";
 
 /** An added token, as `tokenizer.json` and `tokenizer_config.json` describe it. */
 export interface AddedTokenEntry {
@@ -90,6 +90,7 @@ export function readJsonVocabulary(path: string): Vocabulary {
     patterns: preTokenizers.flatMap(({ pattern }) => pattern ?? []).map(compilePattern),
     wholeWords: model.ignore_merges === true,
     sentencePiece: isByteLevel ? undefined : { byteTokens, unknownToken },
-    startToken: startTokenOf(flattenSteps(file.post_processor)),
+    startToken: templateToken(flattenSteps(file.post_processor), "start"),
+    finalToken: templateToken(flattenSteps(file.post_processor), "end"),
   };
 }

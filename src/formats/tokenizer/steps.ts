@@ -94,9 +94,9 @@ function splitPattern(pattern: string, { behavior = "Isolated", invert }: Step):
   throw new Error(`its way of splitting, "${behavior}", is not supported`);
 }
 
-/** The token that the post-processors put before a text. */
-export function startTokenOf(steps: readonly Step[]): number | undefined {
+/** The token that the post-processors put before or after a text. */
+export function templateToken(steps: readonly Step[], side: "start" | "end"): number | undefined {
   const template = steps.find(({ type }) => type === "TemplateProcessing");
-  const name = template?.single?.[0]?.SpecialToken?.id;
+  const name = template?.single?.at(side === "start" ? 0 : -1)?.SpecialToken?.id;
   return name === undefined ? undefined : template?.special_tokens?.[name]?.ids[0];
 }

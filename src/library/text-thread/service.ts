@@ -1,5 +1,6 @@
 import { parseExact } from "../../chat/exact-json.js";
 import type { ChatOptions } from "../answer-options.js";
+import { type EmbeddingInputs, type EncodedInputs, encodeInputs } from "./embedding-inputs.js";
 import { type Bounds, type Input, type Prepared, Preparer, type TextData } from "./preparer.js";
 
 interface PrepareJob {
@@ -16,6 +17,10 @@ export class TextService {
 
   constructor(data: TextData) {
     this.#preparer = new Preparer(data);
+  }
+
+  encodeInputs(job: EmbeddingInputs & { finalToken?: number; bounds: Bounds }): EncodedInputs {
+    return encodeInputs(this.#preparer, job, job.finalToken, job.bounds);
   }
 
   prepare({ input, options, schemaJson, bounds }: PrepareJob): Prepared {

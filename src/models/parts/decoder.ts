@@ -27,6 +27,7 @@ export function vocabularyParts(
   const untied = outer.has(name) || !settings.flag(["tie_word_embeddings", ""], true);
   const head = model.sites.add("lmhead", model.layers, (site: Site): Head => {
     const leave = makeLeave();
+    if (!model.needsOutputMatrix(!untied || outer.has(name))) return { site, leave, matrices: [] };
     const source = untied ? outer.source(name, vocabulary, hidden) : body.source(embeddings, vocabulary, hidden);
     return { site, leave, cap, matrices: model.trunk.addInParts(source) };
   });

@@ -7,6 +7,8 @@ import {
   ggufModelNames,
   ggufNames,
   ggufStem,
+  MODULES_FILE,
+  POOLING_FILE,
   SAFETENSORS_INDEX,
   safetensorsNames,
   sideFileKind,
@@ -25,6 +27,8 @@ const SETTINGS = [
   "added_tokens.json",
   "chat_template.jinja",
   "chat_template.json",
+  MODULES_FILE,
+  POOLING_FILE,
 ];
 /** The later forms are of use only where there is no `tokenizer.json`. */
 export const VOCABULARIES = ["tokenizer.json", "tokenizer.model", "tiktoken.model", "vocab.json", "merges.txt"];

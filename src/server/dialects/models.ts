@@ -3,13 +3,24 @@ import { nowSeconds } from "./fields.js";
 
 const STARTED_SECONDS = nowSeconds();
 
+/** In Ollama's words. Any model can embed, but clients take one that says so for one that cannot chat. */
+export const capabilitiesOf = ({ embedsOnly, details }: ListedModel): string[] =>
+  embedsOnly ? ["embedding"] : ["completion", "tools", ...(details.thinks ? ["thinking"] : [])];
+
 /** Both providers list models at one path, and their fields do not clash. */
-export function describeModel({ facts, isLoaded, embedsOnly }: ListedModel, id: string = facts.name): object {
-  const { name, context } = facts;
+export function describeModel(model: ListedModel, id: string = model.facts.name): object {
+  const { name, context } = model.facts;
   const createdAt = new Date(STARTED_SECONDS * 1000).toISOString();
   const forOpenAi = { object: "model", created: STARTED_SECONDS, owned_by: "tierwise" };
   const forAnthropic = { type: "model", display_name: name, created_at: createdAt, max_input_tokens: context };
-  return { id, ...forOpenAi, ...forAnthropic, max_model_len: context, loaded: isLoaded, embedding_only: embedsOnly };
+  return {
+    id,
+    ...forOpenAi,
+    ...forAnthropic,
+    max_model_len: context,
+    loaded: model.isLoaded,
+    capabilities: capabilitiesOf(model),
+  };
 }
 
 export function listModels(models: readonly ListedModel[]): object {

@@ -14,6 +14,8 @@ export interface ModelDetails {
   fingerprint: string;
   /** Whether its chat template knows of reasoning. */
   thinks: boolean;
+  /** It has no output matrix. */
+  embedsOnly?: boolean;
 }
 
 /** A model that the server offers, whether or not it is loaded. */

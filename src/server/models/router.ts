@@ -7,7 +7,7 @@ import { type Lease, ModelSwapper } from "./swapper.js";
 export type Purpose = "answer" | "embed" | "describe";
 
 /** The embedding model, which stays loaded beside the others. */
-export interface Embedder {
+export interface EmbeddingModel {
   offer: OfferedModel;
   model: ServedModel;
 }
@@ -34,7 +34,7 @@ export class ModelRouter {
   constructor(
     private readonly offers: readonly OfferedModel[],
     first: ServedModel,
-    private readonly embedder?: Embedder,
+    private readonly embedder?: EmbeddingModel,
   ) {
     this.swapper = new ModelSwapper(offers[0], first);
   }
@@ -57,7 +57,7 @@ export class ModelRouter {
 
   describe(offer: OfferedModel): ListedModel {
     const model = this.#loadedAs(offer);
-    const embedsOnly = offer === this.embedder?.offer;
+    const embedsOnly = offer === this.embedder?.offer || offer.details.embedsOnly === true;
     return { facts: model?.facts ?? offer.facts, details: offer.details, isLoaded: model !== undefined, embedsOnly };
   }
 

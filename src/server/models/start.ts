@@ -5,27 +5,30 @@ import type { ModelFacts as FileFacts } from "../../engine/planning/facts.js";
 import type { RuntimeOptions } from "../../engine/planning/options.js";
 import { Engine } from "../../engine/worker/client.js";
 import type { Planned } from "../../engine/worker/service.js";
-import { TierwiseError } from "../../errors.js";
+import { formatBytes, TierwiseError } from "../../errors.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
+import { readPooling } from "../../formats/embedding-settings.js";
 import { weightFiles } from "../../formats/identity.js";
 import { openCheckpoint } from "../../formats/open.js";
 import { readTemplate } from "../../formats/tokenizer/chat-settings.js";
 import type { HostOptions } from "../../library/host.js";
 import { locateModel } from "../../library/locate.js";
-import { withAnswerMemory } from "../../library/memory.js";
+import { textLimits, withAnswerMemory } from "../../library/memory.js";
 import { sum } from "../../numbers.js";
 import { collectGarbage, keepHeapsSmall } from "../../platform/garbage.js";
 import type { OverBudget } from "../../policy/plan.js";
 import { factsOf, SupervisedModel } from "../model.js";
 import { nameModels } from "./names.js";
 import type { ModelDetails, OfferedModel } from "./offer.js";
-import { ModelRouter } from "./router.js";
+import { type EmbeddingModel, ModelRouter } from "./router.js";
 
 export interface ModelChoices {
   /** Paths or other names, of which the first is loaded at once. */
   models: readonly string[];
   /** For the first models, in their order. */
   aliases: readonly string[];
+  embeddingModel?: string;
+  embeddingContext?: number;
 }
 
 type LoadSettings = Omit<HostOptions, "textEntry">;
@@ -41,6 +44,7 @@ interface Located {
 
 async function locate(given: string, settings: LoadSettings): Promise<Located> {
   const checkpoint = await locateModel(given, settings);
+  if (settings.runtime.embedsOnly) readPooling(checkpoint);
   const files = weightFiles(checkpoint).map((file) => statSync(file));
   const details = {
     format: checkpoint.format,
@@ -62,9 +66,9 @@ async function load(located: Located, settings: LoadSettings, log: Log): Promise
 }
 
 function detailsOf({ details }: Located, facts: FileFacts): ModelDetails {
-  const { architecture, parameters, hidden, layers, encodings } = facts;
+  const { architecture, parameters, hidden, layers, encodings, embedsOnly } = facts;
   const [[encoding]] = Object.entries(encodings).sort(([, a], [, b]) => b - a);
-  return { ...details, architecture, parameters, hidden, layers, encoding };
+  return { ...details, architecture, parameters, hidden, layers, encoding, embedsOnly };
 }
 
 function offerOf(located: Located, planned: Planned, settings: LoadSettings, log: Log): OfferedModel {
@@ -94,7 +98,7 @@ async function plan(located: Located, { runtime, limits }: LoadSettings): Promis
 }
 
 /** Refuses now what could not be loaded later. Of budgets that are too small, it reports the one that suffices for all. */
-async function planAll(models: readonly Located[], settings: LoadSettings): Promise<Planned[]> {
+async function planAll(models: readonly Located[], settings: LoadSettings, embedderBytes = 0): Promise<Planned[]> {
   const plans: Planned[] = [];
   let largest: { name: string; refusal: OverBudget } | undefined;
   for (const located of models) {
@@ -107,37 +111,92 @@ async function planAll(models: readonly Located[], settings: LoadSettings): Prom
     }
   }
   if (!largest) return plans;
-  throw new TierwiseError(`${largest.name} does not fit. ${largest.refusal.message}`, { code: "over_budget" });
+  const beside =
+    embedderBytes > 0 ? ` beside the embedding model's ${formatBytes(embedderBytes)}, which these figures include` : "";
+  throw new TierwiseError(`${largest.name} does not fit${beside}. ${largest.refusal.message}`, { code: "over_budget" });
 }
 
-function checkChoices({ models, aliases }: ModelChoices, { heat = "auto" }: RuntimeOptions): void {
+/** Passages for retrieval are rarely longer. Qwen3-Embedding-0.6B's KV cache takes 224 MiB for this many tokens. */
+const EMBEDDING_CONTEXT = 2048;
+
+/** The embedding model gets just what it needs, whatever the budget, so that the rest is known to the other models. */
+async function planEmbedder(
+  { embeddingModel: given = "", embeddingContext }: ModelChoices,
+  shared: LoadSettings,
+): Promise<{ located: Located; settings: LoadSettings; bytes: number }> {
+  const { backend, precision, threads, directIo, heat } = shared.runtime;
+  const own: RuntimeOptions = {
+    ...{ backend, precision, threads, directIo, heat: heat === "off" ? heat : "auto" },
+    ...{ embedsOnly: true, trunk: "keep", context: embeddingContext ?? EMBEDDING_CONTEXT, chunk: 256 },
+    // Only a model with experts takes any of this.
+    expertCacheBytes: 256 * 2 ** 20,
+  };
+  const located = { ...(await locate(given, { ...shared, runtime: own })), otherNames: [given] };
+  const limits = textLimits(own, shared.limits.inputBytes);
+  const machine = { totalBytes: Number.MAX_SAFE_INTEGER, availableBytes: Number.MAX_SAFE_INTEGER };
+  const { minimumBytes, context } = (await plan(located, { limits, runtime: { ...own, machine } })).plan;
+  const runtime = { ...own, context: embeddingContext ?? context, ramBytes: minimumBytes };
+  return { located, settings: { ...shared, limits, runtime, prefixDiskBytes: 0 }, bytes: minimumBytes };
+}
+
+function checkChoices(choices: ModelChoices, { heat = "auto" }: RuntimeOptions): void {
+  const { models, aliases, embeddingModel, embeddingContext } = choices;
   if (aliases.length > models.length) {
     throw new TierwiseError("There are more aliases than models. The first --alias names the first model, and so on.");
   }
   if (models.length > 1 && heat !== "auto" && heat !== "off") {
     throw new TierwiseError("A --heat file is one model's. With several models, use --heat auto or off.");
   }
+  if (embeddingContext !== undefined && embeddingModel === undefined) {
+    throw new TierwiseError("--embedding-context needs an --embedding-model. The other models have --context.");
+  }
 }
 
-export async function startModels(choices: ModelChoices, settings: LoadSettings, log: Log): Promise<ModelRouter> {
-  checkChoices(choices, settings.runtime);
+async function locateAll({ models, aliases }: ModelChoices, settings: LoadSettings): Promise<Located[]> {
   const found: Located[] = [];
-  for (const given of choices.models) found.push(await locate(given, settings));
+  for (const given of models) found.push(await locate(given, settings));
   const names = nameModels(
-    found.map(({ name }, index) => ({ own: name, given: choices.models[index], alias: choices.aliases[index] })),
+    found.map(({ name }, index) => ({ own: name, given: models[index], alias: aliases[index] })),
   );
-  const models = found.map((located, index): Located => ({ ...located, ...names[index] }));
+  return found.map((located, index): Located => ({ ...located, ...names[index] }));
+}
+
+export async function startModels(choices: ModelChoices, shared: LoadSettings, log: Log): Promise<ModelRouter> {
+  const { embeddingModel, embeddingContext = shared.runtime.context } = choices;
+  if (choices.models.length === 0 && embeddingModel !== undefined) {
+    // With no other model to leave room for, it has the whole budget and the cards.
+    const runtime = { ...shared.runtime, embedsOnly: true, context: embeddingContext, sequences: 1 };
+    const limits = textLimits(runtime, shared.limits.inputBytes);
+    return startModels({ models: [embeddingModel], aliases: choices.aliases }, { ...shared, runtime, limits }, log);
+  }
+  checkChoices(choices, shared.runtime);
+  const models = await locateAll(choices, shared);
+  const beside = choices.embeddingModel === undefined ? undefined : await planEmbedder(choices, shared);
+  const runtime = { ...shared.runtime, reservedBytes: (shared.runtime.reservedBytes ?? 0) + (beside?.bytes ?? 0) };
   // A lone model is planned as it loads.
-  const plans = models.length > 1 ? await planAll(models, settings) : [];
+  const plans = models.length > 1 || beside ? await planAll(models, { ...shared, runtime }, beside?.bytes) : [];
+  // Measured again, the free memory would lack what the embedding model has taken, which the plan counts already.
+  if (beside) runtime.ramBytes ??= plans[0].plan.budgetBytes;
   const settingsOf = (index: number): LoadSettings => {
     // One --context serves several models, each as far as it reaches.
-    const context = settings.runtime.context && (plans[index]?.plan.context ?? settings.runtime.context);
-    return { ...settings, runtime: { ...settings.runtime, context } };
+    const context = runtime.context && (models.length > 1 ? plans[index].plan.context : runtime.context);
+    return { ...shared, runtime: { ...runtime, context } };
   };
   await collectGarbage();
   const first = await load(models[0], settingsOf(0), log);
   const offers = models.map((located, index) =>
     offerOf(located, index === 0 ? first.loaded : plans[index], settingsOf(index), log),
   );
-  return new ModelRouter(offers, first);
+  if (!beside) return new ModelRouter(offers, first);
+  try {
+    // Two files of one name, such as model.gguf, must not pass for one model.
+    const isTaken = models.some(({ name, path }) => name === beside.located.name && path !== beside.located.path);
+    const located = isTaken ? { ...beside.located, name: beside.located.otherNames[0] } : beside.located;
+    const model = await load(located, beside.settings, log);
+    const embedder: EmbeddingModel = { offer: offerOf(located, model.loaded, beside.settings, log), model };
+    return new ModelRouter(offers, first, embedder);
+  } catch (error) {
+    await first.close();
+    throw error;
+  }
 }

@@ -2,10 +2,13 @@ import type { Prompt } from "../../chat/format.js";
 import { ContextOverflow } from "../../errors.js";
 import { checkChatOptions } from "../../library/answer-options.js";
 import { plainData } from "../../library/plain-data.js";
+import { encodeInputs } from "../../library/text-thread/embedding-inputs.js";
 import type { Bounds, Preparer } from "../../library/text-thread/preparer.js";
 import { tidyHeap } from "../../platform/garbage.js";
+import { EMBEDDING_DIALECTS } from "../dialects/embeddings.js";
 import { DIALECTS } from "../dialects/index.js";
 import { parseCount } from "../dialects/messages-request.js";
+import type { PreparedEmbeddings } from "../embed.js";
 import { HttpError } from "../errors.js";
 import { promptsBytes } from "../memory.js";
 import type { ModelRequest, PreparedRequest } from "../request.js";
@@ -58,6 +61,21 @@ export class RequestService {
     } catch (error) {
       if (error instanceof ContextOverflow) return error.tokens;
       throw error;
+    }
+  }
+
+  prepareEmbeddings(job: BodyJob & { finalToken?: number }): PreparedEmbeddings {
+    setImmediate(tidyHeap);
+    const parsed = EMBEDDING_DIALECTS[job.path].parse(parseBody(job.body), job.modelName);
+    const { inputs, ...request } = parsed;
+    try {
+      const hasIds = inputs.some(Array.isArray);
+      return { ...request, ...encodeInputs(this.#preparer, parsed, job.finalToken, job.bounds), hasIds };
+    } catch (error) {
+      // The usual wording is about conversations, and names the wrong flag.
+      if (!(error instanceof ContextOverflow)) throw error;
+      const advice = "A larger --embedding-context raises that, or --context for a model that also answers.";
+      throw new HttpError(400, `${error.message} ${advice}`, { param: "input", code: "context_length_exceeded" });
     }
   }
 
