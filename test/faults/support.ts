@@ -9,7 +9,14 @@ import { fileWith } from "../support/folders.js";
 export const CHAT = "/v1/chat/completions";
 /** Long enough for its prefix to be saved. Log probabilities show a difference that the text might not. */
 export const ASK = { temperature: 0, max_tokens: 4, logprobs: true, messages: [user("A long start. ".repeat(30))] };
-export const ENDLESS = { prompt: Array(32).fill("Once"), max_tokens: 4000, temperature: 0, stream: true };
+/** 32 answers, each of which its schema keeps from ending. */
+export const ENDLESS = {
+  prompt: Array(32).fill("Once"),
+  max_tokens: 4000,
+  temperature: 0,
+  stream: true,
+  response_format: { type: "json_schema", json_schema: { schema: { type: "string", minLength: 1_000_000 } } },
+};
 /** Every expert is read from the file each time that it is used. */
 export const STREAMING = ["--expert-cache", 0, "--threads", 1, "--parallel", 1];
 
