@@ -6,6 +6,7 @@ const json = parseExact('{"b": 1234567890123456789, "2": 1.0, "1": null}');
 
 // Each text is what jinja2 3.1 renders, with the settings and the `tojson` of transformers.
 it.each([
+  [`{{ "'" | safe + '<"' + '&' | safe }} {{ '<' | safe ~ '>' }} {{ "'" | e }}`, "'&lt;&#34;& <> &#39;"],
   [
     "{% set a = 0 %}{% for i in [1, 2] %}{% if i == 1 %}{% set a = 5 %}{% set b = 6 %}{% endif %}{{ a }}{{ b }};{% endfor %}{{ a }}",
     "56;0;0",

@@ -248,6 +248,12 @@ it.each([
     [-1500, 0, 4500000],
     [-3000, 150, 4501],
   ],
+  [
+    "pydantic's own formats",
+    { prefixItems: [string({ format: "uuid4" }), string({ format: "ipvanyaddress" })] },
+    [["0f8fad5b-d9cb-469f-a165-70867728950e", "::1"]],
+    [[""], ["0f8fad5b-d9cb-169f-a165-70867728950e"], ["0f8fad5b-d9cb-469f-a165-70867728950e", "a"]],
+  ],
   ["draft 4's bounds", { type: "number", minimum: 1, exclusiveMinimum: true }, [1.5], [1]],
   [
     "references by id and anchor",

@@ -1,6 +1,7 @@
 import { stringifyExact } from "../exact-json.js";
 import {
   areEqual,
+  htmlOf,
   isIn,
   isList,
   isMapping,
@@ -8,6 +9,7 @@ import {
   isUndefined,
   itemsOf,
   type Mapping,
+  markup,
   NONE,
   textOf,
   UNDEFINED,
@@ -98,12 +100,17 @@ const toJson: Builtin = (operand, { named }) => {
   return isTrue(named.ensure_ascii) ? json.replace(/[\x7f-\uffff]/g, escaped) : json;
 };
 
+const toHtml: Builtin = (operand) => markup(htmlOf(operand));
+
 const length: Builtin = (operand) => (typeof operand.value === "string" ? [...operand.value] : itemsOf(operand)).length;
 
 export const FILTERS = new Map<string, Builtin>(
   Object.entries<Builtin>({
     tojson: toJson,
     string: textOf,
+    safe: (operand) => markup(textOf(operand)),
+    e: toHtml,
+    escape: toHtml,
     trim: (operand, { args }) => stripped(operand, args[0], "both"),
     default: (operand, { args, named }) =>
       isUndefined(operand) || (isTrue(args[1] ?? named.boolean) && !isTrue(operand)) ? (args[0] ?? "") : operand,

@@ -2,11 +2,13 @@ import { type Call, FILTERS, METHODS, TESTS, TEXT_FILTERS } from "./builtins.js"
 import { type Environment, Interpreter, type SyntaxNode } from "./library.js";
 import {
   areEqual,
+  htmlOf,
   isIn,
   isList,
   isMapping,
   itemsOf,
   type Mapping,
+  markup,
   textOf,
   UNDEFINED,
   type Value,
@@ -67,6 +69,7 @@ export class PythonInterpreter extends Interpreter {
     const [left, right] = [this.#value(node.left, scope), this.#value(node.right, scope)];
     if (operator === "==" || operator === "!=") return wrap(areEqual(left, right) === (operator === "=="));
     if (operator === "in" || operator === "not in") return wrap(isIn(left, right) === (operator === "in"));
+    if (operator === "+" && (left.isMarkup || right.isMarkup)) return markup(htmlOf(left) + htmlOf(right));
     if (operator === "~") return wrap(textOf(left) + textOf(right));
     if (operator === "*" && typeof left.value === "string")
       return wrap(left.value.repeat(Math.max(Number(right.value), 0)));

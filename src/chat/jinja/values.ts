@@ -7,6 +7,8 @@ export interface Value {
   value: unknown;
   /** For a number of the client's, how it was written. */
   numeral?: Numeral;
+  /** For text that the filter `safe` gave. jinja2 calls that Markup, and escapes any text that is added to it. */
+  isMarkup?: boolean;
   __bool__(): { value: boolean };
 }
 
@@ -78,6 +80,14 @@ function reprOf(wrapped: Value): string {
 /** Python's `str`. */
 export const textOf = (wrapped: Value): string =>
   typeof wrapped.value === "string" ? wrapped.value : isUndefined(wrapped) ? "" : reprOf(wrapped);
+
+export const markup = (text: string): Value => Object.assign(wrap(text), { isMarkup: true });
+
+const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&#34;", "'": "&#39;" };
+
+/** A value's text as it stands in Markup. */
+export const htmlOf = (value: Value): string =>
+  value.isMarkup ? textOf(value) : textOf(value).replace(/[&<>"']/g, (character) => ENTITIES[character]);
 
 /** Python's `==`. */
 export function areEqual(a: Value, b: Value): boolean {
