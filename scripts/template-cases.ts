@@ -36,6 +36,14 @@ const TOOLS = [
   tool("ping", "Pings", {}),
 ];
 
+/** Some templates show no more of a schema than this, and need every description. */
+const PLAIN = tool(
+  "get_weather",
+  "The weather",
+  { city: { type: "string", description: "A name" }, days: { type: "integer", description: "A count" } },
+  { required: ["city"] },
+);
+
 const NESTED = tool(
   "draw",
   "Draws",
@@ -90,6 +98,7 @@ const CONVERSATIONS: [name: string, messages: Message[], tools: Tool[] | undefin
   ["a schema with $defs", [QUESTION], [NESTED], ["corner_radius"]],
   ["a call without tools", ROUND, undefined, ["Zürich", "result_0"]],
   ["a call", [SYSTEM, ...ROUND], TOOLS, ["kelvin", "Zürich", "result_0"]],
+  ["a call of a plain tool", [SYSTEM, ...ROUND], [PLAIN], ["A count", "Zürich", "result_0"]],
   ["two rounds", [...ROUND, EDITING, result("edit", 1)], TOOLS, ["kelvin", "Zürich", "say(", "result_1"]],
   ["two calls", [QUESTION, BOTH, result("get_weather", 0), result("ping", 1)], TOOLS, ["kelvin", "Zürich", "result_1"]],
   ["a turn after calls", [...ROUND, ANSWER, FOLLOW_UP], TOOLS, ["kelvin", "Zürich", "result_0"]],

@@ -28,10 +28,20 @@ export const isNumber = (value: unknown): value is JsonNumber => typeof value ==
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   isRecord(value) && !(value instanceof Numeral);
 
+const mayMove = (key: string): boolean => /^\d/.test(key);
+
+/** Given the key "1000", `Object.fromEntries` reserves room for a thousand values. `JSON.parse` does not. */
+function objectOf<Value>(entries: readonly (readonly [string, Value])[]): Record<string, Value> {
+  if (!entries.some(([key]) => mayMove(key))) return Object.fromEntries(entries);
+  const object = JSON.parse(`{${entries.map(([key]) => `${JSON.stringify(key)}:null`)}}`);
+  for (const [key, value] of entries) object[key] = value;
+  return object;
+}
+
 /** An object that lists its keys in this order, whatever they are. Do not add to it. */
 export function orderedObject<Value>(entries: readonly (readonly [string, Value])[]): Record<string, Value> {
-  const object = Object.fromEntries(entries);
-  if (!entries.some(([key]) => /^\d/.test(key))) return object;
+  const object = objectOf(entries);
+  if (!entries.some(([key]) => mayMove(key))) return object;
   const keys = [...new Set(entries.map(([key]) => key))];
   if (Object.keys(object).every((key, index) => key === keys[index])) return object;
   return new Proxy(object, { ownKeys: (): string[] => keys });
@@ -39,24 +49,53 @@ export function orderedObject<Value>(entries: readonly (readonly [string, Value]
 
 /** What walks a value by recursion must not overflow the stack. */
 const MOST_NESTING = 500;
+/** An object with keys that JavaScript may move takes some 700 bytes, however short its text. */
+const MOST_ORDERED_OBJECTS = 2 ** 15;
+
+/** The brackets, colons, strings, numbers and words of JSON. */
+function* tokensOf(text: string): Generator<string> {
+  const token = /["[\]{}:]|[\w.+-]+/g;
+  for (let match = token.exec(text); match; match = token.exec(text)) {
+    if (match[0] === '"') token.lastIndex = endOfString(text, match.index) + 1;
+    yield text.slice(match.index, token.lastIndex);
+  }
+}
+
+const isNumeral = (token: string): boolean => /^[\d-]/.test(token) && String(Number(token)) !== token;
+
+/** Whether `JSON.parse` might lose something of the text. It also checks the two limits. */
+function needsCare(text: string): boolean {
+  let [last, hasNumeral, orderedObjects] = ["", false, 0];
+  /** For each open array or object, whether it has had a key that may move. */
+  const open: boolean[] = [];
+  for (const token of tokensOf(text)) {
+    if (token === "]" || token === "}") open.pop();
+    else if (token === "[" || token === "{") open.push(false);
+    if (open.length > MOST_NESTING) throw new SyntaxError(`it nests more than ${MOST_NESTING} deep`);
+    if (token === ":" && open.at(-1) === false && /^"(\d|\\u003\d)/.test(last)) {
+      open[open.length - 1] = true;
+      if (++orderedObjects > MOST_ORDERED_OBJECTS) {
+        throw new SyntaxError(`more than ${MOST_ORDERED_OBJECTS} of its objects have keys that start with a digit`);
+      }
+    }
+    hasNumeral ||= isNumeral(token);
+    last = token;
+  }
+  return hasNumeral || orderedObjects > 0;
+}
 
 /** Like `JSON.parse`, but with `Numeral`s and ordered objects. Neither survives `structuredClone`. */
 export function parseExact(text: string): unknown {
+  if (!needsCare(text)) return JSON.parse(text);
   // This leaves only valid JSON for the loop.
   JSON.parse(text);
-  const token = /["[\]{}]|[\w.+-]+/g;
   const open: unknown[][] = [[]];
-  for (let match = token.exec(text); match; match = token.exec(text)) {
-    const [found] = match;
-    if (found === "[" || found === "{") {
-      if (open.push([]) > MOST_NESTING) throw new SyntaxError(`it nests more than ${MOST_NESTING} deep`);
-      continue;
-    }
-    if (found === '"') token.lastIndex = endOfString(text, match.index) + 1;
-    let value = found === "]" || found === "}" ? open.pop() : JSON.parse(text.slice(match.index, token.lastIndex));
-    if (found === "}") value = orderedObject(pairs(value));
-    else if (typeof value === "number" && String(value) !== found) value = new Numeral(found);
-    open[open.length - 1].push(value);
+  const add = (value: unknown): unknown => open[open.length - 1].push(value);
+  for (const token of tokensOf(text)) {
+    if (token === "[" || token === "{") open.push([]);
+    else if (token === "]") add(open.pop());
+    else if (token === "}") add(orderedObject(pairs(open.pop() as unknown[])));
+    else if (token !== ":") add(isNumeral(token) ? new Numeral(token) : JSON.parse(token));
   }
   return open[0][0];
 }
@@ -76,9 +115,7 @@ export function rounded(value: unknown): unknown {
   const parts = Object.values(value);
   const plain = parts.map(rounded);
   if (!types.isProxy(value) && plain.every((part, index) => part === parts[index])) return value;
-  const copy = Array.isArray(value)
-    ? plain
-    : Object.fromEntries(Object.keys(value).map((key, index) => [key, plain[index]]));
+  const copy = Array.isArray(value) ? plain : objectOf(Object.keys(value).map((key, index) => [key, plain[index]]));
   originals.set(copy, value);
   return copy;
 }
