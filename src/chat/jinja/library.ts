@@ -1,5 +1,5 @@
 import * as jinja from "@huggingface/jinja";
-import type { Value } from "./values.js";
+import type { Numeral } from "../exact-json.js";
 
 // The parts of @huggingface/jinja that are used here. They are its insides, which is why its version is pinned. Its own
 // declarations of them do not resolve from an ES module.
@@ -26,6 +26,17 @@ export interface SyntaxNode {
   loopvar: SyntaxNode;
   iterable: SyntaxNode;
   body: SyntaxNode[];
+}
+
+/** A value as the library wraps it. Lists hold values, and mappings are Maps of them. */
+export interface Value {
+  type: string;
+  value: unknown;
+  /** For a number of the client's, how it was written. */
+  numeral?: Numeral;
+  /** For text that the filter `safe` gave. jinja2 calls that Markup, and escapes any text that is added to it. */
+  isMarkup?: boolean;
+  __bool__(): { value: boolean };
 }
 
 export interface Environment {

@@ -1,16 +1,7 @@
 import { Numeral, orderedObject } from "../exact-json.js";
-import { Environment } from "./library.js";
+import { Environment, type Value } from "./library.js";
 
-/** A value as the library wraps it. Lists hold values, and mappings are Maps of them. */
-export interface Value {
-  type: string;
-  value: unknown;
-  /** For a number of the client's, how it was written. */
-  numeral?: Numeral;
-  /** For text that the filter `safe` gave. jinja2 calls that Markup, and escapes any text that is added to it. */
-  isMarkup?: boolean;
-  __bool__(): { value: boolean };
-}
+export type { Value };
 
 export type Mapping = Map<string | number, Value>;
 
