@@ -49,19 +49,29 @@ function addExperts(block: string, moreBits: boolean): void {
   tensors.quantized(`${block}.ffn_down_shexp.weight`, [WIDTH, HIDDEN], Q6_K);
 }
 
+function addLayer(layer: number, hasAttention: boolean): void {
+  const block = `blk.${layer}`;
+  const moreBits = layer % 2 === 0;
+  tensors.floats(`${block}.attn_norm.weight`, [HIDDEN], nearOne);
+  tensors.floats(`${block}.post_attention_norm.weight`, [HIDDEN], nearOne);
+  if (hasAttention) addAttention(block);
+  else addDeltaNet(block, moreBits);
+  addExperts(block, moreBits);
+}
+
+function addPredictionHead(layer: number): void {
+  addLayer(layer, true);
+  tensors.quantized(`blk.${layer}.nextn.eh_proj.weight`, [2 * HIDDEN, HIDDEN], Q8_0);
+  for (const norm of ["enorm", "hnorm", "shared_head_norm"]) {
+    tensors.floats(`blk.${layer}.nextn.${norm}.weight`, [HIDDEN], nearOne);
+  }
+}
+
 function addTensors(layers: number): void {
   tensors.quantized("token_embd.weight", [HIDDEN, VOCABULARY], Q4_K, 1);
   tensors.floats("output_norm.weight", [HIDDEN], nearOne);
   tensors.quantized("output.weight", [HIDDEN, VOCABULARY], Q6_K, 0.06);
-  for (let layer = 0; layer < layers; layer++) {
-    const block = `blk.${layer}`;
-    const moreBits = layer % 2 === 0;
-    tensors.floats(`${block}.attn_norm.weight`, [HIDDEN], nearOne);
-    tensors.floats(`${block}.post_attention_norm.weight`, [HIDDEN], nearOne);
-    if ((layer + 1) % ATTENTION_INTERVAL === 0) addAttention(block);
-    else addDeltaNet(block, moreBits);
-    addExperts(block, moreBits);
-  }
+  for (let layer = 0; layer < layers; layer++) addLayer(layer, (layer + 1) % ATTENTION_INTERVAL === 0);
 }
 
 /** Byte-level: the 256 bytes, one merge, filler words, and the control tokens. */
@@ -76,13 +86,14 @@ function vocabulary(): string[] {
   return [...tokens, ...CONTROL_TOKENS];
 }
 
-function metadata(layers: number): Record<string, Value> {
+function metadata(layers: number, heads: number): Record<string, Value> {
   const tokens = vocabulary();
   return {
     "general.architecture": string("qwen35moe"),
     "general.name": string(`qwen3.6-shaped-noise-${layers}`),
     ...(tensors.substitute ? {} : { "general.file_type": uint(15) }),
-    "qwen35moe.block_count": uint(layers),
+    "qwen35moe.block_count": uint(layers + heads),
+    ...(heads > 0 && { "qwen35moe.nextn_predict_layers": uint(heads) }),
     "qwen35moe.context_length": uint(262144),
     "qwen35moe.embedding_length": uint(HIDDEN),
     "qwen35moe.attention.head_count": uint(16),
@@ -122,12 +133,18 @@ function bytesPerToken({ name, bytes }: TensorSource): number {
   return name.includes("_exps") ? (bytes * EXPERTS_USED) / EXPERTS : bytes;
 }
 
-function makeModel(out: string, layers: number, { encoding }: { encoding?: OtherEncoding }): void {
+function makeModel(
+  out: string,
+  layers: number,
+  { encoding, head }: { encoding?: OtherEncoding; head?: true | "only" },
+): void {
   tensors.substitute = encoding && blockTypeOf(encoding);
-  addTensors(layers);
-  writeGguf(out, metadata(layers), tensors.list);
+  if (head !== "only") addTensors(layers);
   const perToken = tensors.list.reduce((sum: number, tensor: TensorSource): number => sum + bytesPerToken(tensor), 0);
-  console.log(`${out}: ${layers} layers, ${(perToken / 1e9).toFixed(3)} GB of weights read per token`);
+  if (head) addPredictionHead(layers);
+  writeGguf(out, metadata(layers, head ? 1 : 0), tensors.list);
+  if (head === "only") console.log(`${out}: a prediction head for ${layers} layers`);
+  else console.log(`${out}: ${layers} layers, ${(perToken / 1e9).toFixed(3)} GB of weights read per token`);
 }
 
 await runScript((): void => {
@@ -135,6 +152,9 @@ await runScript((): void => {
     .argument("<out.gguf>")
     .argument("[layers]", "", countFrom(1), 40)
     .addOption(new Option("--encoding <name>", "use this in place of Q4_K and Q6_K").choices(OTHER_ENCODINGS))
+    .addOption(
+      new Option("--head [only]", "add a prediction head, or write only that, as a side file").choices(["only"]),
+    )
     .action(makeModel)
     .parse();
 });

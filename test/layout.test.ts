@@ -12,6 +12,7 @@ const LEVELS = [
   ["engine/worker"],
   ["engine/measure"],
   ["engine/scheduler"],
+  ["engine/speculation"],
   ["engine/prefix"],
   ["engine/sampling"],
   ["engine/runtime"],

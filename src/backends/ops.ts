@@ -27,6 +27,8 @@ export class Ops<Table extends DeviceKernels = DeviceKernels> {
   /** The most of the arena that was ever in use. */
   peakBytes = 0;
   private usedBytes = 0;
+  /** Taken from the arena's end. */
+  private lastingBytes = 0;
 
   constructor(
     readonly kernels: Table,
@@ -38,9 +40,16 @@ export class Ops<Table extends DeviceKernels = DeviceKernels> {
   tensor(rows: number, cols: number): Tensor {
     const tensor = new Tensor(this.arena, this.usedBytes, rows, cols);
     this.usedBytes += roundUp(rows * cols * 4, 64);
-    if (this.usedBytes > this.arena.bytes) throw new RangeError("A pass needs more scratch memory than was planned.");
     this.peakBytes = Math.max(this.peakBytes, this.usedBytes);
+    this.checkRoom();
     return tensor;
+  }
+
+  /** An uninitialised tensor that no earlier or later step of the pass shares memory with. */
+  lastingTensor(rows: number, cols: number): Tensor {
+    this.lastingBytes += roundUp(rows * cols * 4, 64);
+    this.checkRoom();
+    return new Tensor(this.arena, Math.floor(this.arena.bytes / 64) * 64 - this.lastingBytes, rows, cols);
   }
 
   mark(): number {
@@ -123,5 +132,11 @@ export class Ops<Table extends DeviceKernels = DeviceKernels> {
   gate(kind: Gate, gate: Tensor, x: Tensor): Tensor {
     this.kernels.gate(kind, gate, x, x);
     return x;
+  }
+
+  private checkRoom(): void {
+    if (this.peakBytes + this.lastingBytes > this.arena.bytes) {
+      throw new RangeError("A pass needs more scratch memory than was planned.");
+    }
   }
 }

@@ -4,12 +4,15 @@ import { clearProgress } from "./progress.js";
 
 type Channel = "text" | "thinking";
 
-function speedLine({ promptTokens, cachedTokens, generatedTokens, promptSeconds, decodeSeconds }: Usage): string {
+function speedLine(usage: Usage): string {
+  const { promptTokens, cachedTokens, generatedTokens, draftedTokens, acceptedTokens, promptSeconds, decodeSeconds } =
+    usage;
   const cached = cachedTokens > 0 ? ` (${cachedTokens} cached)` : "";
   // The first token comes from the prompt's pass.
   const rate = generatedTokens > 1 ? ` at ${formatRate((generatedTokens - 1) / decodeSeconds)}` : "";
+  const drafts = draftedTokens > 0 ? ` Drafts: ${acceptedTokens} of ${draftedTokens} accepted.` : "";
   const prompt = `Prompt: ${formatCount(promptTokens, "token")}${cached} in ${promptSeconds.toFixed(2)} s.`;
-  return `${prompt} Answer: ${formatCount(generatedTokens, "token")}${rate}.`;
+  return `${prompt} Answer: ${formatCount(generatedTokens, "token")}${rate}.${drafts}`;
 }
 
 /** Streams one answer. A pipe gets the answer alone, and thinking goes to standard error. */

@@ -1,4 +1,5 @@
 import type { BenchmarkRequest, PhaseResult } from "../engine/measure/benchmark.js";
+import type { RuntimeOptions } from "../engine/planning/options.js";
 import { PHASES } from "../engine/runtime/types.js";
 import { formatBytes, TierwiseError } from "../errors.js";
 import { locateModel } from "../library/locate.js";
@@ -36,10 +37,13 @@ function phaseRows(label: string, result: PhaseResult | undefined): Row[] {
 }
 
 export async function bench(model: string, flags: ModelFlags & BenchmarkRequest): Promise<void> {
-  const { prompt, generate, depth, seed, profile } = flags;
+  const { prompt, generate, depth, seed, profile, accept } = flags;
   if (prompt + generate === 0) throw new TierwiseError("There is nothing to time. Raise --prompt or --generate.");
   const checked = loadOptions(flags);
-  const options = { ...checked.runtime, heat: "off" };
+  const { draft } = checked.runtime;
+  if (accept !== undefined && draft === "off") throw new TierwiseError("--accept needs drafts. Leave out --draft off.");
+  if (accept === undefined && (draft ?? "off") !== "off") showNotice("--draft has no effect here without --accept.");
+  const options: RuntimeOptions = { ...checked.runtime, heat: "off", draft: accept === undefined ? "off" : draft };
   if ((flags.heat ?? "off") !== "off") showNotice("--heat has no effect here: bench neither uses nor saves heat.");
   const leastContext = depth + Math.max(prompt, generate);
   if (options.context !== undefined && options.context < leastContext) {
@@ -53,7 +57,7 @@ export async function bench(model: string, flags: ModelFlags & BenchmarkRequest)
     const loadSeconds = (performance.now() - startMs) / 1000;
     const phases = await engine.call(
       "benchmark",
-      { prompt, generate, depth, seed, profile },
+      { prompt, generate, depth, seed, profile, accept },
       { onEvent: (step) => showProgress({ phase: "benchmark", ...step }) },
     );
     const { backend } = await engine.call("status", undefined);
@@ -61,6 +65,8 @@ export async function bench(model: string, flags: ModelFlags & BenchmarkRequest)
   });
 
   if (flags.json) return printJson(result);
+  const drafter = result.plan.predictionHeadBytes ? "from the prediction head" : "which cost nothing to make";
+  const drafts = `${result.decode?.acceptedTokens} of ${result.decode?.draftedTokens}`;
   printRows([
     ["Model", name],
     ["Backend", `${result.backend}, ${formatCount(result.threads, "thread")}, precision ${result.precision}`],
@@ -70,6 +76,7 @@ export async function bench(model: string, flags: ModelFlags & BenchmarkRequest)
     ["Depth", depth > 0 && `${depth} tokens`],
     ...phaseRows("Prefill", result.prefill),
     ...phaseRows("Decode", result.decode),
+    ["  drafts", result.decode && accept !== undefined && `${drafts} accepted by simulation, ${drafter}`],
     ...phaseRows(`Decode, ${result.together?.streams} streams`, result.together),
     ["Peak memory", `${formatBytes(result.peakRssBytes)}, of a budget of ${formatBytes(result.plan.budgetBytes)}`],
   ]);

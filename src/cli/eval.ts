@@ -1,4 +1,4 @@
-import type { Score } from "../engine/measure/evaluate.js";
+import type { Continuation } from "../engine/measure/evaluate.js";
 import type { RuntimeOptions } from "../engine/planning/options.js";
 import type { Progress } from "../engine/scheduler/caller.js";
 import type { Engine } from "../engine/worker/client.js";
@@ -17,10 +17,10 @@ interface EvalFlags extends ModelFlags {
   text?: string;
   window?: number;
   logitsOut?: string;
+  draftLogitsOut?: string;
 }
 
-interface Evaluation extends Score {
-  greedy: number[];
+interface Evaluation extends Continuation {
   windows: number;
   backend: string;
   gpuDispatches: number;
@@ -39,11 +39,19 @@ async function whatRan(engine: Engine): Promise<Pick<Evaluation, "backend" | "gp
 
 function evaluateTokens(
   { path }: Checkpoint,
-  options: RuntimeOptions,
-  { tokens = [], greedy = 0, logitsOut }: EvalFlags,
+  given: RuntimeOptions,
+  { tokens = [], greedy = 0, logitsOut, draftLogitsOut }: EvalFlags,
 ): Promise<Evaluation> {
+  const { draft = "off" } = given;
+  // A number makes the plan hold the prediction head.
+  const options = { ...given, draft: draftLogitsOut !== undefined && typeof draft !== "number" ? 1 : draft };
+  const files = { logitsFile: logitsOut, draftLogitsFile: draftLogitsOut };
   return withEngine({ path, options, leastContext: tokens.length + greedy }, async (engine) => {
-    const result = await engine.call("evaluate", { tokens, greedy, logitsFile: logitsOut }, { onEvent });
+    const result = await engine.call(
+      "evaluate",
+      { tokens, greedy, speculates: draft !== "off", ...files },
+      { onEvent },
+    );
     return { ...result, windows: 1, ...(await whatRan(engine)) };
   });
 }
@@ -63,7 +71,7 @@ async function evaluateText(
   const load = {
     path: checkpoint.path,
     name: checkpoint.name,
-    options: { ...options, reservedBytes },
+    options: { ...options, reservedBytes, draft: "off" as const },
     leastContext: window,
   };
   return withEngine(load, async (engine) => {
@@ -95,5 +103,6 @@ export async function evaluate(model: string, flags: EvalFlags): Promise<void> {
     ["Scored tokens", result.scoredTokens],
     ["Windows", text !== undefined && result.windows],
     ["Greedy", result.greedy.length > 0 && result.greedy.join(",")],
+    ["Drafts", result.draftedTokens !== undefined && `${result.acceptedTokens} of ${result.draftedTokens} accepted`],
   ]);
 }

@@ -13,6 +13,8 @@ export interface ModelFlags extends OutputFlags {
   precision?: string;
   trunk?: string;
   head?: string;
+  draft?: number | string;
+  draftModel?: string;
   gpu?: string;
   vram?: string;
   place?: string;
@@ -39,6 +41,12 @@ export function countFrom(least: number): (text: string) => number {
   };
 }
 
+export function chance(text: string): number {
+  const value = numeric(text);
+  if (typeof value === "number" && value >= 0 && value <= 1) return value;
+  throw new InvalidArgumentError("It must be a number from 0 to 1.");
+}
+
 export function tokenIds(text: string): number[] {
   const ids = text.trim().split(/\s*,\s*|\s+/);
   if (ids.every((id) => /^\d+$/.test(id))) return ids.map(Number);
@@ -56,6 +64,8 @@ export function addModelFlags(command: Command): Command {
     .option("--precision <name>", `${PRECISIONS.join(", ")} (default: high)`)
     .option("--trunk <form>", `quantise a float trunk as it loads: ${TRUNKS.join(", ")} (auto: only to fit)`)
     .option("--head <mode>", "auto computes only the logits that could be in the top k; full computes all")
+    .option("--draft <count>", "tokens to guess and verify in each pass: auto, off or a number", numeric)
+    .option("--draft-model <file>", "a prediction head in a side file (default: an mtp-*.gguf beside the model)")
     .option("--gpu <name>", "auto, off, webgpu or cuda, perhaps with cards: cuda:0,1")
     .option("--vram <size>", "the most memory to take on each card: auto or a size")
     .option("--place <what>", "the trunk on the cards: auto, all, off, or a list such as lmhead=0,experts=all")

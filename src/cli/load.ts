@@ -9,9 +9,10 @@ export function loadOptions(flags: ModelFlags): CheckedLoadOptions {
   const { ram, expertCache, backend, precision, trunk, context, threads, chunk, heat, directIo } = flags;
   const options = { ram, expertCache, backend, precision, trunk, context, threads, chunk, heat, directIo };
   const cards = { gpu: flags.gpu, vram: flags.vram, place: flags.place, home: flags.home, probe: flags.probe };
+  const decoding = { head: flags.head, draft: flags.draft, draftModel: flags.draftModel };
   const serving = { parallel: flags.parallel, prefixDisk: flags.prefixDisk };
   return {
-    ...checkLoadOptions({ ...options, ...cards, ...serving }, flagName),
+    ...checkLoadOptions({ ...options, ...cards, ...decoding, ...serving }, flagName),
     onProgress: showProgress,
     onNotice: showNotice,
   };

@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import { EXPERT_CHOICES, TRUNK_CHOICES } from "../convert/choices.js";
 import { BACKENDS } from "../engine/planning/options.js";
-import { addModelFlags, countFrom, numeric, tokenIds } from "./flags.js";
+import { addModelFlags, chance, countFrom, numeric, tokenIds } from "./flags.js";
 import { explainUnknown } from "./other-programs.js";
 
 const DEFAULT_MODEL = "hf:ibm-granite/granite-3.1-1b-a400m-instruct";
@@ -94,7 +94,8 @@ export function createProgram(): Command {
           .argParser(countFrom(3))
           .conflicts("tokens"),
       )
-      .option("--logits-out <file>", "write the logits as little-endian float32"),
+      .option("--logits-out <file>", "write the logits as little-endian float32")
+      .addOption(new Option("--draft-logits-out <file>", "write the prediction head's logits too").conflicts("text")),
   ).action(async (model, flags) => (await import("./eval.js")).evaluate(model, flags));
 
   command("tokenize", "Give the token ids of a text")
@@ -121,6 +122,7 @@ export function createProgram(): Command {
       .option("--generate <tokens>", "tokens to decode; 0 skips them", countFrom(0), 128)
       .option("--depth <tokens>", "tokens in the context before each phase", countFrom(0), 0)
       .option("--seed <number>", "chooses the random tokens", countFrom(0), 1)
+      .option("--accept <chance>", "speculate, and take each draft to be right with this chance", chance)
       .option("--profile", "split each token's time by phase", false),
   ).action(async (model, flags) => (await import("./bench.js")).bench(model, flags));
 

@@ -4,6 +4,7 @@ import type { Checkpoint } from "../formats/checkpoint.js";
 import { checkRange } from "../formats/checksums.js";
 import { WatchedFiles } from "../formats/identity.js";
 import type { Manifest } from "../formats/packed/pack-manifest.js";
+import { buildHead, locateHead } from "../models/prediction-head.js";
 import { buildModel } from "../models/registry.js";
 import { cpuCores } from "../platform/cores.js";
 import { memoryLimits } from "../platform/memory.js";
@@ -34,6 +35,11 @@ export interface Converted {
   readonly path: string;
   readonly trunkBytes: number;
   readonly expertBytes: number;
+}
+
+interface Source {
+  readonly checkpoint: Checkpoint;
+  readonly hasHead: boolean;
 }
 
 const CODECS: Record<ExpertChoice, VqCodec | undefined> = { keep: undefined, vq3r: VQ3R, vq4p: VQ4P };
@@ -78,8 +84,15 @@ async function writeFiles(
   }
 }
 
+/** The model with its prediction head's tensors, where those are in a side file. */
+function withHead(model: Checkpoint, { onNotice = (): void => {} }: ConvertOptions): Source {
+  const head = locateHead(model, buildModel(model), undefined, onNotice);
+  const tensors = head && head !== model ? new Map([...head.tensors, ...model.tensors]) : model.tensors;
+  return { checkpoint: { ...model, tensors }, hasHead: head !== undefined };
+}
+
 async function writePack(
-  source: Checkpoint,
+  { checkpoint: source, hasHead }: Source,
   path: string,
   options: ConvertOptions,
   tools: Tools,
@@ -92,9 +105,10 @@ async function writePack(
   if (banks.length === 0) {
     throw new TierwiseError(`${source.name} has no routed experts, so there is nothing to convert. Run it as it is.`);
   }
+  if (hasHead) banks.push(...(buildHead(source)?.builder.banks ?? []));
   const experts = banks.map((bank: ExpertBank): ExpertFile => new ExpertFile(bank, tools));
   const expertRecords = new Map(experts.map(({ records }: ExpertFile) => [records.layer, records]));
-  const trunk = trunkFiles({ ...source, expertRecords }, options.trunk, tools);
+  const trunk = trunkFiles({ ...source, expertRecords }, options.trunk, tools, hasHead);
   const companions = companionFiles(source);
 
   // A buffer that has been outgrown may not yet be collected, hence twice the largest.
@@ -119,12 +133,13 @@ async function writePack(
 }
 
 /** Writes a packed model into the folder `path`, or finishes one. The bytes depend on no option but the two codecs. */
-export async function convertModel(source: Checkpoint, path: string, options: ConvertOptions): Promise<Converted> {
+export async function convertModel(model: Checkpoint, path: string, options: ConvertOptions): Promise<Converted> {
   const codec = CODECS[options.experts];
   const choice = chooseBackend(options.backend);
   if (choice.notice) options.onNotice?.(choice.notice);
   const threads = Math.min(options.threads ?? cpuCores().threads, choice.maxThreads);
-  const files = new WatchedFiles(source);
+  const source = withHead(model, options);
+  const files = new WatchedFiles(source.checkpoint);
   const backend = choice.start(threads, threads);
   const tools = new Tools(backend, codec);
   try {

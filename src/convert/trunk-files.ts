@@ -3,6 +3,7 @@ import { storedBytes } from "../backends/matrix.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint, TensorLocation } from "../formats/checkpoint.js";
 import { packedTensorBytes, tensorRoom } from "../formats/packed/pack.js";
+import { buildHead } from "../models/prediction-head.js";
 import { buildModel } from "../models/registry.js";
 import { readChunks } from "../platform/files.js";
 import { ENCODERS, type TrunkForm } from "../quant/encoders.js";
@@ -89,10 +90,12 @@ function isQuantizedWhole(tensor: TensorLocation, sources: readonly MatrixSource
   return parts.reduce((sum: number, { extents }: MatrixSource): number => sum + extents[0].bytes, 0) >= tensor.bytes;
 }
 
-/** `model` is the source, with the records that it is going to have. */
-export function trunkFiles(model: Checkpoint, form: TrunkForm, tools: Tools): TrunkFile[] {
+/** `model` is the source, with the records that it is going to have. A prediction head starts a file of its own. */
+export function trunkFiles(model: Checkpoint, form: TrunkForm, tools: Tools, keepsHead: boolean): TrunkFile[] {
   const tensors = new WatchedTensors(model.tensors);
   const { sources } = buildModel({ ...model, tensors }, form).parts.trunk;
+  const modelTensors = tensors.wanted.size;
+  if (keepsHead) sources.push(...(buildHead({ ...model, tensors }, form)?.builder.trunk.sources ?? []));
   const quantized = new Set([...tensors.wanted].filter((tensor): boolean => isQuantizedWhole(tensor, sources)));
   if (form !== "keep" && quantized.size === 0) {
     throw new TierwiseError(
@@ -104,8 +107,9 @@ export function trunkFiles(model: Checkpoint, form: TrunkForm, tools: Tools): Tr
     return tensor.scales && tensorRows(tensor);
   };
   const files = [new TrunkFile("trunk-0.bin", tools)];
-  for (const tensor of tensors.wanted) {
-    if (files[files.length - 1].bytes >= FILE_BYTES) files.push(new TrunkFile(`trunk-${files.length}.bin`, tools));
+  for (const [index, tensor] of [...tensors.wanted].entries()) {
+    if (files[files.length - 1].bytes >= FILE_BYTES || index === modelTensors)
+      files.push(new TrunkFile(`trunk-${files.length}.bin`, tools));
     files[files.length - 1].add(tensor, rowsOf(tensor));
   }
   return files;

@@ -5,6 +5,7 @@ import { type KeySelector, selectionOf } from "./key-selection.js";
 import type { CacheId, TensorId } from "./layer.js";
 import { type Pass, rowsOf } from "./layer.js";
 import type { Norm } from "./norm.js";
+import { type Advance, recur } from "./recurrence.js";
 import type { Rope } from "./rope.js";
 
 export interface BlockIndexerParts {
@@ -23,6 +24,16 @@ export interface BlockIndexerParts {
   readonly cache: CacheId;
 }
 
+/** Gives for each key the mean of the `groupSize` keys that end with it. */
+const average: Advance = (ops, recent, [keys], out) => {
+  const joined = ops.tensor(recent.rows + keys.rows, keys.cols);
+  ops.copy(recent, joined.sliceRows(0, recent.rows));
+  ops.copy(keys, joined.sliceRows(recent.rows, keys.rows));
+  const shifted = Array.from({ length: recent.rows + 1 }, (_: unknown, i: number) => joined.sliceRows(i, keys.rows));
+  ops.mean(shifted, out);
+  ops.copy(joined.sliceRows(keys.rows, recent.rows), recent);
+};
+
 /** Chooses whole groups of keys, by how well a few small queries match the mean of each group's small keys. */
 export class BlockIndexer implements KeySelector {
   constructor(private readonly parts: BlockIndexerParts) {}
@@ -32,7 +43,7 @@ export class BlockIndexer implements KeySelector {
     const { groupSize } = p;
     const { ops } = pass;
     const [queries, keys] = ops.project(x, p.query, p.key);
-    if (p.recentKeys) this.average(keys, p.recentKeys, pass);
+    if (p.recentKeys) recur(pass, p.recentKeys, [keys], keys, average);
     p.queryRope.apply(pass, keys.cols, p.queryNorm.apply(queries, ops, queries));
     p.keyRope.apply(pass, keys.cols, p.keyNorm.apply(keys, ops, keys));
 
@@ -45,18 +56,5 @@ export class BlockIndexer implements KeySelector {
       ops.kernels.selectKeys(inputs, selectionOf(selection, run));
     }
     return selection;
-  }
-
-  /** Replaces each key with the mean of the `groupSize` keys that end with it. */
-  private average(keys: Tensor, recentKeys: TensorId, { ops, runs }: Pass): void {
-    for (const run of runs) {
-      const recent = run.state.tensor(recentKeys);
-      const joined = ops.tensor(recent.rows + run.rows, keys.cols);
-      ops.copy(recent, joined.sliceRows(0, recent.rows));
-      ops.copy(rowsOf(keys, run), joined.sliceRows(recent.rows, run.rows));
-      const shifted = Array.from({ length: recent.rows + 1 }, (_: unknown, i: number) => joined.sliceRows(i, run.rows));
-      ops.mean(shifted, rowsOf(keys, run));
-      ops.copy(joined.sliceRows(run.rows, recent.rows), recent);
-    }
   }
 }

@@ -1,6 +1,6 @@
 import type { Tensor } from "../backends/tensor.js";
-import type { TensorId } from "./layer.js";
-import { type Pass, rowsOf } from "./layer.js";
+import type { Pass, TensorId } from "./layer.js";
+import { recur } from "./recurrence.js";
 
 /** A short causal filter on each channel, followed by SiLU. */
 export class Convolution {
@@ -9,11 +9,11 @@ export class Convolution {
     private readonly history: TensorId /* [taps - 1, channels] */,
   ) {}
 
-  apply(x: Tensor, { ops, runs }: Pass): Tensor {
-    const out = ops.tensor(x.rows, x.cols);
-    for (const run of runs) {
-      ops.kernels.convolve(rowsOf(x, run), this.weight, run.state.tensor(this.history), rowsOf(out, run));
-    }
+  apply(x: Tensor, pass: Pass): Tensor {
+    const out = pass.ops.tensor(x.rows, x.cols);
+    recur(pass, this.history, [x], out, ({ kernels }, history, [rows], results) =>
+      kernels.convolve(rows, this.weight, history, results),
+    );
     return out;
   }
 }

@@ -1,8 +1,8 @@
 import type { DeltaRule as Inputs } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { TensorId } from "./layer.js";
-import { type Pass, rowsOf } from "./layer.js";
+import type { Pass, TensorId } from "./layer.js";
 import type { Norm } from "./norm.js";
+import { type Advance, recur } from "./recurrence.js";
 
 export interface DeltaRuleParts {
   /** These scale each head's key to length 1, and its query to 1 / sqrt(keySize). */
@@ -18,26 +18,16 @@ export class DeltaRule {
   constructor(private readonly parts: DeltaRuleParts) {}
 
   /** Normalises `q` and `k` in place. */
-  apply({ q, k, v, decay, beta }: Omit<Inputs, "keyHeads" | "state">, { ops, runs }: Pass): Tensor {
-    const { queryNorm, keyNorm, keyHeads, state } = this.parts;
+  apply({ q, k, v, decay, beta }: Omit<Inputs, "keyHeads" | "state">, pass: Pass): Tensor {
+    const { queryNorm, keyNorm, state } = this.parts;
+    const { ops } = pass;
     queryNorm.apply(q, ops, q);
     keyNorm.apply(k, ops, k);
     const out = ops.tensor(v.rows, v.cols);
-    for (const run of runs) {
-      const own = (x: Tensor): Tensor => rowsOf(x, run);
-      ops.kernels.deltaRule(
-        {
-          q: own(q),
-          k: own(k),
-          v: own(v),
-          decay: own(decay),
-          beta: own(beta),
-          keyHeads,
-          state: run.state.tensor(state),
-        },
-        own(out),
-      );
-    }
+    recur(pass, state, [q, k, v, decay, beta], out, this.advance);
     return out;
   }
+
+  private readonly advance: Advance = ({ kernels }, state, [q, k, v, decay, beta], out) =>
+    kernels.deltaRule({ q, k, v, decay, beta, keyHeads: this.parts.keyHeads, state }, out);
 }

@@ -28,18 +28,24 @@ export interface Run {
   readonly state: LayerState;
   /** Its wanted rows are the output matrix's input, in place of logits. */
   readonly skipsHead?: boolean;
+  /** How many of its last rows are drafts, which must leave no trace in a state tensor until they are committed. */
+  readonly drafts?: number;
 }
 
 /** The tokens of one pass, and the sequences that they continue, at their true positions. */
 export interface PassTokens {
   readonly tokens: Int32Array;
   readonly runs: readonly Run[];
+  /** For a prediction head: the hidden state before each token, [tokens, width]. */
+  readonly hidden?: Float32Array;
 }
 
 /** Numbers that depend on a pass's tokens or positions. JavaScript writes them into the input block before it runs. */
 export interface PassInput {
   readonly cols: number;
   fill(batch: PassTokens, out: Tensor /* [tokens, cols] */, tables: TableReader): Promise<void> | void;
+  /** For an input that remembers tokens: the drafts that were accepted after the pass. */
+  commit?(state: LayerState, accepted: Int32Array): void;
 }
 
 /** A router's logits, [tokens, experts], and how experts are chosen from them. */
@@ -66,6 +72,8 @@ export interface Pass {
   /** The same in the host's memory, where routing takes place. */
   hostInput(source: PassInput): Tensor;
   startExperts(bank: ExpertBank, activation: Gate, x: Tensor, scores: RouterScores): PendingExperts;
+  /** Says how the first `rows` of a run's drafts enter its state, once they have been accepted. */
+  onCommit(run: Run, commit: (ops: Ops, rows: number) => void): void;
 }
 
 /** A layer says what is computed. It does not know which backend runs it, or where its weights are. */

@@ -3,7 +3,7 @@ import type { Tensor } from "../backends/tensor.js";
 import type { Table, TableReader } from "../store/tables.js";
 import type { Convolution } from "./convolution.js";
 import { streamsOf } from "./hyper-connection.js";
-import type { Pass, PassInput, PassTokens, Step, TensorId } from "./layer.js";
+import type { LayerState, Pass, PassInput, PassTokens, Step, TensorId } from "./layer.js";
 import { type NgramHash, ngramRows } from "./ngram-hash.js";
 import type { Norm } from "./norm.js";
 
@@ -22,6 +22,8 @@ export interface NgramEmbeddingParts {
   readonly valueNorm: Norm;
   readonly convolution: Convolution;
 }
+
+const asStored = (token: number): number => token + 1;
 
 /** Looks up the n-grams that end at each token, and adds their value to each stream as far as its key agrees. */
 export class NgramEmbedding implements Step, PassInput {
@@ -51,13 +53,18 @@ export class NgramEmbedding implements Step, PassInput {
   fill({ tokens, runs }: PassTokens, out: Tensor, tables: TableReader): Promise<void> | undefined {
     const { hash, table, recentTokens } = this.parts;
     const rows = new Float64Array(tokens.length * hash.heads.length);
-    for (const run of runs) {
-      const recent = run.state.tensor(recentTokens).floats(0);
+    for (const { state, firstRow, rows: count, drafts = 0 } of runs) {
+      const recent = state.tensor(recentTokens).floats(0);
       const before = Array.from(recent, (stored: number): number => (stored > 0 ? stored - 1 : hash.endToken));
-      const joined = [...before, ...tokens.subarray(run.firstRow, run.firstRow + run.rows)];
-      rows.set(ngramRows(hash, joined), run.firstRow * hash.heads.length);
-      recent.set(joined.slice(run.rows).map((token: number): number => token + 1));
+      const own = tokens.subarray(firstRow, firstRow + count);
+      rows.set(ngramRows(hash, [...before, ...own]), firstRow * hash.heads.length);
+      recent.set([...before, ...own.subarray(0, count - drafts)].slice(-recent.length).map(asStored));
     }
     return tables.readRows(table, rows, out.reshape(table.cols));
+  }
+
+  commit(state: LayerState, accepted: Int32Array): void {
+    const recent = state.tensor(this.parts.recentTokens).floats(0);
+    recent.set([...recent, ...accepted.map(asStored)].slice(-recent.length));
   }
 }

@@ -16,6 +16,9 @@ export interface Usage {
   cachedTokens: number;
   /** An end token counts. */
   generatedTokens: number;
+  /** Guesses at the next tokens that were verified, and those of them that were right. They change no token. */
+  draftedTokens: number;
+  acceptedTokens: number;
   /** Until the first token. */
   promptSeconds: number;
   /** From the first token to the last. */
@@ -176,7 +179,15 @@ export async function* answer(
   const reader = format.reply(prompt, { ...options, stop: [stop].flat() });
   const request = { prompt, sampling: chooseSampling(format, options), endTokens, maxTokens, logprobs, grammar };
   const promptTokens = prompt.tokens.length;
-  const usage: Usage = { promptTokens, cachedTokens: 0, generatedTokens: 0, promptSeconds: 0, decodeSeconds: 0 };
+  const usage: Usage = {
+    promptTokens,
+    cachedTokens: 0,
+    generatedTokens: 0,
+    draftedTokens: 0,
+    acceptedTokens: 0,
+    promptSeconds: 0,
+    decodeSeconds: 0,
+  };
   let [thinkingTokens, readTokens] = [0, 0];
   // The reader holds tokens back until it knows what they are, so those since its last part belong to its next.
   const counted = (parts: ReplyPart[]): ReplyPart[] => {
@@ -193,6 +204,8 @@ export async function* answer(
     } else if (event.type === "token") {
       if (usage.generatedTokens++ === 0) usage.promptSeconds = event.seconds;
       usage.decodeSeconds = event.seconds - usage.promptSeconds;
+      usage.draftedTokens = event.draftedTokens;
+      usage.acceptedTokens = event.acceptedTokens;
       const ended = endTokens.includes(event.token);
       if (!ended) tokens.push(event.token);
       if (!ended && event.logprobs) yield new RatedPart(tokenizer, event.logprobs);

@@ -1,7 +1,9 @@
+import { resolve } from "node:path";
 import * as z from "zod/mini";
 import type { GpuApi } from "../backends/gpu/device.js";
 import { GPU_PATTERN, parseGpu } from "../backends/gpu/select.js";
-import { BACKENDS, HEADS, PRECISIONS, type RuntimeOptions, TRUNKS } from "../engine/planning/options.js";
+import { BACKENDS, type Draft, HEADS, PRECISIONS, type RuntimeOptions, TRUNKS } from "../engine/planning/options.js";
+import { MOST_DRAFTS } from "../policy/draft-length.js";
 import { HOMES, parsePlacing } from "../policy/placement/place-list.js";
 import { abortSignal, callback, countOrAuto, field, oneOf, sizeOrAuto } from "./fields.js";
 import { checkOptions, type OptionNamer } from "./validate.js";
@@ -24,6 +26,10 @@ export interface LoadOptions {
   trunk?: (typeof TRUNKS)[number];
   /** `"auto"` computes only the logits that could be among the top k, where sampling allows. `"full"` computes all. */
   head?: (typeof HEADS)[number];
+  /** How many tokens are guessed and verified in each pass. `"auto"` goes by measured gain. On a CPU it changes no token. */
+  draft?: "auto" | "off" | number;
+  /** A GGUF with the model's prediction head. An `mtp-*.gguf` beside the model is found without this. */
+  draftModel?: string;
   /** An API, perhaps with the numbers of its cards, as in `"cuda:0,1"`. */
   gpu?: "auto" | "off" | GpuApi | `${GpuApi}:${string}`;
   /** The most memory to take on each card. */
@@ -67,6 +73,14 @@ const schema = z.strictObject({
   precision: oneOf(PRECISIONS),
   trunk: oneOf(TRUNKS),
   head: oneOf(HEADS),
+  draft: field<Draft>(
+    `auto, off or a whole number from 0 to ${MOST_DRAFTS}`,
+    (draft) =>
+      draft === "auto" ||
+      draft === "off" ||
+      (Number.isInteger(draft) && Number(draft) >= 0 && Number(draft) <= MOST_DRAFTS),
+  ),
+  draftModel: field<string>("a file's path", (path) => typeof path === "string" && path !== ""),
   gpu: field<string>(
     "auto, off, webgpu or cuda, perhaps with cards as in cuda:0,1",
     (gpu) => typeof gpu === "string" && GPU_PATTERN.test(gpu),
@@ -113,6 +127,8 @@ export function checkLoadOptions(options: unknown, nameOf?: OptionNamer): Checke
   return {
     runtime: {
       ...rest,
+      draft: rest.draft === 0 ? "off" : rest.draft,
+      draftModel: rest.draftModel && resolve(rest.draftModel),
       ramBytes: ram,
       expertCacheBytes: expertCache,
       sequences,

@@ -5,6 +5,7 @@ import type { Layer, Step } from "../layers/layer.js";
 import { Norm } from "../layers/norm.js";
 import type { Network, PlacedStep } from "../pass/network.js";
 import { Placed } from "../pass/placed-pass.js";
+import type { PredictionHeadParts } from "../pass/prediction-head.js";
 import { StateLayout } from "../pass/state.js";
 import { MODULES_FILE } from "../platform/file-names.js";
 import type { ComponentName } from "../policy/placement/layout.js";
@@ -21,6 +22,8 @@ export interface Architecture {
   /** `model_type` in `config.json`, and `general.architecture` in a GGUF. */
   readonly name: Name;
   build(model: Builder): Network;
+  /** Gets a builder of its own, and only if the files have a prediction head. */
+  buildHead?(model: Builder): PredictionHeadParts;
 }
 
 export type BankExtras = Pick<ExpertBank, "envelope" | "codebooks" | "biases">;
@@ -78,7 +81,7 @@ export class Builder {
     this.body = root.within([prefix, ""]);
     this.outer = root.within([prefix.startsWith("language_model.") ? "language_model." : "", ""]);
     this.hidden = settings.size(["hidden_size", "embedding_length"]);
-    // A GGUF counts the layers that predict further tokens, which are not run.
+    // A GGUF counts the layers that predict further tokens, which are built apart.
     this.layers = settings.size(["num_hidden_layers", "block_count"]) - settings.count(["", "nextn_predict_layers"]);
     if (this.layers < 1 || this.layers > MAX_LAYERS)
       settings.refuse(`it has ${this.layers} layers, and 1 to ${MAX_LAYERS} are supported`);
@@ -107,10 +110,15 @@ export class Builder {
   }
 
   eachLayer<T>(make: (weights: Weights, index: number) => T[]): T[] {
-    return Array.from({ length: this.layers }, (_: unknown, index: number): T[] => {
-      this.layerInHand = index;
-      return make(this.layer(index), index);
-    }).flat();
+    return Array.from({ length: this.layers }, (_: unknown, index: number): T[] =>
+      this.inLayer(index, (): T[] => make(this.layer(index), index)),
+    ).flat();
+  }
+
+  /** The sites and the bank that `make` adds belong to this layer. */
+  inLayer<T>(index: number, make: () => T): T {
+    this.layerInHand = index;
+    return make();
   }
 
   /** A step that lets a token see earlier ones: attention, which has a KV cache, or a recurrence. */

@@ -1,8 +1,8 @@
-import type { Network } from "../pass/network.js";
 import type { Architecture, Builder } from "./builder.js";
 import { balancedExperts } from "./parts/balanced-experts.js";
-import { decoder } from "./parts/decoder.js";
+import type { DecoderLayers } from "./parts/decoder.js";
 import { latentAttention } from "./parts/latent-attention.js";
+import { decoderWithHead } from "./parts/prediction-head.js";
 import { ropeScaling } from "./parts/rope.js";
 import type { Name } from "./settings.js";
 
@@ -34,16 +34,16 @@ function completeOlderGguf(model: Builder): void {
   settings.warn(`it does not say how its experts are grouped, so it ${guess}. A newer GGUF of it would say`);
 }
 
-function build(model: Builder): Network {
+function layers(model: Builder): DecoderLayers {
   if (model.settings.isGguf) completeOlderGguf(model);
-  return decoder(model, {
+  return {
     mixer: latentAttention(model),
     // GGUFs of DeepSeek-V2, which does not renormalise, have no key for it.
     feedForward: (layer) => balancedExperts(model, layer, { renormalize: !model.settings.isGguf }),
-  });
+  };
 }
 
-export const deepseekV3: Architecture = { name: ["deepseek_v3", "deepseek2"], build };
-export const kimiK2: Architecture = { name: ["kimi_k2", ""], build };
-export const kimiK25: Architecture = { name: ["kimi_k25", ""], build };
-export const glm4MoeLite: Architecture = { name: ["glm4_moe_lite", ""], build };
+export const deepseekV3: Architecture = { name: ["deepseek_v3", "deepseek2"], ...decoderWithHead(layers) };
+export const kimiK2: Architecture = { name: ["kimi_k2", ""], ...decoderWithHead(layers) };
+export const kimiK25: Architecture = { name: ["kimi_k25", ""], ...decoderWithHead(layers) };
+export const glm4MoeLite: Architecture = { name: ["glm4_moe_lite", ""], ...decoderWithHead(layers) };

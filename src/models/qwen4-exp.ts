@@ -2,7 +2,8 @@ import type { Matrix } from "../backends/matrix.js";
 import type { Gate } from "../backends/operands.js";
 import { HyperConnection, StreamMixer, widen } from "../layers/hyper-connection.js";
 import type { Layer, Step } from "../layers/layer.js";
-import { Network, type PlacedStep } from "../pass/network.js";
+import { type Head, Network, type PlacedStep } from "../pass/network.js";
+import type { PredictionHeadParts } from "../pass/prediction-head.js";
 import type { Architecture, Builder } from "./builder.js";
 import { attention } from "./parts/attention.js";
 import { vocabularyParts } from "./parts/decoder.js";
@@ -10,12 +11,13 @@ import { gatedDeltaNet, hasFullAttention, hybridNormOffset } from "./parts/delta
 import { denseMlp, expertsWithGatedShared } from "./parts/feed-forward.js";
 import { blockIndexer, indexGroupSize } from "./parts/indexer.js";
 import { hasNgrams, ngramEmbedding } from "./parts/ngram.js";
+import { type HeadWeights, headEntry, headWeights } from "./parts/prediction-head.js";
 import type { Name } from "./settings.js";
 import type { Weights } from "./weights.js";
 
 const DOWN: Name = ["input_mix_weight_down", "down"];
 
-const streamCount = ({ settings }: Builder): number => settings.size(["hc_count", "hyper_connection.count"], 4);
+export const streamCount = ({ settings }: Builder): number => settings.size(["hc_count", "hyper_connection.count"], 4);
 const mixerRank = ({ settings }: Builder): number => settings.size(["hc_lowrank", "hyper_connection.low_rank"], 320);
 
 function streamMixer(model: Builder, weights: Weights, down: Matrix): StreamMixer {
@@ -42,8 +44,10 @@ function hyperConnection(model: Builder, weights: Weights, layer: Layer): HyperC
 const deltaNetGate = ({ settings }: Builder): Gate =>
   settings.choice(["output_gate_type", ""], ["sigmoid", "silu"], settings.isGguf ? "sigmoid" : "silu");
 
-/** Qwen3.8-Flash-Next and Qwen4: Qwen3.6's layers on several residual streams, with sparse attention and n-grams. */
-function build(model: Builder, feedForward: (model: Builder, layer: Weights) => Layer): Network {
+type FeedForward = (model: Builder, layer: Weights) => Layer;
+
+/** Reads the settings once, and returns a maker of each layer's steps. */
+function layerSteps(model: Builder, feedForward: FeedForward): (layer: Weights, index: number) => PlacedStep[] {
   model.normOffset = hybridNormOffset(model);
   const streams = streamCount(model);
   const sparseAttention = attention(model, {
@@ -51,31 +55,45 @@ function build(model: Builder, feedForward: (model: Builder, layer: Weights) => 
     gated: true,
     selector: indexGroupSize(model) > 0 ? (rope) => blockIndexer(model, rope) : undefined,
   });
-  const steps = model.eachLayer((layer: Weights, index: number): PlacedStep[] => {
+  return (layer: Weights, index: number): PlacedStep[] => {
     const mixer = (): Layer =>
       hasFullAttention(model, index) ? sparseAttention(layer, index) : gatedDeltaNet(model, layer, deltaNetGate(model));
     const ngrams = (): Step => ngramEmbedding(model, layer, streams);
     return [
-      ...(hasNgrams(model, index) ? [model.step(ngrams, () => "ngram")] : []),
+      ...(index < model.layers && hasNgrams(model, index) ? [model.step(ngrams, () => "ngram")] : []),
       model.mixer(() => hyperConnection(model, layer.within(["attn_hyper_connection.", "hc_attn_"]), mixer())),
       model.feedForward(() =>
         hyperConnection(model, layer.within(["mlp_hyper_connection.", "hc_ffn_"]), feedForward(model, layer)),
       ),
     ];
-  });
-  return new Network({
-    ...vocabularyParts(model, () => {
-      const last = model.body.within(["hyper_connection_mixer.", "output_hc_"]);
-      const lastMixer = streamMixer(model, last, last.matrix(DOWN, mixerRank(model), streams * model.hidden));
-      return (wide, ops) => lastMixer.mix(wide, ops)[0];
-    }),
-    enter: (embedded, ops) => widen(embedded, streams, ops),
-    steps,
-  });
+  };
 }
 
-const withExperts = (model: Builder): Network => build(model, expertsWithGatedShared);
+/** Makes the output matrix's input from the streams. */
+function lastMixer(model: Builder, weights: Weights): Head["leave"] {
+  const mixer = streamMixer(model, weights, weights.matrix(DOWN, mixerRank(model), streamCount(model) * model.hidden));
+  return (wide, ops) => mixer.mix(wide, ops)[0];
+}
 
-export const qwen4Exp: Architecture = { name: ["qwen4_exp", "qwen4exp"], build: withExperts };
-export const qwen4Moe: Architecture = { name: ["qwen4_moe", ""], build: withExperts };
-export const qwen4: Architecture = { name: ["qwen4", ""], build: (model: Builder): Network => build(model, denseMlp) };
+/** Qwen3.8-Flash-Next and Qwen4: Qwen3.6's layers on several residual streams, with sparse attention and n-grams. */
+const architecture = (name: Name, feedForward: FeedForward): Architecture => ({
+  name,
+  build(model: Builder): Network {
+    const steps = model.eachLayer(layerSteps(model, feedForward));
+    return new Network({
+      ...vocabularyParts(model, () => lastMixer(model, model.body.within(["hyper_connection_mixer.", "output_hc_"]))),
+      enter: (embedded, ops) => widen(embedded, streamCount(model), ops),
+      steps,
+    });
+  },
+  buildHead(model: Builder): PredictionHeadParts {
+    const weights = headWeights(model) as HeadWeights;
+    const steps = model.inLayer(model.layers, () => layerSteps(model, feedForward)(weights.layer, model.layers));
+    const leave = lastMixer(model, weights.own.within(["hyper_connection_mixer.", "hc_head_"]));
+    return { ...headEntry(model, weights, streamCount(model)), form: "stream", steps, leave };
+  },
+});
+
+export const qwen4Exp: Architecture = architecture(["qwen4_exp", "qwen4exp"], expertsWithGatedShared);
+export const qwen4Moe: Architecture = architecture(["qwen4_moe", ""], expertsWithGatedShared);
+export const qwen4: Architecture = architecture(["qwen4", ""], denseMlp);

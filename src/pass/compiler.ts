@@ -1,17 +1,22 @@
 import type { Backend } from "../backends/backend.js";
-import { eagerProgram } from "../backends/program.js";
+import type { KernelCall } from "../backends/kernels.js";
+import { eagerProgram, type Program } from "../backends/program.js";
 import type { Run } from "../layers/layer.js";
 import type { Site } from "../store/sites.js";
 import { Executable } from "./executable.js";
 import type { Network } from "./network.js";
+import type { HiddenWish } from "./placed-pass.js";
 import type { PassMemory } from "./places.js";
 import { Places } from "./places.js";
-import type { PassContext } from "./recording.js";
+import type { Commit, PassContext, Recording } from "./recording.js";
 import type { SequenceState, StateLayout, StateSize } from "./state.js";
 import { AliasState } from "./state.js";
 
-/** The counts of sequences that decode together change slowly, so a few programs serve. */
-export const KEPT_PROGRAMS = 4;
+/** One for each count of drafts that is chosen automatically, and two for sequences that come and go. */
+export const KEPT_PROGRAMS = 10;
+
+type RunShape = Pick<Run, "firstRow" | "rows" | "drafts">;
+type Compile = (calls: readonly KernelCall[]) => Program;
 
 /** A decode pass that was recorded for some count of sequences, with a stand-in for the state of each. */
 interface Replayable {
@@ -35,38 +40,65 @@ export class PassCompiler {
   ) {}
 
   /** A pass whose calls JavaScript makes one by one. It can be cancelled before each step. */
-  eager(runs: readonly Run[], wanted: readonly number[]): Executable {
+  eager(runs: readonly Run[], wanted: readonly number[], hidden?: HiddenWish): Executable {
     const places = new Places(this.memory);
     const askToGoOn = (): void => places.recording.act(({ cancelled }: PassContext): boolean => !cancelled());
-    const recording = this.network.record({ places, runs, placeOf: placeOfSite }, wanted, askToGoOn);
-    return new Executable(recording, eagerProgram(this.cpu.kernels, recording.calls));
+    const recording = this.network.record({ places, runs, hidden, placeOf: placeOfSite }, wanted, askToGoOn);
+    return this.executable(recording, (calls) => eagerProgram(this.cpu.kernels, calls));
   }
 
   /** The program for these row counts, pointed at these sequences. Their states must be on the host. */
-  replayed(runs: readonly Run[], wanted: readonly number[]): Executable {
-    const { executable, states } = this.programFor(runs, wanted);
+  replayed(runs: readonly Run[], wanted: readonly number[], hidden?: HiddenWish): Executable {
+    const { executable, states } = this.programFor(runs, wanted, hidden);
     for (let i = 0; i < runs.length; i++) states[i].pointAt(runs[i].state as SequenceState, runs[i].position);
     return executable;
   }
 
-  programFor(runs: readonly Pick<Run, "firstRow" | "rows">[], wanted: readonly number[]): Replayable {
+  programFor(runs: readonly RunShape[], wanted: readonly number[], hidden?: HiddenWish): Replayable {
     const { programs } = this;
-    const key = `${runs.map(({ rows }) => rows)} ${wanted}`;
-    const program = programs.get(key) ?? this.record(runs, wanted);
+    const key = `${runs.map(({ rows, drafts = 0 }) => `${rows}/${drafts}`)} ${wanted} ${hidden?.rows}`;
+    const program = programs.get(key) ?? this.record(runs, wanted, hidden);
     programs.delete(key);
     programs.set(key, program);
     if (programs.size > KEPT_PROGRAMS) programs.delete(programs.keys().next().value as string);
     return program;
   }
 
-  private record(shapes: readonly Pick<Run, "firstRow" | "rows">[], wanted: readonly number[]): Replayable {
+  private record(shapes: readonly RunShape[], wanted: readonly number[], hidden?: HiddenWish): Replayable {
     const places = new Places(this.memory);
     const positions = places.inputBlock.tensor(1, shapes.length);
     const states = shapes.map((_, i: number) => new AliasState(this.layout, this.size, positions.sliceColumns(i, 1)));
     const runs = shapes.map(
-      ({ firstRow, rows }, i: number): Run => ({ firstRow, rows, position: 0, state: states[i] }),
+      ({ firstRow, rows, drafts }, i: number): Run => ({ firstRow, rows, drafts, position: 0, state: states[i] }),
     );
-    const recording = this.network.record({ places, runs, placeOf: placeOfSite }, wanted);
-    return { executable: new Executable(recording, this.cpu.compile(recording.calls)), states };
+    const recording = this.network.record({ places, runs, hidden, placeOf: placeOfSite }, wanted);
+    return { executable: this.executable(recording, this.compile), states };
+  }
+
+  private readonly compile: Compile = (calls) => this.cpu.compile(calls);
+
+  private executable(recording: Recording, compile: Compile): Executable {
+    const { calls, commits } = recording;
+    return new Executable(recording, compile(calls), commits.length > 0 ? this.committer(commits, compile) : undefined);
+  }
+
+  /** Records the commit of each count of accepted drafts when it is first needed. */
+  private committer(commits: readonly Commit[], compile: Compile): (run: number, rows: number) => Executable {
+    const recorded = new Map<string, Executable>();
+    const record = (run: number, rows: number): Executable => {
+      const places = new Places(this.memory);
+      const marks = places.mark();
+      for (const commit of commits) {
+        if (commit.run === run) commit.record(places.at(commit.place), rows);
+        places.rewind(marks);
+      }
+      places.flush();
+      return this.executable(places.recording, compile);
+    };
+    return (run: number, rows: number): Executable => {
+      const executable = recorded.get(`${run} ${rows}`) ?? record(run, rows);
+      recorded.set(`${run} ${rows}`, executable);
+      return executable;
+    };
   }
 }

@@ -9,18 +9,24 @@ import type { Action, PassContext, Recording, Trap } from "./recording.js";
 /** A recording with a program for its calls. It runs any batch that has the shape that it was recorded for. */
 export class Executable {
   readonly lastGroup: Recording["lastGroup"];
+  readonly hidden: Recording["hidden"];
   private readonly inputs: readonly (readonly [PassInput, Tensor])[];
   private readonly actions: readonly Action[];
   private readonly traps: ReadonlyMap<number, Trap>;
   private readonly banks: readonly BankUse[];
   private readonly callCount: number;
 
-  /** It does not keep the recording's calls, which a native program has no more need of. */
+  /**
+   * It does not keep the recording's calls, which a native program has no more need of.
+   * `commitOf` gives the calls that commit this many of a run's drafts.
+   */
   constructor(
     recording: Recording,
     private readonly program: Program,
+    private readonly commitOf?: (run: number, rows: number) => Executable,
   ) {
     this.lastGroup = recording.lastGroup;
+    this.hidden = recording.hidden;
     this.inputs = [...recording.inputs];
     this.actions = recording.actions;
     this.traps = recording.traps;
@@ -42,6 +48,17 @@ export class Executable {
       ram.endPass(finished);
       vram?.endPass();
       if (!finished) await ram.settle();
+    }
+  }
+
+  /** Follows `run`, and makes the state as if each run had ended with the last of its `accepted` drafts. */
+  async commit({ tokens, runs }: PassTokens, accepted: readonly number[], context: PassContext): Promise<void> {
+    for (const [run, { state, firstRow, rows, drafts = 0 }] of runs.entries()) {
+      if (accepted[run] === 0) continue;
+      const firstDraft = firstRow + rows - drafts;
+      for (const [source] of this.inputs)
+        source.commit?.(state, tokens.subarray(firstDraft, firstDraft + accepted[run]));
+      await this.commitOf?.(run, accepted[run]).runCalls({ ...context, cancelled: (): boolean => false });
     }
   }
 

@@ -33,6 +33,8 @@ export interface TopK {
 export interface LogitsReceiver {
   /** Without it, every logit is computed. */
   readonly topK?: TopK;
+  /** Asked just before the row's turn. A row that follows a rejected draft is not wanted after all. */
+  isWanted?(): boolean;
   /** With `candidates`, which are in rising order and include the top k, only those tokens have logits. */
   receive(logits: Float32Array, candidates?: Int32Array): void;
 }
@@ -181,6 +183,7 @@ export function deliverLogits(
   });
   for (let row = 0; row < receivers.length; row++) {
     const receiver = receivers[row];
+    if (receiver.isWanted?.() === false) continue;
     const topK = receiver.topK as TopK;
     const hints = screen && time("sampling", () => screen.hintsOf(topK));
     const candidates = screen && time("trunk", () => screen.refine(products[0], row, topK.k, hints));

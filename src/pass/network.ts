@@ -2,12 +2,12 @@ import type { Matrix } from "../backends/matrix.js";
 import type { Product } from "../backends/operands.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { PassInput, Step } from "../layers/layer.js";
+import type { Pass, PassInput, Step } from "../layers/layer.js";
 import { HOST } from "../policy/placement/layout.js";
 import type { Site } from "../store/sites.js";
 import type { Table } from "../store/tables.js";
 import { HEAD_ROWS } from "./head.js";
-import type { PassShape } from "./placed-pass.js";
+import type { HiddenWish, PassShape } from "./placed-pass.js";
 import { PlacedPass } from "./placed-pass.js";
 import type { PassContext, Recording } from "./recording.js";
 import { ResidualStream } from "./stream.js";
@@ -25,12 +25,14 @@ export interface Head {
   readonly matrices: readonly Matrix[];
   /** Where it is given, a logit becomes cap x tanh(logit / cap). */
   readonly cap?: number;
+  /** Where the matrices are, if they are another network's. */
+  readonly matrixSite?: Site;
 }
 
 export interface NetworkParts {
   readonly embeddings: Table;
   /** From embeddings to the residual stream, where they differ. */
-  readonly enter?: (embedded: Tensor, ops: Ops) => Tensor;
+  readonly enter?: (embedded: Tensor, ops: Ops, pass: Pass) => Tensor;
   /** The width of `Pass.carried`. */
   readonly carriedCols?: number;
   /** The last one must keep no state, because it runs only on the rows whose logits are wanted. */
@@ -56,13 +58,15 @@ export class Network {
    */
   record(shape: PassShape, wanted: readonly number[], beforeStep?: () => void): Recording {
     const { enter, carriedCols, steps, head } = this.parts;
-    const { places } = shape;
+    const { places, hidden } = shape;
+    const needsAllRows = hidden?.rows === "all";
+    const reachesHead = needsAllRows || wanted.length > 0;
     const host = new PlacedPass(shape, HOST);
     const embedded = host.input(this.embedding);
-    const stream = new ResidualStream(enter?.(embedded, host.ops) ?? embedded, host, carriedCols);
-    for (const { site, step } of wanted.length > 0 ? steps : steps.slice(0, -1)) {
+    const stream = new ResidualStream(enter?.(embedded, host.ops, host) ?? embedded, host, carriedCols);
+    for (const { site, step } of reachesHead ? steps : steps.slice(0, -1)) {
       beforeStep?.();
-      if (step === steps[steps.length - 1].step) stream.keepRows(wanted);
+      if (step === steps[steps.length - 1].step && !needsAllRows) stream.keepRows(wanted);
       stream.moveTo(shape.placeOf(site));
       const marks = places.mark();
       step.advance(stream.values, stream.pass);
@@ -70,8 +74,10 @@ export class Network {
       // No router makes the host wait in a dense layer, so nothing else would start the card before the head.
       if (site.name === "mlp") places.flush();
     }
-    if (wanted.length > 0) {
+    if (reachesHead) {
       stream.moveTo(shape.placeOf(head.site));
+      if (hidden) places.recording.hidden = this.recordHidden(stream, hidden);
+      if (needsAllRows) stream.keepRows(wanted);
       if (head.matrices.length === 0 || shape.runs.some(({ skipsHead }) => skipsHead)) this.recordEmbeddings(stream);
       else this.recordHead(stream);
     }
@@ -91,14 +97,21 @@ export class Network {
     }
   }
 
+  private recordHidden({ values, pass }: ResidualStream, { form }: HiddenWish): Tensor {
+    const hidden = form === "stream" ? pass.ops.copy(values) : this.parts.head.leave(values, pass.ops);
+    return pass.shape.places.toHost(pass.place, hidden)[0];
+  }
+
   private recordHead({ values, pass }: ResidualStream): void {
     const { embeddings, head } = this.parts;
-    const { ops, place } = pass;
-    const { places } = pass.shape;
+    const { places, placeOf } = pass.shape;
+    const place = placeOf(head.matrixSite ?? head.site);
+    const ops = places.at(place);
     for (let first = 0; first < values.rows; first += HEAD_ROWS) {
       const marks = places.mark();
       const count = Math.min(HEAD_ROWS, values.rows - first);
-      const input = ops.operand(head.leave(values.sliceRows(first, count), ops), head.matrices);
+      const left = head.leave(values.sliceRows(first, count), pass.ops);
+      const input = ops.operand(places.move(left, pass.place, place), head.matrices);
       const out = ops.tensor(count, embeddings.rows);
       const outs = out.split(...head.matrices.map(({ rows }: Matrix): number => rows));
       const products = head.matrices.map((matrix: Matrix, i: number): Product => ({ matrix, input, out: outs[i] }));

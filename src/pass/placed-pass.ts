@@ -8,12 +8,20 @@ import type { ExpertBank } from "../store/experts/bank.js";
 import type { Site } from "../store/sites.js";
 import { startAcrossPlaces } from "./card-experts.js";
 import type { Places } from "./places.js";
+import type { Commit } from "./recording.js";
 import { startOnCpu } from "./routed-experts.js";
+
+/** Asks a pass for the hidden state that a prediction head takes: the residual stream, or the output matrix's input. */
+export interface HiddenWish {
+  readonly form: "stream" | "output";
+  readonly rows: "all" | "wanted";
+}
 
 /** What all places share of a pass that is being recorded. */
 export interface PassShape {
   readonly places: Places;
   readonly runs: readonly Run[];
+  readonly hidden?: HiddenWish;
   /** Where a site runs. */
   placeOf(site: Site): number;
 }
@@ -43,6 +51,10 @@ export class PlacedPass implements Pass {
     const onHost = inputs.get(source) ?? places.inputBlock.tensor(tokens, source.cols);
     inputs.set(source, onHost);
     return onHost;
+  }
+
+  onCommit(run: Run, record: Commit["record"]): void {
+    this.shape.places.recording.commits.push({ run: this.runs.indexOf(run), place: this.place, record });
   }
 
   startExperts(bank: ExpertBank, activation: Gate, x: Tensor, scores: RouterScores): PendingExperts {

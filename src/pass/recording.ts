@@ -1,6 +1,7 @@
 import type { CardLink } from "../backends/gpu/link.js";
 import type { KernelCall, Kernels, PassKernels } from "../backends/kernels.js";
 import { callKernel, kernelsCalling } from "../backends/kernels.js";
+import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { PassInput } from "../layers/layer.js";
 import type { BankUse, RamTier } from "../store/experts/ram.js";
@@ -33,6 +34,13 @@ export interface Action {
 /** A call that can miss. `findExperts` names its bank among `Recording.banks`; `experts` has no number. */
 export type Trap = { readonly kernel: "findExperts"; readonly use: number } | { readonly kernel: "experts" };
 
+/** How the first `rows` of a run's drafts enter one tensor of its state. */
+export interface Commit {
+  readonly run: number;
+  readonly place: number;
+  record(ops: Ops, rows: number): void;
+}
+
 /** A pass, written down by walking the layers once. Nothing has been computed yet. */
 export class Recording {
   /** The CPU's kernel calls. */
@@ -45,6 +53,9 @@ export class Recording {
   readonly inputs = new Map<PassInput, Tensor>();
   /** The wanted rows that are left to be delivered once the pass has ended. */
   lastGroup?: HeadGroup;
+  /** On the host, where the pass's shape asks for it. It lasts until the drafts are committed. */
+  hidden?: Tensor;
+  readonly commits: Commit[] = [];
   /** Kernels that only add to `calls`. */
   readonly kernels: PassKernels = kernelsCalling((call: KernelCall): number => this.calls.push(call));
 

@@ -15,7 +15,12 @@ export interface CacheLayout extends KvShape {
   readonly groupSize?: number;
   /** For a cache that keeps only this many of the latest positions. It overwrites rows, so it is part of `fixed`. */
   readonly ringRows?: number;
+  /** How many of a ring's rows a token sees, its own included. */
+  readonly window?: number;
 }
+
+/** The rows of a ring that the next token does not see, and that can therefore be written without loss. */
+const spareRows = ({ ringRows = Infinity, window = 1 }: CacheLayout): number => ringRows - window + 1;
 
 /** What a model remembers of a sequence: KV caches, which grow with it, and tensors, which do not. */
 export class StateLayout {
@@ -23,6 +28,11 @@ export class StateLayout {
   readonly tensors: { readonly rows: number; readonly cols: number; readonly site?: Site }[] = [];
 
   constructor(private readonly sites: Sites) {}
+
+  /** The most drafts whose keys the rings can take, and still have every key that is needed if all are rejected. */
+  get mostDrafts(): number {
+    return Math.min(...this.caches.map(spareRows));
+  }
 
   addCache(shape: CacheLayout): CacheId {
     return { cache: this.caches.push({ ...shape, site: this.sites.current }) - 1 };
@@ -85,6 +95,20 @@ export class SequenceState implements LayerState {
 
   fixedBytes(): Uint8Array {
     return bytesAt({ region: this.fixed, offset: 0 }, this.fixed.bytes);
+  }
+
+  /** Zeroes the rings' spare rows. They may hold rejected drafts, and a saved state must depend on its tokens alone. */
+  clearSpareRows(position: number): void {
+    for (const cache of this.caches) {
+      if (!cache.ringRows) continue;
+      const [bytes, rowBytes] = [bytesAt(cache, cacheBytes(cache)), cacheRowBytes(cache)];
+      for (let head = 0; head < cache.heads; head++) {
+        for (let row = position; row < position + spareRows(cache); row++) {
+          const start = (head * cache.capacity + (row % cache.capacity)) * rowBytes;
+          bytes.fill(0, start, start + rowBytes);
+        }
+      }
+    }
   }
 
   /** All that is remembered of the first `positions` tokens. The order and sizes do not depend on the context. */

@@ -14,6 +14,8 @@ export interface MemoryPlan {
   /** What cards whose memory is the RAM hold. */
   unifiedBytes: number;
   trunkBytes: number;
+  /** What a prediction head takes of the trunk's and the state's bytes. It is absent where none is loaded. */
+  predictionHeadBytes?: number;
   /** KV caches, recurrent state and their snapshots. */
   stateBytes: number;
   /** Activations of one chunk, and each thread's tiles. */

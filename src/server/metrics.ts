@@ -45,6 +45,8 @@ function engineMetrics({ running, waiting, tokens, prefixes, counters, tiers }: 
     counter("prompt_tokens", "Tokens of prompts, cached ones included.", tokens.prompt),
     counter("cached_tokens", "Tokens of prompts that were not computed again.", tokens.cached),
     counter("generated_tokens", "Tokens of answers.", tokens.generated),
+    counter("drafted_tokens", "Guesses at the next tokens that were verified.", tokens.drafted),
+    counter("accepted_tokens", "Drafted tokens that were right.", tokens.accepted),
     counter("prefix_lookups", "Prompts, by where their cached start was found.", [
       [prefixes.hits - prefixes.diskHits, { found: "ram" }],
       [prefixes.diskHits, { found: "disk" }],

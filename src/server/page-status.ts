@@ -21,7 +21,7 @@ export interface PageStatus {
   /** When the engine gave the figures below, by the server's clock, and how long ago that is. */
   seconds: number;
   ageSeconds: number;
-  tokens: { prompt: number; cached: number; generated: number; drafted?: number; accepted?: number };
+  tokens: { prompt: number; cached: number; generated: number; drafted: number; accepted: number };
   experts: { hits: number; misses: number };
   /** Of the last answer's prompt. */
   promptTokensPerSecond?: number;

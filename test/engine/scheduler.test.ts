@@ -17,7 +17,7 @@ test("answers are decoded in the same passes, and those beyond the sequences wai
   expect(server.scheduler.status()).toEqual({
     running: 0,
     waiting: 0,
-    tokens: { prompt: 56, cached: 0, generated: 160 },
+    tokens: { prompt: 56, cached: 0, generated: 160, drafted: 0, accepted: 0 },
   });
 });
 

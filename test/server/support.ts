@@ -9,7 +9,15 @@ import { RequestService } from "../../src/server/text-thread/service.js";
 
 export const HI = [{ role: "user", content: "Hi" }];
 export const WEATHER = { type: "object", properties: { city: { type: "string" } }, required: ["city"] };
-const USAGE = { promptTokens: 20, cachedTokens: 12, generatedTokens: 5, promptSeconds: 0.2, decodeSeconds: 0.1 };
+const USAGE = {
+  promptTokens: 20,
+  cachedTokens: 12,
+  generatedTokens: 5,
+  draftedTokens: 3,
+  acceptedTokens: 2,
+  promptSeconds: 0.2,
+  decodeSeconds: 0.1,
+};
 
 /** The smallest body for each route that answers. */
 export const BODIES = {
@@ -33,7 +41,7 @@ export function token(text, logprob = -0.5) {
 export const STATUS = {
   running: 1,
   waiting: 2,
-  tokens: { prompt: 100, cached: 60, generated: 30 },
+  tokens: { prompt: 100, cached: 60, generated: 30, drafted: 12, accepted: 9 },
   prefixes: { ramBytes: 10, diskBytes: 20, hits: 3, diskHits: 1, misses: 2 },
   plan: { trunkBytes: 2 ** 30, stateBytes: 2 ** 28, runtimeBytes: 2 ** 27, scratchBytes: 2 ** 27 },
   counters: { expertHits: 90, expertMisses: 10, diskBytes: 4096 },

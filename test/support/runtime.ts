@@ -20,6 +20,7 @@ const modelsIn = (parent) =>
       .map((file) => ({
         name: file ? `${folder} (GGUF)` : folder,
         path: fixture(parent, folder, file),
+        folder: fixture(parent, folder),
         ...JSON.parse(readFileSync(fixture(parent, folder, "expected.json"), "utf8")),
         logits: () => readFloats(fixture(parent, folder, "logits.f32")),
       })),
@@ -29,6 +30,8 @@ const modelsIn = (parent) =>
 export const MODELS = modelsIn("models");
 /** With those whose reference logits were computed with rounding, and so cannot be matched closely. */
 export const ALL_MODELS = [...MODELS, ...modelsIn("waste")];
+/** Those with a prediction head. */
+export const HEAD_MODELS = modelsIn("mtp").map((model) => ({ ...model, name: `${model.name} with a head` }));
 
 export async function withRuntime(path, options, use, observer = {}) {
   const runtime = await loadRuntime(openCheckpoint(path), { heat: "off", context: 128, ...options }, observer);

@@ -54,6 +54,11 @@ export async function planModel(planner: Planner, { checkpoint, download }: Insp
       ["Context", `${memory.context} tokens, in chunks of ${memory.chunk}`],
       ["Answers at once", memory.sequences > 1 && String(memory.sequences)],
       ...memoryRows(memory, trunk, gpu.cards.length > 0),
+      [
+        "Prediction head",
+        memory.predictionHeadBytes !== undefined &&
+          `${formatBytes(memory.predictionHeadBytes)}, of the trunk and the state`,
+      ],
       ["Experts kept", expertBytes > 0 && `${held}${gpu.hitRate > 0 ? ", with the cards'" : ""}`],
       [
         "Smallest budget",

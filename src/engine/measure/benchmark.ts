@@ -6,7 +6,9 @@ import { type Counters, PHASES, type Profile, type Runtime, type Sequence } from
 import { seededRandom } from "../sampling/random.js";
 import { Sampler } from "../sampling/sampler.js";
 import type { Caller, Progress } from "../scheduler/caller.js";
+import type { DraftCounts } from "../scheduler/generation.js";
 import { countingObserver, feed, runPass } from "./feed.js";
+import { simulatedDrafter, speculate } from "./speculate.js";
 
 const REPORT_INTERVAL_MS = 500;
 /** Each token is sampled as an answer's would be, although a random one is fed in its place. */
@@ -28,6 +30,8 @@ export interface BenchmarkRequest {
   depth: number;
   seed: number;
   profile: boolean;
+  /** Decodes with drafts, each of which is right with this chance. */
+  accept?: number;
 }
 
 export interface PhaseResult {
@@ -51,7 +55,8 @@ export interface PhaseResult {
 
 export interface BenchmarkResult {
   prefill?: PhaseResult;
-  decode?: PhaseResult;
+  /** Its tokens are those that were kept. */
+  decode?: PhaseResult & Partial<DraftCounts>;
   /** Decoding in every sequence at once, if there are several. Its tokens are those of all of them. */
   together?: PhaseResult & { streams: number };
 }
@@ -106,7 +111,7 @@ function nowAndThen(report: (progress: Progress) => void): (progress: Progress) 
 export async function benchmark(
   runtime: Runtime,
   states: readonly Sequence[],
-  { prompt, generate, depth, seed, profile }: BenchmarkRequest,
+  { prompt, generate, depth, seed, profile, accept }: BenchmarkRequest,
   caller: Caller<Progress>,
 ): Promise<BenchmarkResult> {
   checkContext(runtime, depth + Math.max(prompt, generate), "The benchmark");
@@ -151,9 +156,21 @@ export async function benchmark(
   if (generate > 0) {
     if (state.position < depth) await feed(runtime, past, uncounted);
     const tokens = draw(generate);
-    result.decode = await timePhase(runtime, generate, profile, async () => {
+    let counts: DraftCounts | undefined;
+    const plainly = async (): Promise<void> => {
       for (const token of tokens) await feed(runtime, { ...step, tokens: [token] }, observer);
-    });
+    };
+    const withDrafts = async (): Promise<void> => {
+      const known = { text: [...tokens, ...draw(1)], tokens: tokens.slice(0, 1) };
+      const choose = (logits: Float32Array, candidates?: Int32Array): number => {
+        sampler.next(logits, candidates);
+        return known.text[known.tokens.length];
+      };
+      const drafters = [simulatedDrafter(runtime, state, known, accept as number, random)];
+      counts = await speculate(runtime, { ...step, tokens: known.tokens, count: generate, choose, drafters }, observer);
+    };
+    const timed = await timePhase(runtime, generate, profile, accept === undefined ? plainly : withDrafts);
+    result.decode = { ...timed, ...counts };
   }
   if (sharedTokens > 0) {
     for (const stream of states) {

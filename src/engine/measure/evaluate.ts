@@ -3,15 +3,23 @@ import { checkContext, checkTokens } from "../runtime/limits.js";
 import type { Runtime, Sequence } from "../runtime/types.js";
 import { argmax, logProbability } from "../sampling/logits.js";
 import type { Caller, Progress } from "../scheduler/caller.js";
+import type { DraftCounts } from "../scheduler/generation.js";
 import { countingObserver, feed } from "./feed.js";
 import { withLogitsFile } from "./logits-file.js";
+import { speculate } from "./speculate.js";
 
 export interface TokensRequest {
   tokens: number[];
   /** How many tokens to add, each the likeliest. */
   greedy: number;
+  /** Whether those are decoded with drafts. */
+  speculates?: boolean;
   logitsFile?: string;
+  /** Takes the prediction head's logits, for every token but the first. */
+  draftLogitsFile?: string;
 }
+
+export type Continuation = Score & Partial<DraftCounts> & { greedy: number[] };
 
 export interface Score {
   /** Absent when no token was scored. */
@@ -37,9 +45,14 @@ class Scorer {
 export async function evaluateTokens(
   runtime: Runtime,
   state: Sequence,
-  { tokens, greedy: count, logitsFile }: TokensRequest,
+  { tokens, greedy: count, speculates, logitsFile, draftLogitsFile }: TokensRequest,
   caller: Caller<Progress>,
-): Promise<Score & { greedy: number[] }> {
+): Promise<Continuation> {
+  if (draftLogitsFile !== undefined && !runtime.speculation.hasHead) {
+    throw new TierwiseError(
+      "This model has no prediction head, so it has no draft logits. Give one with --draft-model.",
+    );
+  }
   checkTokens(tokens, runtime.facts.vocabulary);
   // The last greedy token is never fed.
   const total = tokens.length + Math.max(count - 1, 0);
@@ -57,8 +70,21 @@ export async function evaluateTokens(
       if (index + 1 < tokens.length) scorer.add(logits, tokens[index + 1]);
       else pick(logits);
     };
-    return feed(runtime, { kind: "prefill", tokens, state, logitsWanted: "all", onLogits }, observer);
+    const segment = { kind: "prefill", tokens, state, logitsWanted: "all", onLogits } as const;
+    if (draftLogitsFile === undefined) return feed(runtime, segment, observer);
+    return withLogitsFile(draftLogitsFile, (onDraftLogits) => feed(runtime, { ...segment, onDraftLogits }, observer));
   });
+  if (speculates) {
+    const text = [...tokens, ...greedy];
+    const decoding = {
+      state,
+      tokens: text,
+      count: count - greedy.length,
+      choose: (logits: Float32Array) => argmax(logits),
+    };
+    const counts = await speculate(runtime, decoding, observer);
+    return { greedy: text.slice(tokens.length), ...scorer.score, ...counts };
+  }
   while (greedy.length < count) {
     await feed(
       runtime,

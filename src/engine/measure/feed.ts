@@ -19,7 +19,7 @@ export async function runPass(runtime: Runtime, segments: readonly Segment[], ob
 /** Feeds any number of tokens, a chunk at a time. `onLogits` gets indices into all of them. */
 export async function feed(
   runtime: Runtime,
-  { kind, tokens, state, logitsWanted, topK, onLogits }: Segment & { tokens: readonly number[] },
+  { kind, tokens, state, logitsWanted, topK, onLogits, onDraftLogits }: Segment & { tokens: readonly number[] },
   observer: FeedObserver,
 ): Promise<void> {
   for (let start = 0; start < tokens.length; start += runtime.plan.chunk) {
@@ -30,6 +30,7 @@ export async function feed(
       state,
       logitsWanted: logitsWanted === "last" && end < tokens.length ? "none" : logitsWanted,
       topK,
+      onDraftLogits,
       onLogits: (logits, index, candidates) => onLogits?.(logits, start + index, candidates),
     };
     await runPass(runtime, [segment], observer);

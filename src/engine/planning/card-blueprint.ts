@@ -10,7 +10,7 @@ import { budgetOf, type CardPlan, planCards, usesCards } from "./card-plan.js";
 import { noGpu, reportCards } from "./card-report.js";
 import { type HostBlueprint, planHost, type Sized } from "./host-plan.js";
 import type { OpenCards } from "./open-cards.js";
-import type { RuntimeOptions } from "./options.js";
+import { mostDraftsOf, type RuntimeOptions } from "./options.js";
 import { measureNeeds } from "./sizing.js";
 
 /** Of the cards' memory, for the sequences that `--parallel auto` adds. */
@@ -60,7 +60,10 @@ async function planRemainingRam(
   const model = buildModel(checkpoint, host.model.parts.trunk.form, { places, maxRegionBytes });
   const unifiedBytes = sum(usedBytes.filter((_: number, card: number): boolean => plan.hardware.cards[card].unified));
   const needs = {
-    ...besideCards(measureNeeds(model, host.arithmetic, host.threads, options.reservedBytes ?? 0), links),
+    ...besideCards(
+      measureNeeds(model, host.arithmetic, host.threads, options.reservedBytes ?? 0, mostDraftsOf(host.draft)),
+      links,
+    ),
     onCards: pools.map(({ slotBytes, slots }: CardPool) => ({ slotBytes, slots })),
     unifiedBytes,
   };

@@ -11,7 +11,7 @@ import { ExpertDirectory } from "../../store/experts/directory.js";
 import type { Site } from "../../store/sites.js";
 
 /** Endless memory for the host and this many cards. */
-export const endlessMemory = ({ parts }: BuiltModel, planes: Planes, cards = 0): PassMemory => ({
+export const endlessMemory = ({ parts }: Pick<BuiltModel, "parts">, planes: Planes, cards = 0): PassMemory => ({
   planes,
   arenas: Array.from({ length: 1 + cards }, (): Region => new Region(Infinity)),
   inputBlock: new Region(Infinity),
@@ -19,11 +19,15 @@ export const endlessMemory = ({ parts }: BuiltModel, planes: Planes, cards = 0):
 });
 
 export function dryRun(
-  { network, parts }: BuiltModel,
+  { network, parts }: Pick<BuiltModel, "network" | "parts">,
   valueBytes: number,
   places: Places,
   placeOf: (site: Site) => number,
+  drafts = 0,
 ): Recording {
   const state = new SequenceState(parts.state, { context: parts.maxContext, valueBytes });
-  return network.record({ places, runs: [{ firstRow: 0, rows: 1, position: 0, state }], placeOf }, [0]);
+  return network.record(
+    { places, runs: [{ firstRow: 0, rows: 1 + drafts, drafts, position: 0, state }], placeOf },
+    [0],
+  );
 }

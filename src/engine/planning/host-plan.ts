@@ -1,14 +1,16 @@
 import type { BackendChoice } from "../../backends/select.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
+import type { BuiltHead } from "../../models/prediction-head.js";
 import type { BuiltModel } from "../../models/registry.js";
 import { screenFor } from "../../pass/head.js";
 import { cpuCores } from "../../platform/cores.js";
 import { memoryLimits } from "../../platform/memory.js";
 import { HOST } from "../../policy/placement/layout.js";
-import { type CachePlan, type MemoryPlan, planMemory } from "../../policy/plan.js";
+import { type CachePlan, type MemoryPlan, type Needs, type PlanOptions, planMemory } from "../../policy/plan.js";
 import type { ModelFacts } from "./facts.js";
 import { factsOf } from "./facts.js";
-import type { Precision, RuntimeOptions } from "./options.js";
+import { type Draft, mostDraftsOf, type Precision, type RuntimeOptions } from "./options.js";
+import { type Plans, planWithHead, type SizedHead, sizeHead } from "./prediction-head.js";
 import { type Arithmetic, measureNeeds, type Sizes } from "./sizing.js";
 
 export const ARITHMETIC: Record<Precision, Arithmetic> = {
@@ -27,11 +29,15 @@ export interface Sized {
   readonly precision: Precision;
   readonly arithmetic: Arithmetic;
   readonly needs: Sizes;
+  readonly draft: Draft;
+  readonly predictionHead?: SizedHead;
 }
 
 export interface HostBlueprint extends Sized {
   readonly memory: MemoryPlan;
   readonly cache: CachePlan;
+  /** Whether the prediction head is loaded. */
+  readonly holdsHead: boolean;
 }
 
 export async function sizeModel(
@@ -39,6 +45,7 @@ export async function sizeModel(
   model: BuiltModel,
   choice: BackendChoice,
   options: RuntimeOptions,
+  head?: BuiltHead,
 ): Promise<Sized> {
   const cores = cpuCores();
   const threads = Math.min(options.threads ?? cores.threads, choice.maxThreads);
@@ -46,8 +53,11 @@ export async function sizeModel(
   const fastThreads = cores.fastThreads < cores.threads ? Math.min(cores.fastThreads, threads) : threads;
   const precision = options.precision ?? "high";
   const arithmetic = ARITHMETIC[precision];
-  const needs = measureNeeds(model, arithmetic, threads, options.reservedBytes ?? 0);
-  return { model, facts: factsOf(checkpoint, model), choice, threads, fastThreads, precision, arithmetic, needs };
+  const { draft = "auto", reservedBytes = 0 } = options;
+  const needs = measureNeeds(model, arithmetic, threads, reservedBytes, mostDraftsOf(draft));
+  const predictionHead = head && sizeHead(head, model, arithmetic);
+  const facts = factsOf(checkpoint, model);
+  return { model, facts, choice, threads, fastThreads, precision, arithmetic, needs, draft, predictionHead };
 }
 
 function screenBytesOf({ model, choice, precision }: Sized, { head = "auto" }: RuntimeOptions): number {
@@ -59,8 +69,11 @@ function screenBytesOf({ model, choice, precision }: Sized, { head = "auto" }: R
 export function planHost(sized: Sized, options: RuntimeOptions): HostBlueprint {
   const needs = { ...sized.needs, screenBytes: screenBytesOf(sized, options) };
   const machine = options.machine ?? memoryLimits();
-  const plans = planMemory(needs, options, machine);
-  const context = Math.min(options.leastContext ?? 0, needs.maxContext);
-  const isShort = options.context === undefined && plans.memory.context < context;
-  return { ...sized, ...(isShort ? planMemory(needs, { ...options, context }, machine) : plans) };
+  const plan = (own: Needs, chosen: PlanOptions): Plans => {
+    const plans = planMemory(own, chosen, machine);
+    const context = Math.min(options.leastContext ?? 0, needs.maxContext);
+    const isShort = chosen.context === undefined && plans.memory.context < context;
+    return isShort ? planMemory(own, { ...chosen, context }, machine) : plans;
+  };
+  return { ...sized, ...planWithHead(needs, sized.predictionHead, options, plan) };
 }

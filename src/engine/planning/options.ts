@@ -1,5 +1,6 @@
 import type { Card } from "../../backends/gpu/device.js";
 import type { GpuChoice } from "../../backends/gpu/select.js";
+import { MOST_AUTOMATIC_DRAFTS } from "../../policy/draft-length.js";
 import type { HOMES, Placing } from "../../policy/placement/place-list.js";
 import type { Machine, PlanOptions } from "../../policy/plan.js";
 
@@ -9,6 +10,12 @@ export const TRUNKS = ["auto", "keep", "q8", "q4"] as const;
 export const HEADS = ["auto", "full"] as const;
 
 export type Precision = (typeof PRECISIONS)[number];
+
+/** As `--draft` has it: a number is the count of drafts in every pass. */
+export type Draft = "auto" | "off" | number;
+
+export const mostDraftsOf = (draft: Draft): number =>
+  draft === "auto" ? MOST_AUTOMATIC_DRAFTS : draft === "off" ? 0 : draft;
 
 /** Checked options, with sizes in bytes. What is absent is chosen automatically. */
 export interface RuntimeOptions {
@@ -20,6 +27,9 @@ export interface RuntimeOptions {
   precision?: Precision;
   trunk?: (typeof TRUNKS)[number];
   head?: (typeof HEADS)[number];
+  draft?: Draft;
+  /** A GGUF with a prediction head. */
+  draftModel?: string;
   /** Cards to find, or some that were found. Without it none is used. */
   gpu?: GpuChoice | readonly Card[];
   /** For each card. */

@@ -1,5 +1,5 @@
 import { storedBytes } from "../../backends/matrix.js";
-import { Region } from "../../backends/memory.js";
+import { Region, roundUp } from "../../backends/memory.js";
 import type { Planes } from "../../backends/operands.js";
 import { MAX_TABULATED_ROWS, Ops } from "../../backends/ops.js";
 import { Tensor } from "../../backends/tensor.js";
@@ -28,13 +28,19 @@ const NODE_BYTES = 128 * MIB;
 const THREAD_BYTES = 1.25 * MIB;
 /** JavaScript objects: what describes a tensor in the file, and what describes an expert in the cache. */
 const TENSOR_ENTRY_BYTES = 1024;
-const EXPERT_ENTRY_BYTES = 1536;
+export const EXPERT_ENTRY_BYTES = 1536;
 /** A kernel call in a recording or a program. */
-const CALL_BYTES = 512;
+export const CALL_BYTES = 512;
 
-/** Counts lookup tables apart from the arena's peak. A layer has one lot of them at a time. */
+/** Counts lookup tables, and what is kept of drafts, apart from the arena's peak. A layer has one lot of tables at a time. */
 class MeasuringOps extends Ops {
   tableRowBytes = 0;
+  lastingRowBytes = 0;
+
+  override lastingTensor(rows: number, cols: number): Tensor {
+    this.lastingRowBytes += roundUp(cols * 4, 64);
+    return new Tensor(new Region(), 0, rows, cols);
+  }
 
   protected override tableRoom(rows: number, cols: number): Tensor {
     this.tableRowBytes = Math.max(this.tableRowBytes, cols * 4);
@@ -43,8 +49,8 @@ class MeasuringOps extends Ops {
 }
 
 /** The memory of a pass, in any one place. Each tensor is at most one token's size times the tokens. */
-function measurePass(
-  model: BuiltModel,
+export function measurePass(
+  model: Pick<BuiltModel, "network" | "parts">,
   { planes, valueBytes }: Arithmetic,
 ): Pick<Sizes, "arenaBytes" | "inputBytes"> & { calls: number } {
   const places = new Places(endlessMemory(model, planes), MeasuringOps);
@@ -68,6 +74,18 @@ function measurePass(
   };
 }
 
+/** What a pass of this many rows takes beside its activations, if all but one are drafts. */
+function measureDrafts(model: BuiltModel, { planes, valueBytes }: Arithmetic): (rows: number) => number {
+  const { tensors } = model.parts.state;
+  if (tensors.length === 0) return (): number => 0;
+  const places = new Places(endlessMemory(model, planes), MeasuringOps);
+  dryRun(model, valueBytes, places, (): number => HOST, 1);
+  const { lastingRowBytes } = places.at(HOST) as MeasuringOps;
+  // Drafts run on a copy of one tensor of the state at a time, and a layer may join that with its rows.
+  const copyBytes = 2 * Math.max(...tensors.map(({ rows, cols }): number => roundUp(rows * cols * 4, 64)));
+  return (rows: number): number => (rows > 1 ? copyBytes + (rows - 1) * lastingRowBytes : 0);
+}
+
 /** Tied embeddings were just read as the head, so the page cache has them. */
 function embeddingsWorthHolding({ network, parts }: BuiltModel): Extent | undefined {
   const { embeddings } = network.parts;
@@ -81,13 +99,26 @@ export interface Sizes extends Needs {
   readonly embeddings?: Extent;
   arenaBytes(chunk: number): number;
   inputBytes(chunk: number): number;
+  /** The most rows of a pass with drafts that fit the arena of this chunk. */
+  verifiedRows(chunk: number): number;
 }
 
-export function measureNeeds(model: BuiltModel, arithmetic: Arithmetic, threads: number, heldBytes: number): Sizes {
+export function measureNeeds(
+  model: BuiltModel,
+  arithmetic: Arithmetic,
+  threads: number,
+  heldBytes: number,
+  mostDrafts = 0,
+): Sizes {
   const { trunk, banks, state, maxContext, expertsPerToken } = model.parts;
   const { valueBytes } = arithmetic;
   const expertsPerLayer = banks[0]?.experts ?? 0;
-  const { arenaBytes, inputBytes, calls } = measurePass(model, arithmetic);
+  const { arenaBytes: activationBytes, inputBytes, calls } = measurePass(model, arithmetic);
+  const draftBytes = mostDrafts > 0 ? measureDrafts(model, arithmetic) : (): number => 0;
+  const verifyBytes = (rows: number): number => activationBytes(rows) + draftBytes(rows);
+  // Drafts never share a pass with a prompt, so they borrow its room.
+  const arenaBytes = (chunk: number): number =>
+    Math.max(activationBytes(chunk), verifyBytes(Math.min(chunk, mostDrafts + 1)));
   const { stagingBytes } = trunk;
   const embeddings = embeddingsWorthHolding(model);
   return {
@@ -112,6 +143,11 @@ export function measureNeeds(model: BuiltModel, arithmetic: Arithmetic, threads:
     sequenceBytes: (context: number): number => new SequenceState(state, { context, valueBytes }).bytes,
     arenaBytes,
     inputBytes,
+    verifiedRows(chunk: number): number {
+      let rows = 1;
+      while (rows < chunk && verifyBytes(rows + 1) <= arenaBytes(chunk)) rows++;
+      return rows;
+    },
     // Loading ends before the arena is first touched, so the two never count together.
     scratchBytes: (chunk: number): number =>
       Math.max(arenaBytes(chunk) + inputBytes(chunk), stagingBytes) + (threads + 1) * THREAD_BYTES,

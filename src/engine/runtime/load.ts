@@ -1,6 +1,7 @@
 import { chooseBackend } from "../../backends/select.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
-import { buildModel } from "../../models/registry.js";
+import { buildHead, locateHead } from "../../models/prediction-head.js";
+import { type BuiltModel, buildModel } from "../../models/registry.js";
 import type { TrunkForm } from "../../quant/encoders.js";
 import { SavedHeat } from "../../store/experts/saved-heat.js";
 import { type Blueprint, backendName } from "../planning/blueprint.js";
@@ -8,7 +9,7 @@ import { planWithCards } from "../planning/card-blueprint.js";
 import { noGpu } from "../planning/card-report.js";
 import type { ModelFacts } from "../planning/facts.js";
 import { factsOf } from "../planning/facts.js";
-import { planHost, sizeModel } from "../planning/host-plan.js";
+import { planHost, type Sized, sizeModel } from "../planning/host-plan.js";
 import { type OpenCards, openCards } from "../planning/open-cards.js";
 import type { RuntimeOptions } from "../planning/options.js";
 import { firstTrunkThatFits } from "../planning/trunk-choice.js";
@@ -35,11 +36,14 @@ async function prepare(
   };
   const heat = new SavedHeat(options.heat ?? "auto", identity, notice);
   const choice = chooseBackend(options.backend);
-  const firstSized = await sizeModel(checkpoint, first, choice, options);
+  if (options.draft === "off" && options.draftModel) notice("--draft-model has no effect, since nothing is drafted.");
+  const headFiles = options.draft === "off" ? undefined : locateHead(checkpoint, first, options.draftModel, notice);
+  const size = (model: BuiltModel, form: TrunkForm): Promise<Sized> =>
+    sizeModel(checkpoint, model, choice, options, headFiles && buildHead(headFiles, form));
+  const firstSized = await size(first, firstForm);
   const cards = await openCards(firstSized, options, notice);
   const draw = async (form: TrunkForm): Promise<Blueprint> => {
-    const sized =
-      form === firstForm ? firstSized : await sizeModel(checkpoint, buildModel(checkpoint, form), choice, options);
+    const sized = form === firstForm ? firstSized : await size(buildModel(checkpoint, form), form);
     if (cards.links.length > 0) return planWithCards(checkpoint, sized, options, cards, heat.saved);
     return { ...planHost(sized, options), gpu: noGpu(cards.declined) };
   };

@@ -4,7 +4,6 @@ import { formatBytes, TierwiseError } from "../../errors.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
 import { weightFiles } from "../../formats/identity.js";
 import { sum } from "../../numbers.js";
-import type { Executable } from "../../pass/executable.js";
 import { noScreenCounts } from "../../pass/head.js";
 import { SequenceState } from "../../pass/state.js";
 import { memoryLimits } from "../../platform/memory.js";
@@ -20,9 +19,9 @@ import type { RuntimeOptions } from "../planning/options.js";
 import { CardState } from "./card-state.js";
 import { Profiler } from "./profiler.js";
 import { CardRecovery } from "./recovery.js";
-import { layOut } from "./segments.js";
+import { keptTokens, layOut } from "./segments.js";
 import { LiveSequence } from "./sequence.js";
-import type { Counters, LoadObserver, Profile, Runtime, Segment, Sequence, TierReport } from "./types.js";
+import type { Counters, LoadObserver, Profile, Runtime, Segment, Sequence, Speculation, TierReport } from "./types.js";
 import { LoadedWeights, type Machinery } from "./weights.js";
 
 /** When other programs leave the system less than this, the expert cache gives up memory rather than be paged out. */
@@ -95,6 +94,10 @@ export class LoadedModel implements Runtime {
     return this.machinery.disk.bypassCache;
   }
 
+  get speculation(): Speculation {
+    return this.weights.speculation;
+  }
+
   async load(): Promise<void> {
     // Both readers open their files now, so that the model keeps working if they are moved or deleted.
     const files = weightFiles(this.checkpoint);
@@ -111,7 +114,10 @@ export class LoadedModel implements Runtime {
     const state = new SequenceState(layout, { context, valueBytes: blueprint.arithmetic.valueBytes });
     const sequence = new LiveSequence(state, context, cpu, {
       guard: (work: () => Promise<void>): Promise<unknown> => this.guard(work),
-      release: (freed: LiveSequence): void => void this.sequences.delete(freed),
+      release: (freed: LiveSequence): void => {
+        this.sequences.delete(freed);
+        this.weights.predictor?.forget(freed);
+      },
     });
     if (links.length > 0) sequence.onCards = new CardState(state, layout, links, cpu);
     this.sequences.add(sequence);
@@ -122,6 +128,19 @@ export class LoadedModel implements Runtime {
     return this.recovery ? this.recovery.forward(segments, cancelled) : this.pass(segments, cancelled);
   }
 
+  async predict(
+    state: Sequence,
+    next: number,
+    count: number,
+    onLogits?: (logits: Float32Array) => void,
+  ): Promise<number[]> {
+    let drafts: number[] = [];
+    await this.guard(async (): Promise<void> => {
+      drafts = await this.weights.predict(state as LiveSequence, next, count, onLogits, this.profiler);
+    });
+    return drafts;
+  }
+
   finishLoading(): void {
     this.weights.finishLoading();
   }
@@ -129,6 +148,7 @@ export class LoadedModel implements Runtime {
   counters(): Counters {
     const { savedBytes, ...screenCounts } = this.machinery.screenCounts;
     const { counts, disk } = this.machinery;
+    const headBytes = this.weights.predictor?.weightBytes ?? 0;
     const total = (count: (link: CardLink) => number): number => sum(this.links.map(count));
     const swapBytes = total(({ stagedBytes }): number => stagedBytes);
     return {
@@ -137,7 +157,7 @@ export class LoadedModel implements Runtime {
       expertMisses: counts.expertMisses,
       vramHits: counts.vramHits,
       diskBytes: disk.bytesRead,
-      weightBytes: counts.expertBytes + this.passes * this.plan.trunkBytesPerToken - savedBytes,
+      weightBytes: counts.expertBytes + this.passes * this.plan.trunkBytesPerToken + headBytes - savedBytes,
       gpuDispatches: total(({ device }): number => device.counters.dispatches),
       gpuWaits: total(({ device }): number => device.counters.waits),
       busBytes:
@@ -182,25 +202,23 @@ export class LoadedModel implements Runtime {
   }
 
   private async pass(segments: readonly Segment[], cancelled: () => boolean): Promise<boolean> {
-    const layout = layOut(segments, this.sequences, this.plan, this.facts.vocabulary);
+    const layout = layOut(segments, this.sequences, this);
     if (layout.tokens.length === 0) return true;
     if (performance.now() - this.memoryCheckedAt >= MEMORY_CHECK_MS) await this.yieldMemory();
-    const { profiler } = this;
     this.passes++;
-    let pass: Executable | undefined;
+    let finished: boolean;
     try {
-      pass = await this.weights.forward(layout, cancelled, profiler);
+      finished = await this.weights.forward(layout, cancelled, this.profiler);
     } catch (error) {
       // After a card's failure, recovery puts the sequences right.
       if (!(error instanceof DeviceFailure)) for (const { state } of segments) (state as LiveSequence).discardPass();
       throw error;
     }
-    for (const { state, tokens } of segments) {
-      if (pass) (state as LiveSequence).advance(tokens);
+    for (const [run, { state }] of layout.segments.entries()) {
+      if (finished) (state as LiveSequence).advance(keptTokens(layout, run));
       else (state as LiveSequence).discardPass();
     }
-    if (pass?.lastGroup) this.weights.deliver(pass.lastGroup, layout, profiler);
-    return pass !== undefined;
+    return finished;
   }
 
   private guard(work: () => Promise<void>): Promise<unknown> {

@@ -12,6 +12,8 @@ export interface SequenceOwner {
 /** A sequence's state in memory, and how far it has come. */
 export class LiveSequence implements Sequence {
   position = 0;
+  /** How often its state was replaced with one from elsewhere. */
+  loads = 0;
   readonly canTruncate: boolean;
   /** Set while cards are in use. */
   onCards?: CardState;
@@ -65,12 +67,12 @@ export class LiveSequence implements Sequence {
   }
 
   buffers(position: number): Uint8Array[] {
-    this.checkSettled();
+    this.prepareToBeRead();
     return this.state.buffers(position);
   }
 
   snapshot(): Snapshot {
-    this.checkSettled();
+    this.prepareToBeRead();
     const current = this.state.fixedBytes();
     const region = new Region(current.length).allocate(this.allocator);
     const buffers = (): Uint8Array[] => [bytesAt({ region, offset: 0 }, region.bytes)];
@@ -94,6 +96,7 @@ export class LiveSequence implements Sequence {
       throw new RangeError(`Position ${position} is outside a context of ${this.context}.`);
     }
     this.position = position;
+    this.loads++;
     this.onCards?.replaced(position, 0);
     return this.state.buffers(position);
   }
@@ -105,7 +108,8 @@ export class LiveSequence implements Sequence {
     this.owner.release(this);
   }
 
-  private checkSettled(): void {
+  private prepareToBeRead(): void {
     if (this.onCards?.lead) throw new Error("A card holds part of this sequence, so it must be settled first.");
+    this.state.clearSpareRows(this.position);
   }
 }

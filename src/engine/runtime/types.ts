@@ -5,7 +5,7 @@ import type { TrunkForm } from "../../quant/encoders.js";
 import type { Tier } from "../../store/experts/directory.js";
 import type { GpuReport } from "../planning/card-report.js";
 import type { ModelFacts } from "../planning/facts.js";
-import type { Precision } from "../planning/options.js";
+import type { Draft, Precision } from "../planning/options.js";
 
 export interface LoadObserver {
   progress?(doneBytes: number, totalBytes: number): void;
@@ -44,8 +44,11 @@ export interface Sequence {
 
 /** One sequence's share of a pass. */
 export interface Segment {
-  /** Whether the tokens are part of a prompt, or the next of an answer. It changes no logit. */
-  readonly kind: "prefill" | "decode";
+  /**
+   * Whether the tokens are part of a prompt, the next of an answer, or the next and then drafts of those after it. It
+   * changes no logit. A `verify` segment wants all logits, and shares no pass with a prompt.
+   */
+  readonly kind: "prefill" | "decode" | "verify";
   readonly tokens: ArrayLike<number>;
   readonly state: Sequence;
   readonly logitsWanted: "none" | "last" | "all";
@@ -58,6 +61,25 @@ export interface Segment {
    * `candidates`, which are in rising order, only those tokens have logits.
    */
   onLogits?(logits: Float32Array, index: number, candidates?: Int32Array): void;
+  /**
+   * For `verify`: whether the draft at `index` stands, asked once the logits before it have been given. After the first
+   * no, there are no more logits, and the sequence is as if the segment had ended before that draft.
+   */
+  accepts?(index: number): boolean;
+  /** The position from which the prediction head needs to read the text. The default is 0. */
+  readonly headReadsFrom?: number;
+  /** Takes the prediction head's logits for each token that it reads. */
+  onDraftLogits?(logits: Float32Array): void;
+}
+
+/** How a model speculates. */
+export interface Speculation {
+  readonly draft: Draft;
+  /** The most drafts of one segment, which is 0 when it is off, and the most rows of a pass that has any. */
+  readonly mostDrafts: number;
+  readonly mostRows: number;
+  /** Whether a prediction head is loaded. */
+  readonly hasHead: boolean;
 }
 
 export const PHASES = [...KERNEL_PHASES, "disk", "gpu", "sampling", "javascript"] as const;
@@ -104,6 +126,7 @@ export interface Runtime {
   readonly precision: Precision;
   readonly trunk: TrunkForm;
   readonly directIo: boolean;
+  readonly speculation: Speculation;
   createSequence(): Sequence;
   /**
    * Feeds at most `plan.chunk` tokens in all. Logits do not depend on how tokens are cut into passes. `cancelled` is
@@ -112,6 +135,11 @@ export interface Runtime {
    * snapshots can still be restored.
    */
   forward(segments: readonly Segment[], cancelled?: () => boolean): Promise<boolean>;
+  /**
+   * The prediction head's likeliest `count` tokens after a sequence and its `next` token. It gives none without a head,
+   * or unless the sequence's latest pass came just before. `onLogits` takes all the logits of each.
+   */
+  predict(state: Sequence, next: number, count: number, onLogits?: (logits: Float32Array) => void): Promise<number[]>;
   /** Ends the work that goes on between the first passes, so that a benchmark can leave it out. */
   finishLoading(): void;
   counters(): Counters;

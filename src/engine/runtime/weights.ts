@@ -3,9 +3,9 @@ import type { CardLink } from "../../backends/gpu/link.js";
 import { Region } from "../../backends/memory.js";
 import { sum } from "../../numbers.js";
 import { PassCompiler } from "../../pass/compiler.js";
-import type { Executable } from "../../pass/executable.js";
-import type { HeadGroup, ScreenCounts, Timer } from "../../pass/head.js";
+import type { HeadGroup, LogitsReceiver, ScreenCounts, Timer } from "../../pass/head.js";
 import { deliverLogits, ScreenedHead, screenFor } from "../../pass/head.js";
+import type { PassContext } from "../../pass/recording.js";
 import type { Heat } from "../../policy/heat.js";
 import { Residency } from "../../policy/residency.js";
 import type { Disk } from "../../store/disk.js";
@@ -17,9 +17,12 @@ import { RamTier } from "../../store/experts/ram.js";
 import { VramTier } from "../../store/experts/vram.js";
 import { TableReader } from "../../store/tables.js";
 import type { Blueprint } from "../planning/blueprint.js";
+import { mostDraftsOf } from "../planning/options.js";
+import { type HeadContext, Predictor } from "./predictor.js";
 import type { Profiler } from "./profiler.js";
 import type { PassLayout, WantedRow } from "./segments.js";
-import type { TierReport } from "./types.js";
+import type { LiveSequence } from "./sequence.js";
+import type { Speculation, TierReport } from "./types.js";
 
 /** What outlasts one arrangement of the weights. */
 export interface Machinery {
@@ -36,6 +39,8 @@ const untimed: Timer = (_, work) => work();
 export class LoadedWeights {
   readonly ram: RamTier;
   readonly tables = new TableReader();
+  readonly speculation: Speculation;
+  readonly predictor?: Predictor;
   private readonly vram?: VramTier;
   private screened?: ScreenedHead;
   private readonly directory: ExpertDirectory;
@@ -66,6 +71,10 @@ export class LoadedWeights {
     const passMemory = { planes: arithmetic.planes, arenas, inputBlock: this.inputBlock, directory, homes: this.vram };
     const size = { context: memory.context, valueBytes: arithmetic.valueBytes };
     this.compiler = new PassCompiler(model.network, state, size, passMemory, cpu);
+    this.predictor = blueprint.holdsHead ? new Predictor(blueprint, links, cpu, disk) : undefined;
+    const mostRows = needs.verifiedRows(memory.chunk);
+    const mostDrafts = Math.min(mostDraftsOf(blueprint.draft), state.mostDrafts, mostRows - 1);
+    this.speculation = { draft: blueprint.draft, mostDrafts, mostRows, hasHead: blueprint.holdsHead };
   }
 
   async load(progress?: (doneBytes: number, totalBytes: number) => void): Promise<void> {
@@ -82,6 +91,7 @@ export class LoadedWeights {
     for (const [card, link] of links.entries())
       if (blueprint.gpu.cards[card].usedBytes > 0) link.allocateArena(this.arena.bytes);
     await model.parts.trunk.load(cpu, links, disk, onLoaded);
+    await this.predictor?.load(() => onLoaded(0));
     await this.vram?.load(onLoaded);
     for (const link of links) await link.finish();
     if (allFit) await ram.loadAll(onLoaded);
@@ -96,24 +106,34 @@ export class LoadedWeights {
     const screen = cache.holdsScreen ? screenFor(model.network.parts.head.matrices) : undefined;
     this.screened = screen && new ScreenedHead(screen, cpu, this.machinery.screenCounts);
     // Recorded now, so that the first answer's first token does not wait for it.
-    if (!this.vram) this.compiler.programFor([{ firstRow: 0, rows: 1 }], [0]);
+    if (!this.vram) this.compiler.programFor([{ firstRow: 0, rows: 1 }], [0], this.predictor?.wish);
   }
 
-  /** Runs a pass, and gives what it was run as, or nothing if it was cancelled. Its last group is not yet delivered. */
-  async forward(layout: PassLayout, cancelled: () => boolean, profiler?: Profiler): Promise<Executable | undefined> {
-    const { ram, vram, tables, links: cards, compiler } = this;
+  /** Runs a pass, delivers its logits, and commits the drafts that were accepted. Gives false if it was cancelled. */
+  async forward(layout: PassLayout, cancelled: () => boolean, profiler?: Profiler): Promise<boolean> {
+    const { ram, vram, compiler, predictor } = this;
     const { runs, rows } = layout;
     const wanted = layout.wanted.map(({ row }: WantedRow): number => row);
-    const pass = rows.prefill === 0 && !vram ? compiler.replayed(runs, wanted) : compiler.eager(runs, wanted);
-    const { kernels } = profiler ?? this.machinery.cpu;
-    const deliver = (group: HeadGroup): void => this.deliver(group, layout, profiler);
-    const context = { kernels, cards, ram, vram, tables, phaseMs: profiler?.phaseMs, cancelled, deliver };
-    return (await pass.run(layout, rows, context)) ? pass : undefined;
+    const hidden = predictor?.readsAnyOf(layout) ? predictor.wish : undefined;
+    const pass = compiler[rows.prefill === 0 && !vram ? "replayed" : "eager"](runs, wanted, hidden);
+    const shared = this.contextFor(profiler);
+    const deliver = (group: HeadGroup): void => shared.deliver(group, layout.wanted);
+    const context: PassContext = { ...shared, ram, vram, cancelled, deliver };
+    if (!(await pass.run(layout, rows, context))) return false;
+    if (pass.lastGroup) deliver(pass.lastGroup);
+    await predictor?.follow(layout, pass.hidden, shared);
+    await pass.commit(layout, layout.accepted, context);
+    return true;
   }
 
-  deliver(group: HeadGroup, { wanted }: PassLayout, profiler?: Profiler): void {
-    const receivers = wanted.slice(group.first, group.first + group.logits.rows);
-    deliverLogits(group, receivers, this.machinery.cpu.kernels, this.screened, profiler?.time ?? untimed);
+  async predict(
+    sequence: LiveSequence,
+    next: number,
+    count: number,
+    onLogits?: (logits: Float32Array) => void,
+    profiler?: Profiler,
+  ): Promise<number[]> {
+    return this.predictor?.predict(sequence, next, count, this.contextFor(profiler), onLogits) ?? [];
   }
 
   finishLoading(): void {
@@ -149,9 +169,20 @@ export class LoadedWeights {
     this.ram.free();
     this.vram?.free();
     this.screened?.free();
+    this.predictor?.free();
     this.blueprint.model.parts.trunk.free();
     for (const owner of [this.arena, this.inputBlock, this.directory]) owner.free();
     this.tables.close();
+  }
+
+  private contextFor(profiler?: Profiler): HeadContext {
+    const { cpu } = this.machinery;
+    const { kernels } = profiler ?? cpu;
+    const deliver = (group: HeadGroup, wanted: readonly LogitsReceiver[]): void => {
+      const receivers = wanted.slice(group.first, group.first + group.logits.rows);
+      deliverLogits(group, receivers, cpu.kernels, this.screened, profiler?.time ?? untimed);
+    };
+    return { kernels, cards: this.links, tables: this.tables, phaseMs: profiler?.phaseMs, deliver };
   }
 
   private expertBytesIn(tier: Tier): number {

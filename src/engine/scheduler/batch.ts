@@ -3,12 +3,18 @@ import type { Stop } from "../../policy/snapshots.js";
 import type { PrefixCache } from "../prefix/cache.js";
 import type { CachedSequence } from "../prefix/cached-sequence.js";
 import type { Runtime, Segment } from "../runtime/types.js";
+import type { Drafter } from "../speculation/drafter.js";
+import type { Speculator } from "../speculation/speculator.js";
 import type { Generation } from "./generation.js";
+
+/** The prediction head reads only this much of a prompt's end, which bounds what it adds to the wait for an answer. */
+const HEAD_PROMPT_TOKENS = 2048;
 
 /** An answer that has a sequence. */
 export interface Member {
   readonly generation: Generation;
   readonly sequence: CachedSequence;
+  readonly drafters: readonly Drafter[];
   failure?: { error: unknown };
   /** It shared a pass that failed. It runs alone until its next token, which shows whether it was the cause. */
   suspect?: boolean;
@@ -29,14 +35,18 @@ const isDecoding = (member: Member): boolean =>
 export const isOver = ({ generation, failure }: Member): boolean =>
   failure !== undefined || generation.ended || generation.cancelled();
 
-function segmentOf({ member, from, rows }: Share): Segment {
+function segmentOf({ member, from, rows }: Share, drafts: readonly number[] = []): Segment {
   const { generation, sequence } = member;
+  const tokens = [...generation.tokens.slice(from, from + rows), ...drafts];
+  generation.expect(drafts);
   return {
-    kind: isDecoding(member) ? "decode" : "prefill",
-    tokens: generation.tokens.slice(from, from + rows),
+    kind: drafts.length > 0 ? "verify" : isDecoding(member) ? "decode" : "prefill",
+    tokens,
     state: sequence.state,
-    logitsWanted: generation.isRating ? "all" : rows === unfedTokens(member) ? "last" : "none",
+    logitsWanted: generation.isRating || drafts.length > 0 ? "all" : rows === unfedTokens(member) ? "last" : "none",
     topK: generation.topK,
+    headReadsFrom: generation.prompt.tokens.length - HEAD_PROMPT_TOKENS,
+    accepts: (index: number): boolean => !member.failure && generation.goesOnFrom(from + index, tokens[index]),
     onLogits(logits: Float32Array, index: number, candidates?: Int32Array): void {
       member.suspect = false;
       try {
@@ -50,15 +60,17 @@ function segmentOf({ member, from, rows }: Share): Segment {
   };
 }
 
-/** Runs passes that several answers share: a token of each that is being decoded, and a part of each prompt. */
+/** Runs passes that several answers share: a token of each that is being decoded, and either its drafts or a part of each prompt. */
 export class Batch {
   readonly #runtime: Runtime;
   readonly #cache: PrefixCache;
   readonly #pacer: Pacer;
+  readonly #speculator?: Speculator;
 
-  constructor(runtime: Runtime, cache: PrefixCache) {
+  constructor(runtime: Runtime, cache: PrefixCache, speculator?: Speculator) {
     this.#runtime = runtime;
     this.#cache = cache;
+    this.#speculator = speculator;
     this.#pacer = new Pacer(runtime.plan);
   }
 
@@ -78,7 +90,7 @@ export class Batch {
     if (shares.length === 0) return;
 
     const startMs = performance.now();
-    if (!(await this.#forward(shares))) return;
+    if (!(await this.#forward(shares, prompts.length === 0 ? this.#speculator : undefined))) return;
     const promptRows = prompts.reduce((sum: number, { rows }: Share): number => sum + rows, 0);
     this.#pacer.record(promptRows, decoding.length, performance.now() - startMs);
     for (const { member, from, stop } of prompts) {
@@ -104,11 +116,18 @@ export class Batch {
     return wishes.map((wish, index): Share => ({ ...wish, rows: granted[index] })).filter(({ rows }) => rows > 0);
   }
 
-  async #forward(shares: readonly Share[]): Promise<boolean> {
+  async #forward(shares: readonly Share[], speculator?: Speculator): Promise<boolean> {
     // A pass that ends half-way costs every recurrent member its state, so it goes on while anyone wants it.
     const allCancelled = (): boolean => shares.every(({ member }: Share): boolean => member.generation.cancelled());
     try {
-      if (await this.#runtime.forward(shares.map(segmentOf), allCancelled)) return true;
+      const answers = shares.map(({ member }) => ({ drafters: member.drafters, room: member.generation.draftRoom }));
+      const drafts = (await speculator?.draft(answers)) ?? [];
+      const segments = shares.map((share: Share, index: number): Segment => segmentOf(share, drafts[index]));
+      const startMs = performance.now();
+      if (await this.#runtime.forward(segments, allCancelled)) {
+        speculator?.record(drafts, performance.now() - startMs);
+        return true;
+      }
     } catch (error) {
       if (shares.length === 1) shares[0].member.failure = { error };
       else for (const { member } of shares) member.suspect = true;

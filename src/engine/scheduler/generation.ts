@@ -28,12 +28,18 @@ export interface GenerationRequest {
   steering?: SteeringRules;
 }
 
+/** The drafts that were verified so far, and those of them that the sampler chose too. */
+export interface DraftCounts {
+  draftedTokens: number;
+  acceptedTokens: number;
+}
+
 export type GenerationEvent =
   | { type: "start"; cachedTokens: number }
   | ({ type: "prompt" } & Progress)
   | { type: "promptToken"; logprobs: Logprobs }
   /** `seconds` count from the start. An end token is sent like any other. */
-  | { type: "token"; token: number; seconds: number; logprobs?: Logprobs };
+  | ({ type: "token"; token: number; seconds: number; logprobs?: Logprobs } & DraftCounts);
 
 /** One answer: it turns logits into tokens until an end token or a limit, and tells its caller. */
 export class Generation {
@@ -46,6 +52,7 @@ export class Generation {
   hasFailedItself = false;
   /** Absent where sampling needs every logit. */
   readonly topK?: TopK;
+  readonly draftCounts: DraftCounts = { draftedTokens: 0, acceptedTokens: 0 };
   readonly #request: GenerationRequest;
   readonly #caller: Caller<GenerationEvent>;
   readonly #sampler: Sampler;
@@ -56,6 +63,8 @@ export class Generation {
   /** How many of the prompt's tokens need no more rating. */
   #ratedTokens: number;
   #startMs = 0;
+  /** What the pass under way takes the next tokens to be. */
+  #drafts: number[] = [];
 
   constructor(request: GenerationRequest, context: number, caller: Caller<GenerationEvent>) {
     const { prompt, sampling, maxTokens } = request;
@@ -113,6 +122,23 @@ export class Generation {
     this.#caller.emit({ type: "promptToken", logprobs });
   }
 
+  /** The most drafts that it has a use for: the token after the last of them must still be wanted. */
+  get draftRoom(): number {
+    return this.#mostTokens - this.tokens.length - 1;
+  }
+
+  /** Comes before each pass that it is in. */
+  expect(drafts: readonly number[]): void {
+    this.#drafts = [...drafts];
+    this.draftCounts.draftedTokens += drafts.length;
+  }
+
+  /** Whether it chose this token at this position, and needs the logits that follow it. */
+  goesOnFrom(position: number, token: number): boolean {
+    const isLast = position === this.tokens.length - 1;
+    return this.tokens[position] === token && !(isLast && (this.ended || this.cancelled()));
+  }
+
   /** Takes the logits that follow all of `tokens`, and changes them. */
   receive(logits: Float32Array, candidates?: Int32Array): void {
     const { endTokens, logprobs: alternatives } = this.#request;
@@ -122,7 +148,9 @@ export class Generation {
         ? [this.#choose(logits, candidates)]
         : chooseAndRate(logits, alternatives, (): number => this.#choose(logits));
     this.ended = this.tokens.push(token) === this.#mostTokens || endTokens.includes(token);
-    this.#caller.emit({ type: "token", token, seconds: (performance.now() - this.#startMs) / 1000, logprobs });
+    if (token === this.#drafts.shift()) this.draftCounts.acceptedTokens++;
+    const seconds = (performance.now() - this.#startMs) / 1000;
+    this.#caller.emit({ type: "token", token, seconds, logprobs, ...this.draftCounts });
   }
 
   #hint(hints: Float32Array): void {

@@ -3,6 +3,7 @@ import { landmarksOf } from "../../policy/snapshots.js";
 import type { PrefixCache } from "../prefix/cache.js";
 import type { CachedSequence } from "../prefix/cached-sequence.js";
 import type { Runtime } from "../runtime/types.js";
+import type { Speculator } from "../speculation/speculator.js";
 import { Batch, isOver, type Member } from "./batch.js";
 import { Cancelled } from "./caller.js";
 import type { Generation } from "./generation.js";
@@ -18,6 +19,9 @@ export interface TokenTotals {
   /** Those of the prompts' tokens that were not computed again. */
   cached: number;
   generated: number;
+  /** Drafts that were verified, and those of them that were right. */
+  drafted: number;
+  accepted: number;
 }
 
 export interface SchedulerStatus {
@@ -46,26 +50,27 @@ interface Chore {
 export class Scheduler {
   readonly #cache: PrefixCache;
   readonly #batch: Batch;
+  readonly #speculator?: Speculator;
   /** A pass must have a row for each. */
   readonly #mostRunning: number;
   readonly #waiting = new Set<WaitingAnswer | Chore>();
   #running: (Member & Outcome)[] = [];
-  readonly #tokens: TokenTotals = { prompt: 0, cached: 0, generated: 0 };
+  readonly #tokens: TokenTotals = { prompt: 0, cached: 0, generated: 0, drafted: 0, accepted: 0 };
   #isWorking = false;
 
-  constructor(runtime: Runtime, cache: PrefixCache) {
+  /** Without a `speculator`, each pass gives an answer one token. */
+  constructor(runtime: Runtime, cache: PrefixCache, speculator?: Speculator) {
     this.#cache = cache;
-    this.#batch = new Batch(runtime, cache);
+    this.#batch = new Batch(runtime, cache, speculator);
+    this.#speculator = speculator;
     this.#mostRunning = Math.min(runtime.plan.sequences, runtime.plan.chunk);
   }
 
   status(): SchedulerStatus {
     const waiting = [...this.#waiting].filter((item) => "generation" in item);
-    const generated = this.#running.reduce(
-      (sum, { generation }) => sum + generatedBy(generation),
-      this.#tokens.generated,
-    );
-    return { running: this.#running.length, waiting: waiting.length, tokens: { ...this.#tokens, generated } };
+    const tokens = { ...this.#tokens };
+    for (const { generation } of this.#running) addAnswer(tokens, generation);
+    return { running: this.#running.length, waiting: waiting.length, tokens };
   }
 
   /** Resolves when the answer has ended or was cancelled. */
@@ -133,7 +138,8 @@ export class Scheduler {
       generation.start(sequence.state.position, startMs);
       this.#tokens.prompt += tokens.length;
       this.#tokens.cached += sequence.state.position;
-      this.#running.push({ ...answer, sequence });
+      const drafters = this.#speculator?.draftersFor(generation.tokens, sequence.state) ?? [];
+      this.#running.push({ ...answer, sequence, drafters });
     } catch (error) {
       this.#cache.release(sequence);
       if (error instanceof Cancelled) answer.resolve();
@@ -146,7 +152,7 @@ export class Scheduler {
     for (const member of this.#running.filter(isOver)) {
       const { generation, sequence, failure, resolve, reject } = member;
       this.#running = this.#running.filter((other: Member): boolean => other !== member);
-      this.#tokens.generated += generatedBy(generation);
+      addAnswer(this.#tokens, generation);
       if (failure) reject(failure.error);
       else await this.#saveEnd(sequence).then(resolve, reject);
       this.#cache.release(sequence);
@@ -160,4 +166,8 @@ export class Scheduler {
   }
 }
 
-const generatedBy = ({ tokens, prompt }: Generation): number => tokens.length - prompt.tokens.length;
+function addAnswer(totals: TokenTotals, { tokens, prompt, draftCounts }: Generation): void {
+  totals.generated += tokens.length - prompt.tokens.length;
+  totals.drafted += draftCounts.draftedTokens;
+  totals.accepted += draftCounts.acceptedTokens;
+}

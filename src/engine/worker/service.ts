@@ -6,6 +6,7 @@ import { tidyHeap } from "../../platform/garbage.js";
 import { heartbeat } from "../../platform/heartbeat.js";
 import { type BenchmarkRequest, type BenchmarkResult, benchmark } from "../measure/benchmark.js";
 import {
+  type Continuation,
   evaluateTokens,
   measurePerplexity,
   type PerplexityRequest,
@@ -24,6 +25,7 @@ import { type Caller, Cancelled, type Progress } from "../scheduler/caller.js";
 import { type EmbeddingRequest, embedTokens } from "../scheduler/embedding.js";
 import { Generation, type GenerationEvent, type GenerationRequest } from "../scheduler/generation.js";
 import { Scheduler } from "../scheduler/scheduler.js";
+import { Speculator } from "../speculation/speculator.js";
 import type { Status } from "./status.js";
 
 /** Heat is also saved at close, but a process may end without closing. */
@@ -188,7 +190,7 @@ export class EngineService {
     return conversation;
   }
 
-  evaluate(request: TokensRequest, caller: Caller<Progress>): Promise<Score & { greedy: number[] }> {
+  evaluate(request: TokensRequest, caller: Caller<Progress>): Promise<Continuation> {
     return this.#borrow((runtime, [state]) => evaluateTokens(runtime, state, request, caller));
   }
 
@@ -240,7 +242,11 @@ export class EngineService {
       runtime,
       cache,
       files,
-      scheduler: new Scheduler(runtime, cache),
+      scheduler: new Scheduler(
+        runtime,
+        cache,
+        runtime.speculation.mostDrafts > 0 ? new Speculator(runtime) : undefined,
+      ),
     };
     // The runtime opened the files by their paths.
     files.checkPaths();

@@ -45,17 +45,19 @@ export interface DecoderLayers {
   readonly carriedCols?: number;
 }
 
+export function decoderSteps(model: Builder, layers: DecoderLayers, weights: Weights, index: number): PlacedStep[] {
+  const residual = (norm: Name, layer: DecoderLayers["mixer"]): Step =>
+    new Residual(model.norm(weights, norm), layer(weights, index), layers.residualScale);
+  return [
+    model.mixer(() => residual(mixerNormName, layers.mixer)),
+    model.feedForward(() => residual(feedForwardNormName(weights), layers.feedForward)),
+  ];
+}
+
 /** The usual pre-norm transformer around an architecture's own layers. */
 export function decoder(model: Builder, layers: DecoderLayers): Network {
-  const { embeddingScale = 1, residualScale, logitScale } = layers;
-  const steps = model.eachLayer((weights: Weights, index: number): PlacedStep[] => {
-    const residual = (norm: Name, layer: DecoderLayers["mixer"]): Step =>
-      new Residual(model.norm(weights, norm), layer(weights, index), residualScale);
-    return [
-      model.mixer(() => residual(mixerNormName, layers.mixer)),
-      model.feedForward(() => residual(feedForwardNormName(weights), layers.feedForward)),
-    ];
-  });
+  const { embeddingScale = 1, logitScale } = layers;
+  const steps = model.eachLayer((weights: Weights, index: number) => decoderSteps(model, layers, weights, index));
   return new Network({
     ...vocabularyParts(model, () => {
       const finalNorm = model.norm(model.body, ["norm", "output_norm"], model.hidden, logitScale);

@@ -128,8 +128,9 @@ export function hybridNormOffset(model: Builder): number {
   return model.findLayer(name)?.shapeOf(name).at(-1) === 1 ? 0 : 1;
 }
 
-/** Whether a layer of a hybrid model has full attention, and not the delta net. */
-export function hasFullAttention({ settings }: Builder, index: number): boolean {
+/** Whether a layer of a hybrid model has full attention, and not the delta net. A prediction head's always has. */
+export function hasFullAttention({ settings, layers }: Builder, index: number): boolean {
+  if (index === layers) return true;
   const types = settings.list(["layer_types", ""]);
   if (types) return types[index] === "full_attention" || types[index] === "indexed_attention";
   const recurrent = settings.list(["", "attention.recurrent_layers"]);

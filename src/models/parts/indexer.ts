@@ -153,7 +153,9 @@ interface IndexerPattern {
   readonly lead: number;
 }
 
-function hasIndexer({ settings }: Builder, index: number, usual: IndexerPattern): boolean {
+function hasIndexer({ settings, layers }: Builder, index: number, usual: IndexerPattern): boolean {
+  // A prediction head runs alone, so it has no choice to reuse.
+  if (index === layers) return true;
   const listed =
     settings.list(["indexer_types", "attention.indexer.types"]) ?? settings.value(["index_topk_pattern", ""]);
   if (Array.isArray(listed) || typeof listed === "string") return ["full", "F", true, 1].includes(listed[index]);

@@ -1,0 +1,102 @@
+import { Acceptance, type Offer } from "../../policy/draft-length.js";
+import type { Drafter } from "./drafter.js";
+
+/** Matches are told apart by these least lengths. Each has a first guess at the chance that it goes on. */
+const MATCH_KINDS = [
+  { length: 1, guess: 0.15 },
+  { length: 2, guess: 0.3 },
+  { length: 3, guess: 0.4 },
+  { length: 4, guess: 0.5 },
+  { length: 6, guess: 0.65 },
+  { length: 10, guess: 0.8 },
+  { length: 20, guess: 0.92 },
+];
+const LONGEST_SEARCHED = 20;
+const GUESS_WEIGHT = 6;
+const MEMORY_MATCHES = 64;
+/** A match of this length is a copy: it is followed without further search until it breaks. */
+const COPY_LENGTH = 8;
+/** After a small edit, a copy goes on near where it broke. A match within this many tokens of there counts as longer. */
+const RESUMING = { withinTokens: 24, bonus: 3 };
+
+const kindOf = (length: number): number => MATCH_KINDS.findLastIndex((kind): boolean => kind.length <= length);
+
+/** How often matches of each length went on. All answers of a model share it. */
+export class LookupRecord {
+  readonly #kinds = MATCH_KINDS.map((): Acceptance => new Acceptance());
+
+  chance(length: number): number {
+    const kind = kindOf(length);
+    return this.#kinds[kind].chance(MATCH_KINDS[kind].guess, GUESS_WEIGHT);
+  }
+
+  observe(length: number, wentOn: boolean): void {
+    const acceptance = this.#kinds[kindOf(length)];
+    acceptance.fade(1 - 1 / MEMORY_MATCHES);
+    acceptance.observe(wentOn);
+  }
+}
+
+/** Finds the latest tokens earlier in the prompt or the answer, and proposes what followed them there. */
+export class LookupDrafter implements Drafter {
+  readonly #tokens: readonly number[];
+  readonly #record: LookupRecord;
+  /** How many of the tokens it has looked at. */
+  #seen = 0;
+  /** The `length` tokens before `next` are also the latest that it has seen. */
+  #match = { next: 0, length: 0 };
+  /** Where the last copy broke, in its source and in the answer. */
+  #broke = { source: -Infinity, at: -Infinity };
+
+  constructor(tokens: readonly number[], record: LookupRecord) {
+    this.#tokens = tokens;
+    this.#record = record;
+  }
+
+  offer(most: number): Offer {
+    if (this.#seen === 0) this.#search(this.#tokens.length);
+    while (this.#seen < this.#tokens.length) this.#step();
+    const { length } = this.#match;
+    const chances = Array.from({ length: length > 0 ? most : 0 }, (_, i: number) => this.#record.chance(length + i));
+    return { chances, msEach: 0 };
+  }
+
+  async draft(count: number): Promise<number[]> {
+    const { next } = this.#match;
+    // A source that runs into the present is a repetition, and goes round.
+    const period = this.#tokens.length - next;
+    return Array.from({ length: count }, (_, i: number): number => this.#tokens[next + (i % period)]);
+  }
+
+  #step(): void {
+    const at = this.#seen++;
+    const { next, length } = this.#match;
+    const wentOn = length > 0 && this.#tokens[next] === this.#tokens[at];
+    if (length > 0) this.#record.observe(length, wentOn);
+    if (length >= COPY_LENGTH && wentOn) {
+      this.#match = { next: next + 1, length: length + 1 };
+      return;
+    }
+    if (length >= COPY_LENGTH) this.#broke = { source: next, at };
+    this.#search(at + 1);
+  }
+
+  /** The longest match for the tokens before `end`, and of equal ones the latest. A scan needs no index to be kept. */
+  #search(end: number): void {
+    const tokens = this.#tokens;
+    const resumesFrom = end - this.#broke.at <= RESUMING.withinTokens ? this.#broke.source : -Infinity;
+    const last = tokens[end - 1];
+    let best = { next: 0, length: 0 };
+    for (let next = end - 1; next > 0 && best.length < LONGEST_SEARCHED; next--) {
+      if (tokens[next - 1] !== last) continue;
+      let length = 1;
+      while (length < Math.min(next, LONGEST_SEARCHED) && tokens[next - 1 - length] === tokens[end - 1 - length])
+        length++;
+      const resumes = next > resumesFrom && next <= resumesFrom + RESUMING.withinTokens;
+      if (resumes) length += RESUMING.bonus;
+      if (length > best.length || (resumes && length === best.length)) best = { next, length };
+    }
+    this.#match = best;
+    this.#seen = end;
+  }
+}
