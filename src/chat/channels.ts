@@ -38,11 +38,11 @@ class ThinkTags implements ChannelParser {
 
   /** With `tagsAreTokens`, a tag that is spelled out is only being talked about. */
   constructor(
-    isThinking: boolean,
+    { opens, continues }: Prompt,
     private readonly tagsAreTokens: boolean,
   ) {
-    this.state = isThinking ? "thinking" : "undecided";
-    this.trimsStart = isThinking;
+    this.state = opens === "thinking" ? "thinking" : continues ? "answer" : "undecided";
+    this.trimsStart = opens === "thinking" && !continues;
     this.closing = new StopScanner(tagsAreTokens ? [] : [THINK_CLOSE]);
   }
 
@@ -171,9 +171,10 @@ class Headers implements ChannelParser {
 }
 
 /** `tags` are given when calls are read. */
-export function createChannelParser(tokenizer: Tokenizer, { opens }: Prompt, tags?: Tags): ChannelParser {
+export function createChannelParser(tokenizer: Tokenizer, prompt: Prompt, tags?: Tags): ChannelParser {
+  const { opens, continues } = prompt;
   if (opens === undefined) return PLAIN;
   const syntax = HEADER_SYNTAXES.find(({ starts, end }) => hasTokens(tokenizer, [...starts, end]));
-  if (syntax) return new Headers(opens, syntax, tags);
-  return new ThinkTags(opens === "thinking", hasTokens(tokenizer, [THINK_OPEN, THINK_CLOSE]));
+  if (syntax) return new Headers(opens, continues ? { ...syntax, continuation: undefined } : syntax, tags);
+  return new ThinkTags(prompt, hasTokens(tokenizer, [THINK_OPEN, THINK_CLOSE]));
 }

@@ -1,4 +1,5 @@
 import type { Grammar, Spellings } from "../engine/sampling/constraint-grammar.js";
+import type { ThinkingBudget } from "../engine/sampling/steering.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
 import { type ChatSettings, readChatSettings, type SamplingDefaults } from "../formats/tokenizer/chat-settings.js";
@@ -8,24 +9,33 @@ import { CallParser } from "./calls/parser.js";
 import { idOfSyntax, syntaxWithId } from "./calls/syntax.js";
 import { type Demands, needsGrammar, replyGrammar } from "./grammar/reply.js";
 import { shareSpellings } from "./grammar/spellings.js";
+import { type Infill, infillTokens } from "./infill.js";
 import { K3, k3Layout } from "./k3-layout.js";
 import { type Message, toTurns } from "./message.js";
+import { checkContinuedText, withOpenTurn } from "./prefill.js";
 import type { Layout, Prompt, PromptSettings } from "./prompt.js";
 import { type CallReading, ReplyReader } from "./reply.js";
 import { Shield } from "./shield.js";
 import { Tags } from "./tags.js";
 import { templateLayout } from "./template-layout.js";
+import { thinkingMarks } from "./thinking-budget.js";
 import { plainTool, type ToolSettings } from "./tool.js";
 
 export type { Prompt, ReplyReader };
+
+type ConversationSettings = Omit<PromptSettings, "continues"> & ToolSettings & { continueFinalMessage?: boolean };
 
 /** How one model's conversations become tokens, and its tokens a reply. */
 export interface ChatFormat {
   readonly endTokens: number[];
   readonly sampling: SamplingDefaults;
-  prompt(messages: readonly Message[], settings?: PromptSettings & ToolSettings): Prompt;
+  prompt(messages: readonly Message[], settings?: ConversationSettings): Prompt;
   /** Exactly this text, after a BOS if the model wants one. */
   raw(text: string): Prompt;
+  /** Refuses a model that has no fill-in-the-middle tokens. */
+  infill(infill: Infill): Prompt;
+  /** What ends the reply's thinking after this many tokens. Undefined if it cannot think. */
+  thinkingBudget(prompt: Prompt, tokens: number): ThinkingBudget | undefined;
   /** What holds the reply to these demands, if anything must. It refuses a schema that cannot be enforced. */
   grammar(prompt: Prompt, demands: Demands): Grammar | undefined;
   reply(prompt: Prompt, options?: ToolSettings & { stop?: readonly string[] }): ReplyReader;
@@ -73,32 +83,46 @@ export function chatFormatOf(modelName: string, settings: ChatSettings, tokenize
     );
     return { parser, mostCalls: parallelToolCalls === false ? 1 : Infinity };
   };
+  const started = (tokens: number[]): number[] =>
+    startToken === undefined || tokens[0] === startToken ? tokens : [startToken, ...tokens];
   return {
     endTokens,
     sampling,
-    prompt(messages, { thinking, reasoningEffort, templateVariables, tools, toolChoice } = {}): Prompt {
+    prompt(
+      messages,
+      { thinking, reasoningEffort, templateVariables, tools, toolChoice, continueFinalMessage } = {},
+    ): Prompt {
       const layout = layoutFor(tools);
       // Tools that may not be called stay in the prompt, for the cache's sake, where one token can be barred. A model
       // that spells its calls out would get half-way through one.
       const { starts, closers } = layout.syntax;
       const isHidden = toolChoice === "none" && (closers.length === 0 || tags().idsIn([starts[0]]).length === 0);
       const shown = isHidden ? undefined : tools?.map(plainTool);
-      const prompt = layout.prompt(toTurns(messages), { thinking, reasoningEffort, templateVariables, tools: shown });
+      const [turns, continues] = continueFinalMessage ? withOpenTurn(toTurns(messages)) : [toTurns(messages)];
+      const prompt = layout.prompt(turns, { thinking, reasoningEffort, templateVariables, tools: shown, continues });
       return tools?.length ? { ...prompt, syntax: idOfSyntax(layout.syntax) } : prompt;
     },
     raw(text): Prompt {
-      const tokens = tokenizer.encode(text);
-      if (startToken !== undefined && tokens[0] !== startToken) tokens.unshift(startToken);
-      return { tokens, boundaries: [] };
+      return { tokens: started(tokenizer.encode(text)), boundaries: [] };
+    },
+    infill(infill): Prompt {
+      const { tokens, endTokens: more } = infillTokens(tokenizer, infill);
+      return { tokens: started(tokens), boundaries: [], endTokens: more };
+    },
+    thinkingBudget(prompt, tokens): ThinkingBudget | undefined {
+      const marks = thinkingMarks(tokenizer, tags(), prompt);
+      return marks && { ...marks, tokens, spellings: spellings() };
     },
     grammar(prompt, demands): Grammar | undefined {
       if (!needsGrammar(demands)) return undefined;
+      if (prompt.continues && prompt.opens === "text") checkContinuedText(demands);
       const syntax = prompt.opens === undefined ? undefined : layoutFor(demands.tools).syntax;
       const dialect = { tags: tags(), syntax, addsSpace: tokenizer.addsSpace };
       return { ...replyGrammar(dialect, prompt, demands), spellings: spellings() };
     },
     reply(prompt, options = {}): ReplyReader {
-      return new ReplyReader(tokenizer, endTokens, prompt, options.stop ?? [], callReading(prompt, options));
+      const ends = [...endTokens, ...(prompt.endTokens ?? [])];
+      return new ReplyReader(tokenizer, ends, prompt, options.stop ?? [], callReading(prompt, options));
     },
   };
 }

@@ -100,22 +100,33 @@ function* preamble(settings: PromptSettings): Generator<Segments> {
   }
 }
 
+/** A reply up to where the model takes over. `begun` is a turn that it continues. */
+function replyStart(begun: Turn | undefined, opens: Prompt["opens"], thinking: boolean): Segments {
+  const { reasoning = "", content = "" } = begun ?? {};
+  const start = opening("message", { role: "assistant" });
+  if (opens === "thinking") return [...start, ...opening("think"), reasoning];
+  return [...start, ...(thinking ? element("think", {}, [reasoning]) : []), ...opening("response"), content];
+}
+
 /** Kimi K3 has no Jinja template: its conversations are nested elements. */
 export function k3Layout(shield: Shield): Layout {
   const prompt = (turns: readonly Turn[], settings: PromptSettings): Prompt => {
-    const { thinking = true } = settings;
+    const { thinking = true, continues } = settings;
+    const safe = shield.protect([...turns]);
+    const begun = continues && safe.pop();
+    const opens = continues ?? (thinking ? "thinking" : "text");
     const tokens: number[] = [];
     const boundaries: number[] = [];
     const append = (segments: Segments): void => {
       for (const segment of segments) for (const id of shield.encode(segment)) tokens.push(id);
     };
     const start = preamble({ ...settings, tools: shield.protect(settings.tools) });
-    for (const message of [...start, ...messages(shield.protect(turns), thinking)]) {
+    for (const message of [...start, ...messages(safe, thinking)]) {
       append([...message, K3.end]);
       boundaries.push(tokens.length);
     }
-    append([...opening("message", { role: "assistant" }), ...opening(thinking ? "think" : "response")]);
-    return { tokens, boundaries, opens: thinking ? "thinking" : "text" };
+    append(replyStart(begun, opens, thinking));
+    return { tokens, boundaries, opens, ...(continues && { continues: true }) };
   };
   return { syntax: KIMI_K3, prompt };
 }

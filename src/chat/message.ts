@@ -58,6 +58,10 @@ function parseArguments(value: ToolCall["arguments"]): ToolCall["arguments"] {
   }
 }
 
+/** The parts of a message are paragraphs. Those of an assistant's are pieces of one text, which APIs cut at citations. */
+export const joinParts = (role: Message["role"], texts: readonly string[]): string =>
+  texts.filter((text) => text !== "").join(role === "assistant" ? "" : "\n\n");
+
 /** Checks the messages, and gives each its one form. */
 export function toTurns(messages: readonly Message[]): Turn[] {
   const parsed = conversationSchema.safeParse(messages, { error: englishError });
@@ -73,7 +77,12 @@ export function toTurns(messages: readonly Message[]): Turn[] {
     }));
     return {
       role,
-      content: Array.isArray(content) ? content.map(({ text }) => text).join("") : (content ?? ""),
+      content: Array.isArray(content)
+        ? joinParts(
+            role,
+            content.map(({ text }) => text),
+          )
+        : (content ?? ""),
       reasoning: reasoning || undefined,
       calls,
       callId: tool_call_id,

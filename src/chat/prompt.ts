@@ -11,6 +11,10 @@ export interface Prompt {
   readonly opens?: "text" | "thinking";
   /** Whether the model may open a think tag itself. */
   readonly mayThink?: boolean;
+  /** Whether that part has begun in the prompt, so that the reply goes on in the middle of a text. */
+  readonly continues?: boolean;
+  /** Tokens that end the reply, besides the model's own. */
+  readonly endTokens?: number[];
   /** With tools, the id of the calls' syntax. The thread that reads the reply then need not run the template. */
   readonly syntax?: number | string;
 }
@@ -20,6 +24,8 @@ export interface PromptSettings {
   thinking?: boolean;
   reasoningEffort?: "low" | "medium" | "high";
   tools?: readonly Tool[];
+  /** The last turn is the assistant's, and the reply goes on with this part of it. */
+  continues?: "text" | "thinking";
   /** They win over the variables that the other settings give. */
   templateVariables?: TemplateVariables;
 }

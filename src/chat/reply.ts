@@ -46,7 +46,7 @@ export class ReplyReader {
     this.extractor = calls && new CallExtractor(calls.parser);
     this.callTags = new Set(calls?.parser.tagTokens);
     this.mostCalls = calls?.mostCalls ?? Infinity;
-    this.dropsSpace = isChat && tokenizer.addsSpace;
+    this.dropsSpace = isChat && !prompt.continues && tokenizer.addsSpace;
   }
 
   /** The stop string that ended the answer. Stop strings do not apply to thinking or to calls. */

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { type ErrorCode, TierwiseError } from "../errors.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import { inCallOrder, oneCallATurn, withCallsAsText, withDeclaration, withOwnIds } from "./calls/history.js";
@@ -31,6 +32,38 @@ function placeInstructions(turns: readonly Turn[], template: ChatTemplate): Turn
     else placed.push({ ...turn, role });
   }
   return placed;
+}
+
+/** Some templates insist that the user speaks, or speaks first. An empty turn satisfies them. */
+function withQuestion(turns: Turn[], tools: readonly Tool[], template: ChatTemplate): Turn[] {
+  const found = turns.findIndex((turn) => !isInstruction(turn));
+  const first = found < 0 ? turns.length : found;
+  if (turns[first]?.role === "user") return turns;
+  const isTaken = turns.some(({ role }) => role === "user")
+    ? template.takesAnswerFirst
+    : template.takesNoQuestion(tools);
+  return isTaken ? turns : [...turns.slice(0, first), { role: "user", content: "", calls: [] }, ...turns.slice(first)];
+}
+
+/** Shows where a template puts the text that is continued. The text itself would lose its last spaces there. */
+const OPEN_TEXT = randomUUID();
+
+/** Renders the earlier turns, and then all up to the end of the last turn's text or thinking. */
+function renderBegun(turns: readonly Turn[], settings: PromptSettings, template: ChatTemplate): [string, string] {
+  const earlier = turns.slice(0, -1);
+  const last = turns[earlier.length];
+  const field = settings.continues === "text" ? "content" : "reasoning";
+  const [start, ...rest] = template
+    .render([...earlier, { ...last, [field]: OPEN_TEXT }], false, settings)
+    .split(OPEN_TEXT);
+  const history = earlier.length > 0 ? template.render(earlier, false, settings) : "";
+  if (rest.length > 0) return [history, start + last[field]];
+  if (field === "content" || !template.source.includes(THINK_CLOSE)) {
+    throw new Error(`it does not show the ${settings.continues} of the message that is to be continued`);
+  }
+  // Many templates show no thinking but that which the model is about to write.
+  const opened = template.render(earlier, true, { ...settings, thinking: true });
+  return [history, `${opened}${opened.trimEnd().endsWith(THINK_OPEN) ? "" : `${THINK_OPEN}\n`}${last.reasoning}`];
 }
 
 /** Some clients send a reply back whole. Templates would cut the thinking off, but the shield hides its tags. */
@@ -93,8 +126,9 @@ export function templateLayout(
       (reason) => `The model's chat template refuses these messages: ${reason}.`,
       () => {
         const [placed, tools] = placeTools(shield.protect(separated), shield.protect(settings.tools ?? []), template);
-        const safe = placeInstructions(placed, template);
+        const safe = withQuestion(placeInstructions(placed, template), tools, template);
         const shown = { ...settings, tools, templateVariables: shield.protect(settings.templateVariables) };
+        if (settings.continues) return renderBegun(safe, shown, template);
         return [false, true].map((opensReply) => template.render(safe, opensReply, shown));
       },
     );
@@ -108,6 +142,7 @@ export function templateLayout(
       hasText ||= !tokenizer.isControl(tokens[position]);
     }
     if (position > 0) boundaries.push(position);
+    if (settings.continues) return { tokens, boundaries, opens: settings.continues, continues: true };
     const ending = text.trimEnd();
     const mayThink = settings.thinking !== false && (knowsThinking || hasThinkToken) && !ending.endsWith(THINK_CLOSE);
     return { tokens, boundaries, opens: ending.endsWith(THINK_OPEN) ? "thinking" : "text", mayThink };

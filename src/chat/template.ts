@@ -106,7 +106,7 @@ export class ChatTemplate {
   render(turns: readonly Turn[], opensReply: boolean, settings: PromptSettings = {}): string {
     const { thinking, tools } = settings;
     // gpt-oss always thinks; low is the least that it can.
-    const effort = thinking === false ? "low" : settings.reasoningEffort;
+    const effort = settings.reasoningEffort ?? (thinking === false ? "low" : undefined);
     return this.template({
       ...this.variables,
       messages: turns.map((turn) => toTemplateMessage(turn, this.callStyle, this.syntax?.resultRole)),
@@ -116,6 +116,16 @@ export class ChatTemplate {
       ...(effort && this.effortVariables(effort)),
       ...settings.templateVariables,
     });
+  }
+
+  /** Whether it shows a conversation in which the user has said nothing. */
+  takesNoQuestion(tools: readonly Tool[]): boolean {
+    const alone = this.takesSystem ? INSTRUCTION : ANSWER;
+    return this.tryRender([alone], { tools: tools.length > 0 ? [TOOL] : [] }).includes(alone.content);
+  }
+
+  get takesAnswerFirst(): boolean {
+    return this.tryRender([ANSWER, QUESTION]) !== "";
   }
 
   fitTool(tool: Tool): Tool {

@@ -23,6 +23,8 @@ export interface CompletionOptions {
   /** Applies to the tokens of the answer. */
   presencePenalty?: number;
   frequencyPenalty?: number;
+  /** Added to the logits of the tokens with these ids. -100 all but bans a token, and 100 all but forces it. */
+  logitBias?: Readonly<Record<number, number>>;
   seed?: number;
   /** The answer ends before the first of these. */
   stop?: string | readonly string[];
@@ -42,6 +44,8 @@ export interface ChatOptions extends CompletionOptions, ToolSettings {
   think?: boolean;
   /** How long to think, if the model's template has that setting. */
   reasoningEffort?: "low" | "medium" | "high";
+  /** The last message is the assistant's, and the answer goes on from its end. The answer does not repeat it. */
+  continueFinalMessage?: boolean;
   /** More variables for the chat template, as JSON. Servers call them `chat_template_kwargs`. */
   templateVariables?: Readonly<Record<string, unknown>>;
 }
@@ -54,6 +58,11 @@ const isToolChoice = (choice: unknown): boolean =>
 const isAlternatives = (count: unknown): boolean =>
   Number.isInteger(count) && (count as number) >= 0 && (count as number) <= MAX_ALTERNATIVES;
 
+const isBias = (biases: unknown): boolean =>
+  isRecord(biases) &&
+  !(biases instanceof Map) &&
+  Object.entries(biases).every(([id, bias]) => /^\d+$/.test(id) && typeof bias === "number" && !Number.isNaN(bias));
+
 const completionSchema = z.strictObject({
   maxTokens: wholeNumber(0),
   temperature: numberFrom(0, 100),
@@ -63,6 +72,7 @@ const completionSchema = z.strictObject({
   repetitionPenalty: numberFrom(0.01, 100),
   presencePenalty: numberFrom(-100, 100),
   frequencyPenalty: numberFrom(-100, 100),
+  logitBias: field<Record<number, number>>("an object from token ids to numbers", isBias),
   seed: field<number>("a whole number", Number.isSafeInteger),
   stop: field<string | readonly string[]>("one or more strings that are not empty", isStop),
   schema: field<object>("a JSON schema, as an object", isSchemaObject),
@@ -75,6 +85,7 @@ const completionSchema = z.strictObject({
 const chatSchema = z.extend(completionSchema, {
   think: z.optional(z.boolean("true or false")),
   reasoningEffort: oneOf(["low", "medium", "high"]),
+  continueFinalMessage: z.optional(z.boolean("true or false")),
   templateVariables: field<Record<string, unknown>>("an object", isRecord),
   tools: field<readonly Tool[]>("a list of tools", Array.isArray),
   toolChoice: field<ToolChoice>("auto, none, required or { name }", isToolChoice),

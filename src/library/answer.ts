@@ -6,6 +6,7 @@ import type { Logprobs } from "../engine/sampling/logprobs.js";
 import type { Sampling } from "../engine/sampling/sampler.js";
 import type { GenerationEvent, GenerationRequest } from "../engine/scheduler/generation.js";
 import type { Engine } from "../engine/worker/client.js";
+import { LineLimiter } from "../text/line-limits.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import type { ChatOptions, CompletionOptions } from "./answer-options.js";
 import type { Prepared } from "./text-thread/preparer.js";
@@ -60,9 +61,12 @@ export type Part =
 
 export type TokenPart = Extract<Part, { type: "token" }>;
 
-/** A `Part` as the server takes it: a token is a `RatedPart`, and the last part counts the tokens of thinking too. */
+/** A `Part` as the server takes it: a token is a `RatedPart`, and the last part says more. */
 export type AnswerPart =
-  Exclude<Part, { type: "finish" }> | (Extract<Part, { type: "finish" }> & { thinkingTokens: number });
+  | Exclude<Part, { type: "finish" }>
+  /** It comes first, where the prompt is rated. The first token's `logprob` is NaN. */
+  | { type: "ratedPrompt"; tokens: TokenPart[] }
+  | (Extract<Part, { type: "finish" }> & { thinkingTokens: number; hasFilledContext?: boolean });
 
 /** What it takes to answer: the engine, and what this thread needs to read its tokens. */
 export interface Answerer {
@@ -131,9 +135,9 @@ export async function* publicParts(parts: AsyncIterable<AnswerPart>): AsyncGener
       const { type, id, text, bytes, logprob, top } = part;
       yield { type, id, text, bytes, logprob, top };
     } else if (part.type === "finish") {
-      const { thinkingTokens: _, ...finish } = part;
+      const { thinkingTokens: _, hasFilledContext: __, ...finish } = part;
       yield finish;
-    } else {
+    } else if (part.type !== "ratedPrompt") {
       yield part;
     }
   }
@@ -170,14 +174,28 @@ async function* generate(
 /** `tokens` receives the answer's ids as they are read, so that a caller has them even if it stops early. */
 export async function* answer(
   { engine, tokenizer, format }: Answerer,
-  { prompt, grammar }: Prepared,
+  { prompt: given, grammar, steering = {} }: Prepared,
   options: ChatOptions,
   tokens: number[] = [],
 ): AsyncGenerator<AnswerPart> {
-  const { endTokens } = format;
+  const { stopTokens = [], rules, repetitionWindow, ratesPrompt, startsAfresh } = steering;
+  const prompt = { ...given, endTokens: [...(given.endTokens ?? []), ...stopTokens] };
+  const endTokens = [...format.endTokens, ...prompt.endTokens];
   const { maxTokens = Infinity, stop = [], logprobs, signal, onProgress } = options;
   const reader = format.reply(prompt, { ...options, stop: [stop].flat() });
-  const request = { prompt, sampling: chooseSampling(format, options), endTokens, maxTokens, logprobs, grammar };
+  const lines = new LineLimiter(steering);
+  const sampling = { ...chooseSampling(format, options), repetitionWindow };
+  const request = {
+    prompt,
+    sampling,
+    endTokens,
+    maxTokens,
+    logprobs,
+    grammar,
+    steering: rules,
+    ratesPrompt,
+    startsAfresh,
+  };
   const promptTokens = prompt.tokens.length;
   const usage: Usage = {
     promptTokens,
@@ -193,28 +211,39 @@ export async function* answer(
   const counted = (parts: ReplyPart[]): ReplyPart[] => {
     if (parts[0]?.type === "thinking") thinkingTokens += tokens.length - readTokens;
     if (parts.length > 0) readTokens = tokens.length;
-    return parts;
+    return parts.flatMap((part): ReplyPart | [] => {
+      if (part.type !== "text") return part;
+      const text = lines.push(part.text, 1000 * usage.decodeSeconds);
+      return text === "" ? [] : { type: "text", text };
+    });
   };
+  const rated = ratesPrompt ? [new RatedPart(tokenizer, Float64Array.of(prompt.tokens[0], Number.NaN))] : [];
+  if (rated.length === promptTokens) yield { type: "ratedPrompt", tokens: rated };
 
   for await (const event of generate(engine, request, signal)) {
     if (event.type === "start") {
       usage.cachedTokens = event.cachedTokens;
     } else if (event.type === "prompt") {
       onProgress?.({ phase: "prompt", done: event.done, total: event.total });
-    } else if (event.type === "token") {
+    } else if (event.type === "promptToken") {
+      const count = rated.push(new RatedPart(tokenizer, event.logprobs));
+      if (count === promptTokens) yield { type: "ratedPrompt", tokens: rated };
+    } else {
       if (usage.generatedTokens++ === 0) usage.promptSeconds = event.seconds;
       usage.decodeSeconds = event.seconds - usage.promptSeconds;
       usage.draftedTokens = event.draftedTokens;
       usage.acceptedTokens = event.acceptedTokens;
       const ended = endTokens.includes(event.token);
       if (!ended) tokens.push(event.token);
-      if (!ended && event.logprobs) yield new RatedPart(tokenizer, event.logprobs);
+      // Scorers drop the last rating, as that of the one token that they asked for. So an end token needs one too.
+      if (event.logprobs && (!ended || ratesPrompt)) yield new RatedPart(tokenizer, event.logprobs);
       yield* counted(reader.push(event.token));
-      if (reader.isDone) break;
+      if (reader.isDone || lines.isDone) break;
     }
   }
   yield* counted(reader.finish());
   const { stoppedBy, finishReason } = reader;
+  if (steering.keepsStop && stoppedBy !== undefined) yield { type: "text", text: stoppedBy };
   yield {
     type: "finish",
     finishReason,
@@ -222,5 +251,6 @@ export async function* answer(
     tokens: [...tokens],
     usage,
     thinkingTokens,
+    hasFilledContext: finishReason === "length" && usage.generatedTokens < maxTokens && !lines.isDone,
   };
 }

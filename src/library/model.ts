@@ -17,9 +17,9 @@ import { type CheckedLoadOptions, checkLoadOptions, type LoadOptions } from "./l
 import { locateModel } from "./locate.js";
 import { type TextLimits, textLimits } from "./memory.js";
 import { plainData } from "./plain-data.js";
-import { type LibraryHost, prepare } from "./prepare.js";
+import { type LibraryHost, type LibraryInput, prepare } from "./prepare.js";
 import { ModelSession, type Session } from "./session.js";
-import { chatPrompt, type Input, runSchema, runTemplate } from "./text-thread/preparer.js";
+import { chatPrompt, runSchema, runTemplate } from "./text-thread/preparer.js";
 import { checkIds, checkText } from "./validate.js";
 
 /** A loaded model. It decodes up to `parallel` answers together, and queues the others. */
@@ -58,7 +58,7 @@ export interface Model {
 const TEXT_ENTRY = new URL("../../dist/library/text-thread/entry.js", import.meta.url);
 
 function createModel(host: LibraryHost): Model {
-  async function* answerTo(input: Input, options: ChatOptions): AsyncGenerator<Part> {
+  async function* answerTo(input: LibraryInput, options: ChatOptions): AsyncGenerator<Part> {
     yield* publicParts(answer(...(await prepare(host, input, options)), options));
   }
   function embed(text: string, options?: EmbedOptions): Promise<number[]>;

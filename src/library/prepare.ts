@@ -10,11 +10,12 @@ import { estimateExcess, textsOf } from "./text-thread/prompt-size.js";
 import type { TextService } from "./text-thread/service.js";
 
 export type LibraryHost = ModelHost<TextService>;
+export type LibraryInput = Exclude<Input, { infill: unknown }>;
 
 /** Has the text thread prepare an answer, on the load that will give it. */
 export async function prepare(
   host: LibraryHost,
-  input: Input,
+  input: LibraryInput,
   { signal, onProgress: _, schema, ...options }: ChatOptions,
 ): Promise<[Instance<TextService>, Prepared]> {
   // This checks them.

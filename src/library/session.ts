@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { type Message, toTurns } from "../chat/message.js";
+import { withOpenTurn } from "../chat/prefill.js";
 import type { Conversation } from "../engine/prefix/session-file.js";
 import { TierwiseError } from "../errors.js";
 import { answer, type Part, publicParts } from "./answer.js";
@@ -10,8 +11,7 @@ import {
   checkCompletionOptions,
 } from "./answer-options.js";
 import { plainData } from "./plain-data.js";
-import { type LibraryHost, prepare } from "./prepare.js";
-import type { Input } from "./text-thread/preparer.js";
+import { type LibraryHost, type LibraryInput, prepare } from "./prepare.js";
 import { checkText } from "./validate.js";
 
 /**
@@ -21,7 +21,7 @@ import { checkText } from "./validate.js";
 export interface Session {
   /** A copy of the conversation so far. It is empty for raw text. */
   readonly messages: Message[];
-  /** Adds a user's message, or messages such as the results of tool calls, and answers. */
+  /** Adds a user's message, or messages such as the results of tool calls, and answers. With `continueFinalMessage`, an empty list goes on with the last answer. */
   chat(content: string | readonly Message[], options?: ChatOptions): AsyncIterable<Part>;
   /** Adds raw text to all the text so far, and continues it. One session cannot both chat and complete. */
   complete(text: string, options?: CompletionOptions): AsyncIterable<Part>;
@@ -54,15 +54,18 @@ export class ModelSession implements Session {
   }
 
   async *chat(content: string | readonly Message[], options: ChatOptions = {}): AsyncGenerator<Part> {
-    if (Array.isArray(content)) toTurns(content);
-    else checkText(content, "A message");
     const checked = checkChatOptions(options);
+    if (!Array.isArray(content)) checkText(content, "A message");
+    else if (content.length > 0 || !checked.continueFinalMessage) toTurns(content);
     if (this.#messages.length === 0 && this.#tokens.length > 0) {
       throw new TierwiseError("This session holds raw text, not a chat. Continue it with --raw, or start another.");
     }
     const added: readonly Message[] = typeof content === "string" ? [{ role: "user", content }] : content;
     const asked = [...this.#messages, ...plainData(added).value];
-    yield* this.#turn({ messages: asked }, checked, ({ text, thinking, calls }) => {
+    yield* this.#turn({ messages: asked }, checked, (reply) => {
+      const [[begun]] = checked.continueFinalMessage ? withOpenTurn(toTurns(asked.splice(-1))) : [[]];
+      const [text, thinking] = [(begun?.content ?? "") + reply.text, (begun?.reasoning ?? "") + reply.thinking];
+      const { calls } = reply;
       const more = { ...(thinking && { reasoning: thinking }), ...(calls.length > 0 && { tool_calls: calls }) };
       this.#messages = [...asked, { role: "assistant", content: text, ...more }];
     });
@@ -84,7 +87,7 @@ export class ModelSession implements Session {
     await engine.call("saveSession", request);
   }
 
-  async *#turn(input: Input, options: ChatOptions, keep?: (reply: Reply) => void): AsyncGenerator<Part> {
+  async *#turn(input: LibraryInput, options: ChatOptions, keep?: (reply: Reply) => void): AsyncGenerator<Part> {
     if (this.#answering) throw new TierwiseError("This session is still answering. Finish or stop that answer first.");
     this.#answering = true;
     const reply: Reply = { text: "", thinking: "", calls: [] };

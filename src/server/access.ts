@@ -52,7 +52,7 @@ export function checkOrigin({ headers }: IncomingMessage, response: ServerRespon
   response.setHeader("Access-Control-Allow-Origin", headers.origin ?? "");
   response.setHeader("Access-Control-Allow-Methods", "GET, POST");
   response.setHeader("Access-Control-Allow-Headers", headers["access-control-request-headers"] ?? "");
-  response.setHeader("Access-Control-Expose-Headers", "Retry-After");
+  response.setHeader("Access-Control-Expose-Headers", "Retry-After, Request-Id, X-Request-Id");
 }
 
 /** Digests have one length, so comparing them tells nothing of the key's. */

@@ -17,8 +17,10 @@ import type { Lease } from "./models/swapper.js";
 import { Monitor } from "./monitor.js";
 import { answerAll } from "./pieces.js";
 import { ReplyMemory } from "./reply-memory.js";
+import { requestIdOf } from "./request-id.js";
 import { RequestLog } from "./request-log.js";
 import { respond } from "./respond.js";
+import { SkippedLog } from "./skipped-log.js";
 
 export interface HandlerSettings {
   /** Requests that may wait, beyond those that are being answered. */
@@ -74,6 +76,7 @@ export class RequestHandler {
   readonly monitor = new Monitor();
   readonly admission: Admission;
   readonly #replyMemory: ReplyMemory;
+  readonly #skipped: SkippedLog;
   router?: ModelRouter;
   isDraining = false;
   #requests = 0;
@@ -81,6 +84,7 @@ export class RequestHandler {
   constructor(private readonly settings: HandlerSettings) {
     this.admission = new Admission(settings.memory.requestBytes);
     this.#replyMemory = new ReplyMemory(settings.memory.replyBytes);
+    this.#skipped = new SkippedLog(settings.log);
   }
 
   get health(): Health {
@@ -111,6 +115,7 @@ export class RequestHandler {
     await this.#handle(path, http, "answer", async ({ model, body, entry, log, tracked, signal, explain }) => {
       const { facts } = model;
       const { request, answer } = await model.prepare(body, signal);
+      this.#skipped.note(request.skipped);
       request.options = withDefaults(request.options, this.settings.defaults);
       const { maxTokens, bytes } = this.#replyMemory.plan(request, facts);
       entry.hold(request.heldBytes);
@@ -151,20 +156,20 @@ export class RequestHandler {
     });
   }
 
-  /** Counting does not wait in the queue. */
-  count(path: string, http: HttpBindings): Promise<number | undefined> {
-    return this.#handle(path, http, "count", ({ model, body, signal }) => model.count(body, signal));
+  /** A query needs no engine, so it does not wait in the queue. */
+  query(path: string, http: HttpBindings): Promise<string | undefined> {
+    return this.#handle(path, http, "query", ({ model, body, signal }) => model.query(body, signal));
   }
 
   /** Gives undefined if the client has left. */
   async #handle<Result>(
     path: string,
     { incoming, outgoing }: HttpBindings,
-    task: Exclude<Purpose, "describe"> | "count",
+    task: Exclude<Purpose, "describe"> | "query",
     work: (context: RequestContext) => Promise<Result>,
   ): Promise<Result | undefined> {
     const { maxBodyBytes, think } = this.settings;
-    const log = new RequestLog(`#${++this.#requests} ${path}`, this.settings.log);
+    const log = new RequestLog(`#${++this.#requests} ${path}`, this.settings.log, requestIdOf(outgoing));
     const entry = this.admission.enter();
     const stopper = new AbortController();
     const { signal } = stopper;
@@ -176,9 +181,9 @@ export class RequestHandler {
     try {
       const router = this.readyRouter;
       const body = await readBody(incoming, maxBodyBytes, entry);
-      const offer = router.find(router.hasChoice ? requestedName(body) : undefined, task === "count" ? "answer" : task);
+      const offer = router.find(router.hasChoice ? requestedName(body) : undefined, task === "query" ? "answer" : task);
       if (router.hasChoice) log.name(offer.facts.name);
-      if (task !== "count") entry.queue(router.describe(offer).facts.parallel + this.settings.queue);
+      if (task !== "query") entry.queue(router.describe(offer).facts.parallel + this.settings.queue);
       if (task === "answer") tracked = this.monitor.activity.track(incoming.headers["x-request-id"]?.toString());
       lease = await router.acquire(offer, signal);
       checkUsable(lease.model);

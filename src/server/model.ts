@@ -53,7 +53,8 @@ export interface ServedModel {
   /** These take the body's buffer away. */
   prepare(body: Body, signal: AbortSignal): Promise<Job>;
   prepareEmbeddings(body: Body, signal: AbortSignal): Promise<EmbeddingsJob>;
-  count(body: Body, signal: AbortSignal): Promise<number>;
+  /** Gives the JSON of the reply to one of the `QUERIES`. */
+  query(body: Body, signal: AbortSignal): Promise<string>;
   /** Answered between passes, so it can take as long as a chunk of a prompt does. */
   status(): Promise<Status>;
   close(): Promise<void>;
@@ -106,8 +107,8 @@ export class SupervisedModel implements ServedModel {
     return { request, answer: (prepared, options) => this.#watch(answer(instance, prepared, options)) };
   }
 
-  count(body: Body, signal: AbortSignal): Promise<number> {
-    return this.#host.current.text.call("count", ...this.#jobOf(body, signal));
+  query(body: Body, signal: AbortSignal): Promise<string> {
+    return this.#host.current.text.call("query", ...this.#jobOf(body, signal));
   }
 
   async prepareEmbeddings(body: Body, signal: AbortSignal): Promise<EmbeddingsJob> {

@@ -27,14 +27,14 @@ async function* toPieces(parts: AsyncIterable<AnswerPart>): AsyncGenerator<Piece
     } else {
       yield part;
     }
-    inText = part.type === "text";
+    inText = part.type === "text" || part.type === "ratedPrompt";
     tokens = [];
   }
 }
 
 /** The answers to the prompts, one after another, each piece with its prompt's index. They start once there is `room`. */
 export async function* answerAll(
-  { request: { prompts, grammar }, answer }: Job,
+  { request: { prompts, grammar, steering }, answer }: Job,
   options: ChatOptions,
   room: Promise<void>,
 ): AsyncGenerator<[piece: Piece, index: number]> {
@@ -42,6 +42,8 @@ export async function* answerAll(
   for (const [index, prompt] of prompts.entries()) {
     // With one seed, every choice for a prompt would be the same.
     const own = options.seed === undefined ? options : { ...options, seed: options.seed + index };
-    for await (const piece of toPieces(answer({ prompt, grammar }, own))) yield [piece, index];
+    for await (const piece of toPieces(answer({ prompt, grammar, steering }, own))) {
+      if (piece.type !== "thinking" || !steering?.hidesThinking) yield [piece, index];
+    }
   }
 }

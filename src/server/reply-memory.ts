@@ -1,3 +1,4 @@
+import type { Prompt } from "../chat/format.js";
 import { formatBytes } from "../errors.js";
 import { ANSWER_TOKEN_BYTES, ratedTokenBytes } from "../library/memory.js";
 import { sum } from "../numbers.js";
@@ -25,15 +26,18 @@ export class ReplyMemory {
 
   /** What a request must reserve. One that sets no length gets the most that fits, and one that sets more is refused. */
   plan(
-    { prompts, options, keepsAnswers }: PreparedRequest,
+    { prompts, options, steering, keepsAnswers }: PreparedRequest,
     { context }: ModelFacts,
   ): { maxTokens: number; bytes: number } {
     const tokenBytes = options.logprobs === undefined ? ANSWER_TOKEN_BYTES : ratedTokenBytes(options.logprobs);
     const mostBytes = this.extraBytes + answerShareBytes(context);
-    const fittingTokens = Math.floor(mostBytes / tokenBytes / (keepsAnswers ? prompts.length : 1));
+    const ratedOf = ({ tokens }: Prompt): number => (steering?.ratesPrompt ? tokens.length : 0);
+    const held = (lengths: number[]): number => (keepsAnswers ? sum(lengths) : Math.max(...lengths));
+    const answerTokens = Math.max(mostBytes / tokenBytes - held(prompts.map(ratedOf)), 0);
+    const fittingTokens = Math.floor(answerTokens / (keepsAnswers ? prompts.length : 1));
     const maxTokens = options.maxTokens ?? fittingTokens;
-    const lengths = prompts.map(({ tokens }) => Math.min(maxTokens, context - tokens.length));
-    const bytes = tokenBytes * (keepsAnswers ? sum(lengths) : Math.max(...lengths));
+    const lengths = prompts.map((prompt) => ratedOf(prompt) + Math.min(maxTokens, context - prompt.tokens.length));
+    const bytes = tokenBytes * held(lengths);
     if (bytes <= mostBytes) return { maxTokens, bytes };
     throw new HttpError(
       400,

@@ -13,6 +13,7 @@ export class RequestLog {
   constructor(
     private label: string,
     private readonly log: (line: string) => void,
+    private readonly requestId?: string,
   ) {}
 
   readonly progress = ({ done, total }: Progress): void => {
@@ -43,6 +44,7 @@ export class RequestLog {
       if (decodeSeconds > 0) facts.push(`${((generatedTokens - 1) / decodeSeconds).toFixed(1)} tokens/s`);
     }
     if (fault) facts.push(fault);
+    if (this.requestId) facts.push(this.requestId);
     this.log(`${this.label}: ${facts.join(", ")}`);
   }
 }

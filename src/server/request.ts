@@ -2,7 +2,8 @@ import type { Prompt } from "../chat/format.js";
 import type { Grammar } from "../engine/sampling/constraint-grammar.js";
 import type { AnswerPart, TokenPart } from "../library/answer.js";
 import type { ChatOptions } from "../library/answer-options.js";
-import type { Input } from "../library/text-thread/preparer.js";
+import type { Encoding, Input } from "../library/text-thread/preparer.js";
+import type { PreparedSteering, SteeringRequest } from "../library/text-thread/steering.js";
 import type { HttpError } from "./errors.js";
 
 /** What every dialect's request comes down to. */
@@ -10,7 +11,14 @@ export interface ModelRequest {
   /** Each gets an answer, one after another. All are conversations, or none is. */
   inputs: Input[];
   options: ChatOptions;
+  steering?: SteeringRequest;
   stream: boolean;
+  /** What the request asked for that is not done, for the log. */
+  skipped?: string[];
+  /** The oldest messages may be dropped to fit the context. */
+  truncates?: boolean;
+  /** Whether to think where neither the request nor the server's flags say. Without it, the template decides. */
+  thinksUnasked?: boolean;
 }
 
 export interface ParsedRequest<Settings = unknown> extends ModelRequest {
@@ -21,9 +29,10 @@ export interface ParsedRequest<Settings = unknown> extends ModelRequest {
 }
 
 /** A request as the text thread leaves it: tokens, in place of text. */
-export interface PreparedRequest extends Omit<ParsedRequest, "inputs"> {
+export interface PreparedRequest extends Omit<ParsedRequest, "inputs" | "steering"> {
   prompts: Prompt[];
   grammar?: Grammar;
+  steering?: PreparedSteering;
   /** What it holds of memory until it has been answered. */
   heldBytes: number;
 }
@@ -35,7 +44,11 @@ export type Finish = Extract<AnswerPart, { type: "finish" }>;
 
 /** A piece of an answer. `tokens` are those that spell the text, if log probabilities were asked for. */
 export type Piece =
-  { type: "text"; text: string; tokens: Token[] } | { type: "thinking"; text: string } | ToolCall | Finish;
+  | { type: "text"; text: string; tokens: Token[] }
+  | { type: "thinking"; text: string }
+  | Extract<AnswerPart, { type: "ratedPrompt" }>
+  | ToolCall
+  | Finish;
 
 /** Takes a stream's events. Where no stream was asked for it drops them, so one `Reply` serves both ways. */
 export interface Events {
@@ -56,9 +69,28 @@ export interface Reply {
   fail(error: HttpError): void;
 }
 
+/** The model's tokenizer, within the request's limits. */
+export interface Codec {
+  encode(text: string, encoding?: Encoding): number[];
+  decode(tokens: readonly number[]): string;
+  bytesOf(token: number): Uint8Array;
+  documentStart(): number[];
+}
+
+export interface TextWork extends Codec {
+  context(): number;
+  /** The tokens of a request's prompt. */
+  tokensOf(request: ModelRequest): number[];
+  /** Their number, even beyond the context. */
+  count(request: ModelRequest): number;
+}
+
+/** A route that the text thread answers alone. */
+export type Query = (json: unknown, work: TextWork) => object;
+
 /** One API. `parse` runs in the text thread, and `createReply` in the HTTP thread. */
 export interface Dialect<Settings = unknown> {
   /** `modelName` stands in for a request that names no model. */
-  parse(json: unknown, modelName: string): ParsedRequest<Settings>;
+  parse(json: unknown, modelName: string, codec: Codec): ParsedRequest<Settings>;
   createReply(events: Events, settings: Settings): Reply;
 }

@@ -7,14 +7,15 @@ import { EMBEDDING_DIALECTS } from "./dialects/embeddings.js";
 import { anthropicError, openAiError } from "./dialects/error-bodies.js";
 import { DIALECTS } from "./dialects/index.js";
 import { describeModel, listModels } from "./dialects/models.js";
+import { QUERIES } from "./dialects/queries.js";
 import { HttpError } from "./errors.js";
 import { checkUsable, type RequestHandler } from "./handler.js";
 import { formatMetrics, METRICS_TYPE } from "./metrics.js";
 import { PAGE_FILES, pageFile, pageStatus } from "./page.js";
+import { requestIdOf, setRequestId } from "./request-id.js";
 
 type Env = { Bindings: HttpBindings };
 
-const COUNT_PATH = "/v1/messages/count_tokens";
 const RETRY_AFTER_SECONDS = "2";
 
 async function refuse(c: Context<Env>, error: HttpError): Promise<Response> {
@@ -22,12 +23,12 @@ async function refuse(c: Context<Env>, error: HttpError): Promise<Response> {
   const isAnthropic = c.req.path.startsWith("/v1/messages") || c.req.header("anthropic-version") !== undefined;
   if (error.status === 429 || error.status === 503) c.header("Retry-After", RETRY_AFTER_SECONDS);
   if (error.status === 401) c.header("WWW-Authenticate", "Bearer");
-  return c.json(isAnthropic ? anthropicError(error) : openAiError(error), error.status);
+  return c.json(isAnthropic ? anthropicError(error, requestIdOf(c.env.outgoing)) : openAiError(error), error.status);
 }
 
 function noRoute(c: Context<Env>): HttpError {
   const { path } = c.req;
-  const posted = [...Object.keys(DIALECTS), ...Object.keys(EMBEDDING_DIALECTS), COUNT_PATH];
+  const posted = [DIALECTS, EMBEDDING_DIALECTS, QUERIES].flatMap(Object.keys);
   if (!posted.includes(path)) return new HttpError(404, `There is no such route. The API has ${posted.join(", ")}.`);
   c.header("Allow", "POST");
   return new HttpError(405, `${path} takes only POST.`);
@@ -42,6 +43,7 @@ export function createRoutes(handler: RequestHandler, access: Access): Hono<Env>
   app.use(async (c, next) => {
     const { incoming, outgoing } = c.env;
     outgoing.setHeader("X-Content-Type-Options", "nosniff");
+    setRequestId(incoming, outgoing);
     checkHost(incoming, access);
     checkOrigin(incoming, outgoing, access);
     return incoming.method === "OPTIONS" ? c.body(null, 204) : next();
@@ -69,7 +71,11 @@ export function createRoutes(handler: RequestHandler, access: Access): Hono<Env>
       return RESPONSE_ALREADY_SENT;
     });
   }
-  app.post(COUNT_PATH, async (c) => c.json({ input_tokens: await handler.count(COUNT_PATH, c.env) }));
+  for (const path of Object.keys(QUERIES)) {
+    app.post(path, async (c) =>
+      c.body((await handler.query(path, c.env)) ?? "", 200, { "Content-Type": "application/json" }),
+    );
+  }
   app.get("/v1/models", (c) => c.json(listModels(handler.readyRouter.list())));
   app.get("/v1/models/:id{.+}", (c) => {
     const [router, id] = [handler.readyRouter, c.req.param("id")];

@@ -118,8 +118,9 @@ describe("a model's own template", () => {
   });
 
   it("gives a template's refusal as the reason", () => {
-    expect(() => render([system("s")])).toThrow(TierwiseError);
-    expect(() => render([system("s")])).toThrow(/No user query found/);
+    const picky = chatWith({ template: "{{ raise_exception('Too long') if messages | length > 1 }}Hi" });
+    expect(() => picky.render([user("a"), user("b")])).toThrow(TierwiseError);
+    expect(() => picky.render([user("a"), user("b")])).toThrow(/Too long/);
   });
 
   it("names what is wrong with a message", () => {

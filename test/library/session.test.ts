@@ -126,3 +126,15 @@ test("reads a file of version 1, whose state is used only if it names these very
   expect(usage.cachedTokens).toBeGreaterThan(0);
   expect(tokens).toEqual(computed.tokens);
 });
+
+test("an answer that was cut short goes on in the same message, and a bias steers it", async () => {
+  const model = await open(PLAIN);
+  const [y, z] = model.tokenize("y").concat(model.tokenize("z"));
+  const session = model.createSession();
+  await read(session.chat("Hi", { maxTokens: 2, logitBias: { [y]: 100 } }));
+  const { text, usage } = await read(
+    session.chat([], { maxTokens: 1, logitBias: { [z]: 100 }, continueFinalMessage: true }),
+  );
+  expect([text, session.messages]).toEqual(["z", [user("Hi"), { role: "assistant", content: "yyz" }]]);
+  expect(usage.promptTokens).toBe(model.countTokens([user("Hi")]) + model.tokenize("yy").length);
+});

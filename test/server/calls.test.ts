@@ -84,6 +84,7 @@ test.each([CHAT, RESPONSES, MESSAGES])("%s gives every digit of a call", async (
 function prepare({ format, tokenizer }, path, body) {
   let demands: object = {};
   const service = new RequestService({
+    steering: (request) => request,
     prompt: ({ messages }, options) => format.prompt(messages, { ...options, thinking: options.think }),
     grammar(prompt, options) {
       demands = options;

@@ -73,7 +73,7 @@ test.each([
   ],
   [
     { stop: "END", temperature: null, seed: 2 ** 62 },
-    { stop: ["END"], temperature: undefined, seed: 0 },
+    { stop: ["END"], seed: 0 },
   ],
   [{ response_format: { type: "json_object" } }, { schema: { type: "object" } }],
   [{ response_format: { type: "json_schema", json_schema: { name: "w", schema: WEATHER } } }, { schema: WEATHER }],
@@ -125,10 +125,10 @@ test.each([
   [{ messages: [{ role: "robot", content: "" }] }, "messages[0].role", /"user"/],
   [{ messages: [{ role: "user" }] }, "messages[0].content", /a string or a list/],
   [{ messages: [{ role: "user", content: [{ type: "image_url" }] }] }, "messages[0].content[0].type", /images are not/],
-  [{ max_tokens: -1 }, "max_tokens", />=0/],
+  [{ max_tokens: -3 }, "max_tokens", />=-2/],
   [{ temperature: "hot" }, "temperature", /expected number/],
   [{ top_logprobs: 21 }, "top_logprobs", /<=20/],
-  [{ logit_bias: { 5: 100 } }, "logit_bias", /does not support/],
+  [{ logit_bias: 5 }, "logit_bias", /from token ids to numbers/],
 ])("%j is refused by name", async (fields, param, message) => {
   const { openai } = await serve(scripted());
   const error = await openai.chat.completions.create({ ...ASK, ...fields }).catch((error) => error);
@@ -165,7 +165,6 @@ test("a plain completion takes text, ids and batches", async () => {
     ["x", 16],
     ["y", 16],
   ]);
-  await expect(openai.completions.create({ model: "m", prompt: "x", suffix: "y" })).rejects.toThrow(/suffix/);
 });
 
 test("both providers' clients list the model, and find it under any name", async () => {

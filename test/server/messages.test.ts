@@ -72,6 +72,7 @@ test.each([false, true])("thinking and a call come back in history, with the res
 
 test.each([
   [finish("stop", { stoppedBy: "END" }), { stop_reason: "stop_sequence", stop_sequence: "END" }],
+  [finish("length", { hasFilledContext: true }), { stop_reason: "model_context_window_exceeded" }],
   [finish("length"), { stop_reason: "max_tokens", stop_sequence: null }],
 ])("the reason to stop is given", async (last, expected) => {
   const { anthropic } = await serve(scripted([last]));
@@ -119,9 +120,7 @@ const IMAGE = { type: "image", source: { type: "base64", media_type: "image/png"
 test.each([
   [{ max_tokens: undefined, stream: true }, /max_tokens is not valid/],
   [inUserTurn(IMAGE), /images are not/],
-  [inUserTurn({ type: "tool_result", tool_use_id: "c1", content: [IMAGE] }), /images are not/],
   [inUserTurn({ type: "document", source: { type: "base64", data: "" } }), /reads only text/],
-  [{ messages: [...HI, { role: "assistant", content: "{" }] }, /prefilled/],
 ])("%j is refused", async (fields, message) => {
   const { anthropic } = await serve(scripted());
   const error = await anthropic.messages.create({ ...ASK, ...fields }).catch((error) => error);

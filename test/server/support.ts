@@ -71,10 +71,12 @@ export function scripted(...answers) {
       boundaries: [inputs.push([input, options]) - 1],
     }),
     grammar: () => undefined,
+    steering: (request) => request,
+    encode: (text) => [...Buffer.from(text)],
   });
-  async function* answer({ prompt }, options) {
+  async function* answer({ prompt, steering }, options) {
     const [input, { schema }] = inputs[prompt.boundaries[0]];
-    asked.push({ prompt: input.messages ?? input.raw, options: { ...options, schema } });
+    asked.push({ prompt: input.messages ?? input.raw, options: { ...options, schema }, steering });
     let thinkingTokens = 0;
     for (const step of answers[Math.min(asked.length, answers.length) - 1] ?? [say("Hello"), finish()]) {
       if (step.type === "thinking") thinkingTokens += step.text.split(" ").length;
@@ -92,7 +94,7 @@ export function scripted(...answers) {
       lengthFor: (dimensions = 4) => dimensions,
       embed: async (tokens, length) => new Float32Array(length).fill(1 / (2 + asked.push({ tokens }))),
     }),
-    count: async (body) => service.count(jobOf(body)),
+    query: async (body) => service.query(jobOf(body)),
     status: async () => STATUS,
     close: async () => {},
   };

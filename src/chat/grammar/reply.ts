@@ -34,12 +34,14 @@ interface Endings {
 /** A model that is made to call may not know how to stop. */
 const MOST_FORCED_CALLS = 16;
 
-function harmonyReply(text: TaggedText, { answer, preamble, calls }: Endings): number {
+function harmonyReply(text: TaggedText, { opens, continues }: Prompt, { answer, preamble, calls }: Endings): number {
+  if (continues && opens === "text") return answer;
   const { builder } = text;
+  const end = text.rule("<|end|><|start|>assistant");
   const message = (channel: string, body: Item): number =>
-    builder.optional(text.rule(`<|channel|>${channel}<|message|>`), body, text.rule("<|end|><|start|>assistant"));
+    builder.optional(text.rule(`<|channel|>${channel}<|message|>`), body, end);
   return builder.sequence(
-    message("analysis", text.without()),
+    continues ? builder.sequence(text.without(), end) : message("analysis", text.without()),
     builder.choice([
       builder.sequence(text.rule("<|channel|>final<|message|>"), answer),
       builder.sequence(preamble === "" ? "" : message("commentary", preamble), calls),
@@ -99,7 +101,7 @@ function build({ tags, syntax, addsSpace }: Dialect, prompt: Prompt, demands: De
   if (syntax) {
     const calls = callsRule(text, syntax, demands);
     const endings = { answer: isForced ? builder.never : answer, preamble: isFree ? answer : "", calls };
-    if (syntax === HARMONY) reply = harmonyReply(text, endings);
+    if (syntax === HARMONY) reply = harmonyReply(text, prompt, endings);
     else reply = syntax === KIMI_K3 ? k3Reply(text, prompt, endings) : thinkTagReply(text, prompt, endings);
   }
   const root = builder.sequence(addsSpace || !syntax ? builder.optional(" ") : "", reply);

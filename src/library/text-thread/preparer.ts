@@ -1,24 +1,39 @@
 import { randomUUID } from "node:crypto";
 import { type ChatFormat, chatFormatOf, type Prompt } from "../../chat/format.js";
+import type { Infill } from "../../chat/infill.js";
 import type { Message } from "../../chat/message.js";
-import { checkContext, checkPrompt } from "../../engine/runtime/limits.js";
+import { Shield } from "../../chat/shield.js";
+import { checkContext, checkPrompt, checkTokens } from "../../engine/runtime/limits.js";
 import type { Grammar } from "../../engine/sampling/constraint-grammar.js";
 import type { Loaded } from "../../engine/worker/service.js";
 import { formatBytes, TierwiseError } from "../../errors.js";
 import type { ChatSettings } from "../../formats/tokenizer/chat-settings.js";
 import { sum } from "../../numbers.js";
 import { withTimeLimit } from "../../platform/time-limit.js";
+import { decodeTokens } from "../../text/stream.js";
 import { MergingTokenizer, type Vocabulary } from "../../text/tokenizer.js";
 import type { ChatOptions } from "../answer-options.js";
 import { estimateExcess, oldReasoning, replaceOldReasoning, textsOf } from "./prompt-size.js";
+import { type PreparedSteering, prepareSteering, type SteeringRequest } from "./steering.js";
 
-/** A conversation, or raw text or token ids. Raw text may follow earlier tokens. */
-export type Input = { messages: readonly Message[] } | { raw: string | readonly number[]; after?: readonly number[] };
+/** A conversation, raw text or token ids, or a gap to fill. Raw text may follow earlier tokens. */
+export type Input =
+  | { messages: readonly Message[] }
+  | { raw: string | readonly number[]; after?: readonly number[] }
+  | { infill: Infill };
+
+export interface Encoding {
+  /** Puts a BOS first, if the model wants one. */
+  addsStart?: boolean;
+  /** Control tokens in the text stay text. */
+  isPlain?: boolean;
+}
 
 /** What the engine needs of a request. */
 export interface Prepared {
   prompt: Prompt;
   grammar?: Grammar;
+  steering?: PreparedSteering;
 }
 
 /** All that a thread needs to prepare one model's requests. The vocabulary's arrays are shared, not copied. */
@@ -92,6 +107,7 @@ export class Preparer {
   prompt(input: Input, options: ChatOptions, { model, inputBytes }: Bounds): Prompt {
     const prompt = runTemplate(inputBytes, (): Prompt => {
       if ("messages" in input) return this.#chat(input.messages, options, model);
+      if ("infill" in input) return this.#infill(input.infill, model);
       const { raw, after = [] } = input;
       if (typeof raw !== "string") return { tokens: [...raw], boundaries: [] };
       this.#tokenizer.check = undefined;
@@ -105,6 +121,68 @@ export class Preparer {
 
   grammar(prompt: Prompt, options: ChatOptions, { inputBytes }: Bounds): Grammar | undefined {
     return runSchema(inputBytes, () => this.#format.grammar(prompt, options));
+  }
+
+  steering(
+    request: SteeringRequest,
+    { prompt, grammar }: Prepared,
+    options: ChatOptions,
+    bounds: Bounds,
+  ): PreparedSteering {
+    const { plan, facts } = bounds.model;
+    const { thinkingBudget = Infinity } = request;
+    const canRunOut = thinkingBudget < Math.min(options.maxTokens ?? Infinity, plan.context - prompt.tokens.length);
+    const setting = {
+      format: this.#format,
+      prompt,
+      vocabulary: facts.vocabulary,
+      hasGrammar: grammar !== undefined,
+      hasStopStrings: [options.stop ?? []].flat().length > 0,
+      encode: (text: string): number[] => this.#encode(text, {}),
+    };
+    return runTemplate(bounds.inputBytes, () =>
+      prepareSteering({ ...request, thinkingBudget: canRunOut ? thinkingBudget : undefined }, setting),
+    );
+  }
+
+  /** The text may be longer than the context. */
+  encode(text: string, encoding: Encoding, { inputBytes }: Bounds): number[] {
+    return runTemplate(inputBytes, () => this.#encode(text, encoding));
+  }
+
+  decode(tokens: readonly number[], { model }: Bounds): string {
+    checkTokens(tokens, model.facts.vocabulary);
+    const bytes = tokens.reduce((total: number, token: number): number => total + this.bytesOf(token).length, 0);
+    if (bytes > this.#promptBytes) throw promptTooLarge("The list of tokens", this.#promptBytes);
+    return decodeTokens(this.#tokenizer, tokens);
+  }
+
+  bytesOf(token: number): Uint8Array {
+    return this.#tokenizer.bytesOf(token);
+  }
+
+  /** The tokens after which the model starts a new text: its BOS, or else an end token. */
+  documentStart(): number[] {
+    const { tokens } = this.#format.raw("");
+    return tokens.length > 0 ? tokens : this.#format.endTokens.slice(0, 1);
+  }
+
+  #encode(text: string, { addsStart, isPlain }: Encoding): number[] {
+    this.#tokenizer.check = undefined;
+    if (!this.#fits([text])) throw promptTooLarge("The text", this.#promptBytes);
+    if (!isPlain) return addsStart ? this.#format.raw(text).tokens : this.#tokenizer.encode(text);
+    const shield = new Shield(this.#tokenizer, []);
+    return (addsStart ? this.#format.raw("").tokens : []).concat(shield.encode(shield.protect(text)));
+  }
+
+  #infill(infill: Infill, model: Bounds["model"]): Prompt {
+    const { prefix, suffix, start = "", files = [] } = infill;
+    this.#tokenizer.check = undefined;
+    this.#checkSize(
+      [prefix, suffix, start, ...files.map(({ filename = "", text }) => `${filename}\n${text}\n\n`)],
+      model,
+    );
+    return this.#format.infill(infill);
   }
 
   #chat(messages: readonly Message[], options: ChatOptions, model: Bounds["model"]): Prompt {

@@ -26,6 +26,8 @@ export class TextService {
   prepare({ input, options, schemaJson, bounds }: PrepareJob): Prepared {
     const prompt = this.#preparer.prompt(input, options, bounds);
     const schema = schemaJson === undefined ? undefined : (parseExact(schemaJson) as object);
-    return { prompt, grammar: this.#preparer.grammar(prompt, { ...options, schema }, bounds) };
+    const prepared = { prompt, grammar: this.#preparer.grammar(prompt, { ...options, schema }, bounds) };
+    const biases = Object.entries(options.logitBias ?? {}).map(([id, bias]): [number, number] => [Number(id), bias]);
+    return { ...prepared, steering: this.#preparer.steering({ biases }, prepared, options, bounds) };
   }
 }

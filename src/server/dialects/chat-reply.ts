@@ -1,13 +1,25 @@
 import { lazyList, lazyText } from "../lazy-json.js";
 import type { Events, Piece, Token, ToolCall } from "../request.js";
 import { ChoicesReply, type ChoicesSettings, finishReason } from "./choices.js";
+import { CustomInput } from "./custom-input.js";
 import { newId } from "./fields.js";
 import { toLogprob } from "./openai.js";
+
+export interface ChatSettings extends ChoicesSettings {
+  /** The tools that take free text. */
+  customTools: string[];
+  /** The request used `functions`, so its one call is a `function_call`. */
+  usesFunctions: boolean;
+  /** What each answer begins with. */
+  echoed: string;
+}
 
 interface Choice {
   text: string;
   thinking: string;
-  calls: { id: string }[];
+  calls: { id: string; function?: object }[];
+  /** Reads the last call, if that is of a custom tool. */
+  customInput?: CustomInput;
   tokens: Token[];
   finishReason?: string;
 }
@@ -15,7 +27,10 @@ interface Choice {
 export class ChatReply extends ChoicesReply {
   readonly #choices: Choice[] = [];
 
-  constructor(events: Events, settings: ChoicesSettings) {
+  constructor(
+    events: Events,
+    protected override readonly settings: ChatSettings,
+  ) {
     super(events, settings, { id: newId("chatcmpl-"), object: "chat.completion", chunk: "chat.completion.chunk" });
   }
 
@@ -28,21 +43,27 @@ export class ChatReply extends ChoicesReply {
   }
 
   #open(index: number): Choice {
-    this.#choices[index] = { text: "", thinking: "", calls: [], tokens: [] };
-    this.#sendDelta(index, { role: "assistant", content: "" });
+    this.#choices[index] = { text: this.settings.echoed, thinking: "", calls: [], tokens: [] };
+    this.#sendDelta(index, { role: "assistant", content: lazyText(this.settings.echoed) });
     return this.#choices[index];
   }
 
   #extendCalls({ type, id, name, arguments: json }: ToolCall, index: number): void {
-    const { calls } = this.#choices[index];
-    const send = (call: object): void => this.#sendDelta(index, { tool_calls: [{ index: calls.length - 1, ...call }] });
-    if (calls.at(-1)?.id !== id) {
-      const call = { id, type: "function", function: { name, arguments: json } };
-      calls.push(call);
-      send(call);
-    } else if (type === "toolCallDelta") {
-      send({ function: { arguments: json } });
-    }
+    const choice = this.#choices[index];
+    const { calls } = choice;
+    const isNew = calls.at(-1)?.id !== id;
+    const isWhole = type === "toolCall";
+    if (isNew) choice.customInput = this.settings.customTools.includes(name) ? new CustomInput() : undefined;
+    const { customInput } = choice;
+    const input = isWhole ? customInput?.finish(json) : customInput?.push(json);
+    if (!isNew && (customInput ? input === "" : isWhole)) return;
+
+    const head = isNew ? { name } : {};
+    const body = customInput ? { custom: { ...head, input } } : { function: { ...head, arguments: json } };
+    const call = { id, type: customInput ? "custom" : "function", ...body };
+    if (isNew) calls.push(call);
+    const delta = { index: calls.length - 1, ...(isNew ? call : body) };
+    this.#sendDelta(index, this.settings.usesFunctions ? { function_call: body.function } : { tool_calls: [delta] });
   }
 
   start(): void {
@@ -59,10 +80,11 @@ export class ChatReply extends ChoicesReply {
     } else if (piece.type === "thinking") {
       if (keeps) choice.thinking += piece.text;
       this.#sendDelta(index, { reasoning_content: piece.text });
-    } else if (piece.type !== "finish") {
+    } else if (piece.type === "toolCall" || piece.type === "toolCallDelta") {
       this.#extendCalls(piece, index);
-    } else {
-      choice.finishReason = finishReason(piece);
+    } else if (piece.type === "finish") {
+      const isFunctionCall = this.settings.usesFunctions && piece.finishReason === "toolCalls";
+      choice.finishReason = isFunctionCall ? "function_call" : finishReason(piece);
       this.#sendDelta(index, {}, { finish_reason: choice.finishReason });
     }
   }
@@ -75,7 +97,8 @@ export class ChatReply extends ChoicesReply {
         content: text === "" && calls.length > 0 ? null : lazyText(text),
         refusal: null,
         reasoning_content: thinking ? lazyText(thinking) : undefined,
-        tool_calls: calls.length > 0 ? calls : undefined,
+        ...(calls.length > 0 &&
+          (this.settings.usesFunctions ? { function_call: calls[0].function } : { tool_calls: calls })),
       },
       logprobs: this.#logprobs(tokens),
       finish_reason: finishReason,

@@ -1,116 +1,130 @@
 import * as z from "zod/mini";
-import type { Message } from "../../chat/message.js";
+import type { Tool, ToolChoice } from "../../chat/tool.js";
 import type { ChatOptions } from "../../library/answer-options.js";
+import { isRecord } from "../../platform/json.js";
 import { invalid } from "../errors.js";
 import type { Dialect, ParsedRequest } from "../request.js";
-import { ChatReply } from "./chat-reply.js";
-import { type ChoicesSettings, choicesOptions, choicesSchema, choicesSettings } from "./choices.js";
+import { messageSchema, toMessage } from "./chat-messages.js";
+import { ChatReply, type ChatSettings } from "./chat-reply.js";
+import { choicesSchema, choicesSettings } from "./choices.js";
+import { maybe, reshaped } from "./fields.js";
 import {
-  effort,
-  effortOptions,
-  jsonObject,
-  maybe,
-  parse,
-  partsOf,
-  reshaped,
-  templateKwargs,
-  unknownPart,
-  unsupported,
-  wholeBetween,
-} from "./fields.js";
-import { alternatives, asTyped, choiceMode, functionSchema, onlyTools, toTool } from "./openai.js";
+  alternatives,
+  asTyped,
+  choiceMode,
+  customSchema,
+  customTool,
+  functionSchema,
+  onlyTools,
+  toTool,
+  unenforcedGrammars,
+} from "./openai.js";
+import { parseFields } from "./shared-fields.js";
 
-const partSchema = z.discriminatedUnion(
-  "type",
-  [
-    z.object({ type: z.literal("text"), text: z.string() }),
-    z.object({ type: z.literal("refusal"), refusal: z.string() }),
-  ],
-  unknownPart,
-);
-
-const callSchema = z.object({
-  id: maybe(z.string()),
-  function: z.object({ name: z.string(), arguments: maybe(z.union([z.string(), jsonObject], "expected a string")) }),
-});
-
-const messageSchema = z.object({
-  role: z.enum(["system", "developer", "user", "assistant", "tool"]),
-  content: maybe(partsOf(partSchema)),
-  reasoning_content: maybe(z.string()),
-  reasoning: maybe(z.string()),
-  tool_calls: maybe(z.array(callSchema)),
-  tool_call_id: maybe(z.string()),
-  name: maybe(z.string()),
-});
-
-const namedFunction = z.object({ type: z.literal("function"), function: z.object({ name: z.string() }) });
+const named = z.object({ name: z.string() });
+const namedTools = [
+  z.object({ type: z.literal("function"), function: named }),
+  z.object({ type: z.literal("custom"), custom: named }),
+] as const;
 
 const choiceSchema = z.discriminatedUnion("type", [
   choiceMode,
-  namedFunction,
+  ...namedTools,
   z.object({
     type: z.literal("allowed_tools"),
-    allowed_tools: z.object({ mode: z.enum(["auto", "required"]), tools: z.array(namedFunction) }),
+    allowed_tools: z.object({
+      mode: z.enum(["auto", "required"]),
+      tools: z.array(z.discriminatedUnion("type", namedTools)),
+    }),
   }),
+]);
+
+/** This route nests a custom tool's grammar one level deeper than Responses does. */
+const withFlatFormat = (tool: unknown): unknown =>
+  isRecord(tool) && isRecord(tool.format) ? { ...tool, format: tool.format.grammar } : tool;
+
+const toolSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("function"), function: functionSchema }),
+  z.object({ type: z.literal("custom"), custom: reshaped(withFlatFormat, customSchema) }),
 ]);
 
 const schema = z.extend(choicesSchema, {
   messages: z.array(messageSchema).check(z.minLength(1)),
-  max_completion_tokens: maybe(wholeBetween(0)),
   logprobs: maybe(z.boolean()),
   top_logprobs: maybe(alternatives),
-  tools: maybe(z.array(z.object({ type: z.literal("function"), function: functionSchema }))),
+  tools: maybe(z.array(toolSchema)),
   tool_choice: maybe(reshaped(asTyped, choiceSchema)),
   parallel_tool_calls: maybe(z.boolean()),
-  reasoning_effort: maybe(effort),
-  chat_template_kwargs: maybe(templateKwargs),
-  functions: unsupported("Use tools"),
-  audio: unsupported("It answers only in text"),
+  // The API's first form of tools.
+  functions: maybe(z.array(functionSchema)),
+  function_call: maybe(z.union([z.enum(["auto", "none"]), named])),
+  // llama-server also takes the name of the part to continue.
+  continue_final_message: maybe(z.union([z.boolean(), z.enum(["content", "reasoning_content"])])),
+  add_generation_prompt: maybe(z.boolean()),
+  echo: maybe(z.boolean()),
 });
 
-function toMessage(message: z.output<typeof messageSchema>, index: number): Message {
-  const { content, reasoning_content, reasoning, ...rest } = message;
-  if (content === undefined && message.role !== "assistant") {
-    throw invalid(`messages[${index}].content`, "expected a string or a list of parts");
+type Body = z.output<typeof schema>;
+
+const nameOf = (tool: z.output<(typeof namedTools)[number]>): string =>
+  tool.type === "function" ? tool.function.name : tool.custom.name;
+
+function toolOptions({ tools: given, tool_choice: choice, functions, function_call, ...body }: Body): ChatOptions {
+  if (functions?.length) {
+    if (given?.length) throw invalid("functions", "it cannot be used together with tools");
+    return { tools: functions.map(toTool), toolChoice: function_call, parallelToolCalls: false };
   }
-  const text = content?.map((part) => (part.type === "text" ? part.text : part.refusal)).join("");
-  return { ...rest, content: text, reasoning: reasoning_content ?? reasoning };
+  const tools = given?.map(
+    (tool): Tool => (tool.type === "function" ? toTool(tool.function) : customTool(tool.custom)),
+  );
+  const parallelToolCalls = body.parallel_tool_calls;
+  if (choice?.type === "allowed_tools") {
+    return {
+      ...onlyTools(tools, choice.allowed_tools.tools.map(nameOf), choice.allowed_tools.mode),
+      parallelToolCalls,
+    };
+  }
+  const toolChoice: ToolChoice | undefined =
+    choice?.type === "function" || choice?.type === "custom" ? { name: nameOf(choice) } : choice?.type;
+  return { tools, toolChoice, parallelToolCalls };
 }
 
-function toolOptions(body: z.output<typeof schema>): ChatOptions {
-  const tools = body.tools?.map((tool) => toTool(tool.function));
-  const choice = body.tool_choice;
-  if (choice?.type !== "allowed_tools") {
-    return { tools, toolChoice: choice?.type === "function" ? choice.function : choice?.type };
+function continuesLast({ messages, continue_final_message, add_generation_prompt }: Body): boolean {
+  const last = messages[messages.length - 1];
+  const continues = Boolean(continue_final_message || last.prefix || last.partial);
+  if (continues && last.role !== "assistant") {
+    throw invalid("continue_final_message", "the last message must be the assistant's");
   }
-  const names = choice.allowed_tools.tools.map((tool) => tool.function.name);
-  return onlyTools(tools, names, choice.allowed_tools.mode);
+  if (!continues && add_generation_prompt === false) {
+    throw invalid("add_generation_prompt", "it can be false only with continue_final_message");
+  }
+  return continues;
 }
 
-function parseChat(json: unknown, modelName: string): ParsedRequest<ChoicesSettings> {
-  const body = parse(schema, json);
-  const { top_logprobs } = body;
-  const logprobs = body.logprobs || top_logprobs ? (top_logprobs ?? 0) : undefined;
+function parseChat(json: unknown, modelName: string): ParsedRequest<ChatSettings> {
+  const [body, shared] = parseFields(schema, json);
+  const messages = body.messages.map(toMessage);
+  const last = messages[messages.length - 1];
+  const logprobs = body.logprobs || body.top_logprobs ? (body.top_logprobs ?? 0) : undefined;
+  const customs = (body.tools ?? []).flatMap((tool) => (tool.type === "custom" ? [tool.custom] : []));
   return {
-    inputs: Array(body.n ?? 1).fill({ messages: body.messages.map(toMessage) }),
-    options: {
-      ...choicesOptions(body),
-      ...toolOptions(body),
-      ...body.chat_template_kwargs,
-      ...effortOptions(body.reasoning_effort),
-      maxTokens: body.max_completion_tokens ?? body.max_tokens,
-      parallelToolCalls: body.parallel_tool_calls,
-      logprobs,
-    },
+    inputs: Array(body.n ?? 1).fill({ messages }),
+    options: { ...shared.options, ...toolOptions(body), continueFinalMessage: continuesLast(body), logprobs },
+    steering: shared.steering,
+    skipped: [...shared.skipped, ...unenforcedGrammars(customs)],
     stream: body.stream ?? false,
     keepsAnswers: !body.stream,
-    replySettings: choicesSettings(body, modelName, logprobs !== undefined),
+    replySettings: {
+      ...choicesSettings(body, modelName, logprobs !== undefined),
+      customTools: customs.map(({ name }) => name),
+      usesFunctions: Boolean(body.functions?.length),
+      echoed: body.echo && last.role === "assistant" ? String(last.content ?? "") : "",
+    },
   };
 }
 
 /** `POST /v1/chat/completions` */
-export const CHAT: Dialect<ChoicesSettings> = {
+export const CHAT: Dialect<ChatSettings> = {
   parse: parseChat,
   createReply: (events, settings) => new ChatReply(events, settings),
 };

@@ -1,40 +1,17 @@
 import * as z from "zod/mini";
-import type { ChatOptions } from "../../library/answer-options.js";
 import type { HttpError } from "../errors.js";
 import type { Events, Finish, Piece, Reply } from "../request.js";
 import { openAiError } from "./error-bodies.js";
-import {
-  commonSchema,
-  jsonObject,
-  maybe,
-  nowSeconds,
-  samplingOptions,
-  stopStrings,
-  unsupported,
-  wholeBetween,
-} from "./fields.js";
-import { isEmpty } from "./openai.js";
+import { maybe, nowSeconds, wholeBetween } from "./fields.js";
+import { commonSchema } from "./shared-fields.js";
 
 // Chat completions and plain completions: a list of choices, streamed in chunks.
 
 export const MAX_CHOICES = 32;
 
-const formatSchema = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("text") }),
-  z.object({ type: z.literal("json_object"), schema: maybe(jsonObject) }),
-  z.object({
-    type: z.literal("json_schema"),
-    json_schema: z.object({ schema: maybe(jsonObject), strict: maybe(z.boolean()) }),
-  }),
-]);
-
 export const choicesSchema = z.extend(commonSchema, {
   n: maybe(wholeBetween(1, MAX_CHOICES)),
-  max_tokens: maybe(wholeBetween(0)),
-  stop: maybe(stopStrings),
   stream_options: maybe(z.object({ include_usage: maybe(z.boolean()) })),
-  response_format: maybe(formatSchema),
-  logit_bias: unsupported("Use a response_format to steer the answer", isEmpty),
 });
 
 type Body = z.output<typeof choicesSchema>;
@@ -51,17 +28,6 @@ export interface ChoicesSettings {
 export function choicesSettings(body: Body, modelName: string, wantsLogprobs: boolean): ChoicesSettings {
   const { model = modelName, n = 1, stream = false, stream_options } = body;
   return { model, n, stream, includesUsage: stream_options?.include_usage ?? false, wantsLogprobs };
-}
-
-function schemaOf(format: Body["response_format"]): object | undefined {
-  if (format?.type === "json_object") return format.schema ?? { type: "object" };
-  return format?.type === "json_schema" ? (format.json_schema.schema ?? {}) : undefined;
-}
-
-export function choicesOptions(body: Body): ChatOptions {
-  const { max_tokens, stop, response_format } = body;
-  const strict = response_format?.type === "json_schema" && response_format.json_schema.strict === true;
-  return { ...samplingOptions(body), maxTokens: max_tokens, stop, schema: schemaOf(response_format), strict };
 }
 
 const FINISH_REASONS = { stop: "stop", length: "length", toolCalls: "tool_calls" };

@@ -39,8 +39,8 @@ export function openAiError({ status, message, details: { param, code, overflow,
   };
 }
 
-export function anthropicError({ status, message, details: { overflow } }: HttpError): object {
+export function anthropicError({ status, message, details: { overflow } }: HttpError, requestId?: string): object {
   const lengths = overflow && `prompt is too long: ${overflow.tokens} tokens > ${overflow.context} maximum. `;
   const error = { type: ANTHROPIC_TYPES[status] ?? "invalid_request_error", message: (lengths ?? "") + message };
-  return { type: "error", error, request_id: null };
+  return { type: "error", error, request_id: requestId ?? null };
 }

@@ -10,11 +10,16 @@ const MAX_STOP_CHARACTERS = 1024;
 /** Without `abortEarly`, a list of wrong items would cost an issue for each. */
 const PARSING = { error: z.locales.en().localeError, abortEarly: true };
 
-/** Fields that the schema does not know are ignored, since clients send many that mean nothing here. */
-export function parse<Schema extends z.ZodMiniType>(schema: Schema, body: unknown): z.output<Schema> {
+/** Drops the fields that the schema does not know. `at` is the value's path, if it is not the whole body. */
+export function parse<Schema extends z.ZodMiniType>(
+  schema: Schema,
+  body: unknown,
+  at: string[] = [],
+): z.output<Schema> {
   const result = schema.safeParse(body, PARSING);
   if (result.success) return result.data;
-  const [{ path, message }] = result.error.issues;
+  const [{ path: within, message }] = result.error.issues;
+  const path = [...at, ...within];
   if (path.length === 0) throw new HttpError(400, "The body must be a JSON object.");
   throw invalid(z.core.toDotPath(path), message.replace(/^Invalid (input|option): |^Too \w+: /, ""));
 }
@@ -44,11 +49,11 @@ export const between = (least: number, most: number): z.ZodMiniType<number> =>
 export const wholeBetween = (least: number, most: number = Number.MAX_SAFE_INTEGER): z.ZodMiniType<number> =>
   z.int().check(z.gte(least), z.lte(most));
 
-/** A field that is refused, since ignoring it would change the answer unseen. `isIdle` tells values that ask nothing. */
-export const unsupported = (
-  advice: string,
-  isIdle: (value: unknown) => boolean = () => false,
-): z.ZodMiniOptional<z.ZodMiniType> => maybe(z.custom(isIdle, `this server does not support it. ${advice}`));
+/** A count, where -1 stands for no limit. llama-server also takes -2. */
+export const wholeOrNone: z.ZodMiniType<number | undefined> = z.pipe(
+  wholeBetween(-2),
+  z.transform((count: number) => (count < 0 ? undefined : count)),
+);
 
 /** The message for a content part whose `type` is none of those expected. */
 export const unknownPart = {
@@ -90,34 +95,6 @@ export const templateKwargs = z.pipe(
     }),
   ),
 );
-
-/** What every dialect takes: the providers' settings, and those that local servers have added. */
-export const commonSchema = z.object({
-  model: maybe(z.string().check(z.maxLength(1024))),
-  stream: maybe(z.boolean()),
-  temperature: maybe(between(0, 100)),
-  top_p: maybe(between(0, 1)),
-  top_k: maybe(wholeBetween(-1)),
-  min_p: maybe(between(0, 1)),
-  repetition_penalty: maybe(between(0.01, 100)),
-  presence_penalty: maybe(between(-100, 100)),
-  frequency_penalty: maybe(between(-100, 100)),
-  seed: maybe(z.custom<number>(Number.isInteger, "expected a whole number")),
-});
-
-export function samplingOptions(body: z.output<typeof commonSchema>): ChatOptions {
-  return {
-    temperature: body.temperature,
-    topP: body.top_p,
-    topK: body.top_k === -1 ? 0 : body.top_k,
-    minP: body.min_p,
-    repetitionPenalty: body.repetition_penalty,
-    presencePenalty: body.presence_penalty,
-    frequencyPenalty: body.frequency_penalty,
-    // Clients send 64 bits.
-    seed: body.seed === undefined ? undefined : body.seed % 2 ** 52,
-  };
-}
 
 export const newId = (prefix: string): string => prefix + randomBytes(12).toString("hex");
 

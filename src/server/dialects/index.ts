@@ -1,6 +1,7 @@
 import type { Dialect } from "../request.js";
 import { CHAT } from "./chat-request.js";
 import { COMPLETIONS } from "./completions.js";
+import { INFILL } from "./infill.js";
 import { MESSAGES } from "./messages-request.js";
 import { RESPONSES } from "./responses-request.js";
 
@@ -10,4 +11,5 @@ export const DIALECTS: Readonly<Record<string, Dialect>> = {
   "/v1/completions": COMPLETIONS,
   "/v1/responses": RESPONSES,
   "/v1/messages": MESSAGES,
+  "/infill": INFILL,
 };

@@ -3,14 +3,18 @@ import { rawJson } from "../lazy-json.js";
 import type { Events, Finish, Piece, Reply, ToolCall } from "../request.js";
 import { anthropicError } from "./error-bodies.js";
 import { newId } from "./fields.js";
+import { signatureOf } from "./signature.js";
 
 type Block =
   | { type: "text"; text: string; citations: null }
   | { type: "thinking"; thinking: string; signature: string }
   | { type: "tool_use"; id: string; name: string; input: object; caller: { type: "direct" } };
 
-/** Clients drop thinking that has no signature. Nothing checks it when it comes back. */
-const SIGNATURE = "dGllcndpc2U=";
+export interface MessagesSettings {
+  model: string;
+  /** Thinking blocks are empty but for their signature. */
+  omitsThinking: boolean;
+}
 
 const STOP_REASONS = { stop: "end_turn", length: "max_tokens", toolCalls: "tool_use" };
 
@@ -32,12 +36,16 @@ function toUsage(promptTokens: number, { cachedTokens = 0, generatedTokens = 0, 
 export class MessagesReply implements Reply {
   readonly #content: Block[] = [];
   readonly #message: object;
+  readonly #omitsThinking: boolean;
   #open?: Block;
+  /** The open block's thinking, where that is omitted. */
+  #omitted = "";
 
   constructor(
     private readonly events: Events,
-    model: string,
+    { model, omitsThinking }: MessagesSettings,
   ) {
+    this.#omitsThinking = omitsThinking;
     const rest = nulls("stop_reason", "stop_sequence", "stop_details", "container", "diagnostics");
     this.#message = { id: newId("msg_"), type: "message", role: "assistant", model, content: this.#content, ...rest };
   }
@@ -52,8 +60,9 @@ export class MessagesReply implements Reply {
 
   #closeBlock(): void {
     if (this.#open?.type === "thinking") {
-      this.#open.signature = SIGNATURE;
-      this.#sendDelta({ type: "signature_delta", signature: SIGNATURE });
+      this.#open.signature = signatureOf(this.#omitted);
+      this.#omitted = "";
+      this.#sendDelta({ type: "signature_delta", signature: this.#open.signature });
     }
     if (this.#open) this.#send("content_block_stop", { index: this.#content.length - 1 });
     this.#open = undefined;
@@ -75,13 +84,14 @@ export class MessagesReply implements Reply {
     this.#closeBlock();
   }
 
-  #finish({ finishReason, stoppedBy, usage: counts, thinkingTokens }: Finish): void {
+  #finish({ finishReason, stoppedBy, usage: counts, thinkingTokens, hasFilledContext }: Finish): void {
     // Clients read the first block without looking.
     if (this.#content.length === 0) this.add({ type: "text", text: "", tokens: [] });
     this.#closeBlock();
     const isStopped = finishReason === "stop" && stoppedBy !== undefined;
+    const reason = hasFilledContext ? "model_context_window_exceeded" : STOP_REASONS[finishReason];
     const delta = {
-      stop_reason: isStopped ? "stop_sequence" : STOP_REASONS[finishReason],
+      stop_reason: isStopped ? "stop_sequence" : reason,
       stop_sequence: isStopped ? stoppedBy : null,
       ...nulls("stop_details", "container"),
     };
@@ -104,11 +114,15 @@ export class MessagesReply implements Reply {
     } else if (piece.type === "thinking") {
       const block =
         open?.type === "thinking" ? open : this.#openBlock({ type: "thinking", thinking: "", signature: "" });
-      block.thinking += piece.text;
-      this.#sendDelta({ type: "thinking_delta", thinking: piece.text });
-    } else if (piece.type !== "finish") {
+      if (this.#omitsThinking) {
+        this.#omitted += piece.text;
+      } else {
+        block.thinking += piece.text;
+        this.#sendDelta({ type: "thinking_delta", thinking: piece.text });
+      }
+    } else if (piece.type === "toolCall" || piece.type === "toolCallDelta") {
       this.#addCall(piece);
-    } else {
+    } else if (piece.type === "finish") {
       this.#finish(piece);
     }
   }

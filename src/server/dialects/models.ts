@@ -13,10 +13,13 @@ export function describeModel(model: ListedModel, id: string = model.facts.name)
   const createdAt = new Date(STARTED_SECONDS * 1000).toISOString();
   const forOpenAi = { object: "model", created: STARTED_SECONDS, owned_by: "tierwise" };
   const forAnthropic = { type: "model", display_name: name, created_at: createdAt, max_input_tokens: context };
+  const lifecycle = { lifecycle: "active", deprecated_at: null, retires_at: null, line: null };
   return {
     id,
     ...forOpenAi,
     ...forAnthropic,
+    ...lifecycle,
+    max_tokens: context,
     max_model_len: context,
     loaded: model.isLoaded,
     capabilities: capabilitiesOf(model),

@@ -1,6 +1,8 @@
+import { parseExact, stringifyExact } from "../../chat/exact-json.js";
 import type { HttpError } from "../errors.js";
 import { lazyList, rawJson } from "../lazy-json.js";
 import type { Events, Finish, Piece, Reply, Token, ToolCall } from "../request.js";
+import { RESPONSES_TOOLS, type ResponsesToolType } from "./client-tools.js";
 import { CustomInput } from "./custom-input.js";
 import { newId, nowSeconds } from "./fields.js";
 import { toLogprob } from "./openai.js";
@@ -53,7 +55,7 @@ export class ResponsesReply implements Reply {
     { echoed, callables }: ResponsesSettings,
   ) {
     const repeated = Object.fromEntries(Object.entries(echoed).map(([key, json]) => [key, rawJson(json)]));
-    const settings = { ...repeated, previous_response_id: null, store: false, truncation: "disabled" };
+    const settings = { ...repeated, previous_response_id: null, store: false };
     this.#callables = new Map(callables);
     const state = { status: "in_progress", error: null, incomplete_details: null, output: this.#output };
     this.#response = { id: newId("resp_"), object: "response", created_at: nowSeconds(), ...state, ...settings };
@@ -114,7 +116,7 @@ export class ResponsesReply implements Reply {
 
   #openCall({ id, name: fullName }: ToolCall): OpenCall {
     const { type, name, namespace } = this.#callables.get(fullName) ?? { type: "function", name: fullName };
-    const kind = CALL_KINDS[type];
+    const kind = CALL_KINDS[type === "custom" ? type : "function"];
     const item = this.#addItem(kind.prefix, { type: kind.type, call_id: id, name, namespace, [kind.field]: "" });
     this.#call = { item, ...kind, input: type === "custom" ? new CustomInput() : undefined };
     return this.#call;
@@ -130,7 +132,20 @@ export class ResponsesReply implements Reply {
     else this.#endItem(item, "incomplete");
   }
 
+  /** These items have no events for their parts, so a call is sent once it is whole. */
+  #addClientToolCall(type: ResponsesToolType, { id, arguments: json }: ToolCall): void {
+    const { idPrefix, toItem } = RESPONSES_TOOLS[type];
+    const fields = Object.entries(toItem(parseExact(json) as Record<string, unknown>));
+    const exact = Object.fromEntries(fields.map(([key, value]) => [key, rawJson(stringifyExact(value))]));
+    this.#endItem(this.#addItem(idPrefix, { type: `${type}_call`, call_id: id, ...exact }), "completed");
+  }
+
   #addCall(piece: ToolCall): void {
+    const toolType = this.#callables.get(piece.name)?.type ?? "function";
+    if (toolType !== "function" && toolType !== "custom") {
+      if (piece.type === "toolCall") this.#addClientToolCall(toolType, piece);
+      return;
+    }
     const begun = this.#call?.item.call_id === piece.id ? this.#call : undefined;
     const { item, type, field, input } = begun ?? this.#openCall(piece);
     const isWhole = piece.type === "toolCall";
@@ -171,7 +186,7 @@ export class ResponsesReply implements Reply {
       this.#addCall(piece);
     } else if (piece.type === "finish") {
       this.#finish(piece);
-    } else {
+    } else if (piece.type !== "ratedPrompt") {
       const { part, tokens } = this.#openPart(piece.type === "text" ? "output_text" : "reasoning_text");
       const logprobs = piece.type === "text" ? lazyList(piece.tokens, toLogprob) : undefined;
       part.text += piece.text;

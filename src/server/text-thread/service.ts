@@ -1,21 +1,27 @@
 import type { Prompt } from "../../chat/format.js";
 import { ContextOverflow } from "../../errors.js";
-import { checkChatOptions } from "../../library/answer-options.js";
+import { type ChatOptions, checkChatOptions } from "../../library/answer-options.js";
 import { plainData } from "../../library/plain-data.js";
 import { encodeInputs } from "../../library/text-thread/embedding-inputs.js";
-import type { Bounds, Preparer } from "../../library/text-thread/preparer.js";
+import type { Bounds, Input, Preparer } from "../../library/text-thread/preparer.js";
+import { steeringBytes } from "../../library/text-thread/steering.js";
 import { tidyHeap } from "../../platform/garbage.js";
 import { EMBEDDING_DIALECTS } from "../dialects/embeddings.js";
 import { DIALECTS } from "../dialects/index.js";
-import { parseCount } from "../dialects/messages-request.js";
+import { QUERIES } from "../dialects/queries.js";
 import type { PreparedEmbeddings } from "../embed.js";
 import { HttpError } from "../errors.js";
 import { promptsBytes } from "../memory.js";
-import type { ModelRequest, PreparedRequest } from "../request.js";
+import type { ModelRequest, PreparedRequest, TextWork } from "../request.js";
+import { printableNames } from "../skipped-log.js";
 import { parseBody } from "./json-body.js";
+import { truncatedPrompt } from "./truncation.js";
 
 /** A template takes time for each, however short. */
 const MAX_MESSAGES = 8192;
+
+/** A truncated conversation leaves room for its answer's length, up to this share of the context. */
+const ANSWER_SHARE = 1 / 4;
 
 export interface BodyJob {
   path: string;
@@ -28,40 +34,60 @@ export interface BodyJob {
 
 /** The methods of the server's text thread. They do all the work that grows with a request's size. */
 export class RequestService {
-  readonly #preparer: Pick<Preparer, "prompt" | "grammar">;
+  readonly #preparer: Preparer;
 
-  constructor(preparer: Pick<Preparer, "prompt" | "grammar">) {
+  constructor(preparer: Preparer) {
     this.#preparer = preparer;
   }
 
   prepare(job: BodyJob): PreparedRequest {
     setImmediate(tidyHeap);
-    const {
-      inputs,
-      options: given,
-      replySettings,
-      ...rest
-    } = DIALECTS[job.path].parse(parseBody(job.body), job.modelName);
-    const { prompts, grammar, options } = this.#compile({ inputs, options: given }, job);
+    const request = DIALECTS[job.path].parse(parseBody(job.body), job.modelName, this.#workFor(job));
+    const { inputs: _, replySettings, ...rest } = request;
+    const { prompts, grammar, options } = this.#compile(request, job);
+    const steering = this.#preparer.steering(
+      request.steering ?? {},
+      { prompt: prompts[0], grammar },
+      options,
+      job.bounds,
+    );
     // The grammar stands for the schema from here on, and the tools are needed only to read calls.
     const tools = options.toolChoice === "none" ? undefined : options.tools;
     const kept = plainData({
       options: { ...options, schema: undefined, templateVariables: undefined, tools },
       replySettings,
+      skipped: printableNames(request.skipped),
     });
-    // A character may take two bytes.
-    return { ...rest, ...kept.value, prompts, grammar, heldBytes: 2 * kept.bytes + promptsBytes(prompts, grammar) };
+    // A character may take two bytes, and the engine's thread gets a copy of the steering.
+    const heldBytes = 2 * (kept.bytes + steeringBytes(steering)) + promptsBytes(prompts, grammar);
+    return { ...rest, ...kept.value, prompts, grammar, steering, heldBytes };
   }
 
-  /** Counts a prompt's tokens, even beyond the context. */
-  count(job: BodyJob): number {
+  /** Gives the reply as JSON. */
+  query(job: BodyJob): string {
     setImmediate(tidyHeap);
-    try {
-      return this.#compile(parseCount(parseBody(job.body)), job).prompts[0].tokens.length;
-    } catch (error) {
-      if (error instanceof ContextOverflow) return error.tokens;
-      throw error;
-    }
+    return JSON.stringify(QUERIES[job.path](parseBody(job.body), this.#workFor(job)));
+  }
+
+  #workFor(job: BodyJob): TextWork {
+    const preparer = this.#preparer;
+    const tokensOf = (request: ModelRequest): number[] => this.#compile(request, job).prompts[0].tokens;
+    return {
+      encode: (text, encoding = {}) => preparer.encode(text, encoding, job.bounds),
+      decode: (tokens) => preparer.decode(tokens, job.bounds),
+      bytesOf: (token) => preparer.bytesOf(token),
+      documentStart: () => preparer.documentStart(),
+      context: () => job.bounds.model.plan.context,
+      tokensOf,
+      count(request): number {
+        try {
+          return tokensOf(request).length;
+        } catch (error) {
+          if (error instanceof ContextOverflow) return error.tokens;
+          throw error;
+        }
+      },
+    };
   }
 
   prepareEmbeddings(job: BodyJob & { finalToken?: number }): PreparedEmbeddings {
@@ -80,8 +106,8 @@ export class RequestService {
   }
 
   #compile(
-    { inputs, options: given }: Omit<ModelRequest, "stream">,
-    { think, bounds }: BodyJob,
+    { inputs, options: given, truncates, thinksUnasked }: ModelRequest,
+    { think = thinksUnasked, bounds }: BodyJob,
   ): Pick<PreparedRequest, "prompts" | "grammar" | "options"> {
     const [first] = inputs;
     if ("messages" in first && first.messages.length > MAX_MESSAGES) {
@@ -89,10 +115,19 @@ export class RequestService {
     }
     const options = checkChatOptions("messages" in first ? { ...given, think: given.think ?? think } : given);
     const promptOf = new Map(
-      [...new Set(inputs)].map((input) => [input, this.#preparer.prompt(input, options, bounds)]),
+      [...new Set(inputs)].map((input) => [input, this.#prompt(input, options, bounds, truncates)]),
     );
     const prompts = inputs.map((input) => promptOf.get(input) as Prompt);
     // A grammar depends on the part of a reply that a prompt opens, which is the same for all of one request.
     return { prompts, grammar: this.#preparer.grammar(prompts[0], options, bounds), options };
+  }
+
+  #prompt(input: Input, options: ChatOptions, bounds: Bounds, truncates = false): Prompt {
+    if (!truncates || !("messages" in input)) return this.#preparer.prompt(input, options, bounds);
+    const { context } = bounds.model.plan;
+    const room = Math.min(options.maxTokens ?? Infinity, ANSWER_SHARE * context);
+    return truncatedPrompt(input.messages, context - room, (messages) =>
+      this.#preparer.prompt({ messages }, options, bounds),
+    );
   }
 }
