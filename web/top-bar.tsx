@@ -1,4 +1,4 @@
-import { Activity, PanelLeft } from "lucide-preact";
+import { Activity, PanelLeft, X } from "lucide-preact";
 import type { VNode } from "preact";
 import { formatCount } from "./format.js";
 import { IconButton } from "./icon-button.js";
@@ -34,7 +34,7 @@ export function TopBar({ live, view, onView }: { live: Live; view: View; onView(
   });
   return (
     <header class="top">
-      <IconButton class="to-list" icon={PanelLeft} label="Chats" {...toggle("list")} />
+      <IconButton class="to-list" icon={view === "list" ? X : PanelLeft} label="Chats" {...toggle("list")} />
       <img src="icon.svg" alt="" />
       <h1>tierwise</h1>
       <span class="note">
@@ -43,7 +43,12 @@ export function TopBar({ live, view, onView }: { live: Live; view: View; onView(
       <span class={`state ${tone}`} role="status">
         {state}
       </span>
-      <IconButton class="to-engine" icon={Activity} label="Speed and memory" {...toggle("engine")} />
+      <IconButton
+        class="to-engine"
+        icon={view === "engine" ? X : Activity}
+        label="Speed and memory"
+        {...toggle("engine")}
+      />
     </header>
   );
 }

@@ -42,7 +42,8 @@ export class PassCompiler {
   /** A pass whose calls JavaScript makes one by one. It can be cancelled before each step. */
   eager(runs: readonly Run[], wanted: readonly number[], hidden?: HiddenWish): Executable {
     const places = new Places(this.memory);
-    const askToGoOn = (): void => places.recording.act(({ cancelled }: PassContext): boolean => !cancelled());
+    const askToGoOn = (shareDone: number): void =>
+      places.recording.act(({ cancelled }: PassContext): boolean => !cancelled(shareDone));
     const recording = this.network.record({ places, runs, hidden, placeOf: placeOfSite }, wanted, askToGoOn);
     return this.executable(recording, (calls) => eagerProgram(this.cpu.kernels, calls));
   }

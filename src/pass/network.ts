@@ -54,9 +54,9 @@ export class Network {
 
   /**
    * Walks the layers, and gives the calls that they make. `wanted` has the rows whose logits are wanted, in rising order.
-   * `beforeStep` may add actions.
+   * `beforeStep` gets the share of the steps that come before, and may add actions.
    */
-  record(shape: PassShape, wanted: readonly number[], beforeStep?: () => void): Recording {
+  record(shape: PassShape, wanted: readonly number[], beforeStep?: (shareDone: number) => void): Recording {
     const { enter, carriedCols, steps, head } = this.parts;
     const { places, hidden } = shape;
     const needsAllRows = hidden?.rows === "all";
@@ -64,8 +64,8 @@ export class Network {
     const host = new PlacedPass(shape, HOST);
     const embedded = host.input(this.embedding);
     const stream = new ResidualStream(enter?.(embedded, host.ops, host) ?? embedded, host, carriedCols);
-    for (const { site, step } of reachesHead ? steps : steps.slice(0, -1)) {
-      beforeStep?.();
+    for (const [index, { site, step }] of (reachesHead ? steps : steps.slice(0, -1)).entries()) {
+      beforeStep?.(index / steps.length);
       if (step === steps[steps.length - 1].step && !needsAllRows) stream.keepRows(wanted);
       stream.moveTo(shape.placeOf(site));
       const marks = places.mark();

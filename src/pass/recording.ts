@@ -19,7 +19,8 @@ export interface PassContext {
   readonly tables: TableReader;
   /** Takes the time of the recorded calls, by `KERNEL_PHASES`. */
   readonly phaseMs?: Float64Array;
-  cancelled(): boolean;
+  /** Before a step of an eager pass, it is told the share of the steps that have run. */
+  cancelled(shareDone?: number): boolean;
   deliver(group: HeadGroup): void;
 }
 

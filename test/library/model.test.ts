@@ -144,3 +144,13 @@ describe("a model's life", () => {
     expect(stdout).toBe("done\n");
   });
 });
+
+test("a prompt's progress is reported within its one pass", async () => {
+  const model = await open(HYBRID, { context: 256, chunk: 256 });
+  const steps = [];
+  const onProgress = ({ done, total }) => steps.push(done / total);
+  await read(model.complete(Array(200).fill(5), { maxTokens: 1, onProgress }));
+  expect(steps).toEqual(steps.toSorted((a, b) => a - b));
+  expect([steps[0], steps.at(-1)]).toEqual([0, 1]);
+  expect(steps.filter((share) => share > 0.1 && share < 0.9).length).toBeGreaterThan(2);
+});

@@ -56,9 +56,9 @@ function figuresOf({ tokens, experts, layers, promptTokensPerSecond }: PageStatu
 }
 
 export function SpeedPanel({ status, live }: { status: PageStatus; live: Live }): VNode {
-  const { running, waiting, model } = status;
+  const { running, waiting, activity, model } = status;
   const speeds = speedsOf(live.readings);
-  const now = running === 0 ? 0 : speeds.at(-1)?.tokensPerSecond;
+  const now = activity.answering === 0 ? 0 : speeds.at(-1)?.tokensPerSecond;
   return (
     <section class="card" aria-label="Speed">
       <header>

@@ -132,9 +132,9 @@ export interface Runtime {
    * Feeds at most `plan.chunk` tokens in all. Logits do not depend on how tokens are cut into passes. `cancelled` is
    * asked at each layer of a prompt, and every 50 ms of decoding, and the result is false if it said yes. After a
    * cancelled or failed pass each sequence is where it was if it `canTruncate`; otherwise it is at 0, and its earlier
-   * snapshots can still be restored.
+   * snapshots can still be restored. In a prompt, `cancelled` is also told the share of the layers that have run.
    */
-  forward(segments: readonly Segment[], cancelled?: () => boolean): Promise<boolean>;
+  forward(segments: readonly Segment[], cancelled?: (shareDone?: number) => boolean): Promise<boolean>;
   /**
    * The prediction head's likeliest `count` tokens after a sequence and its `next` token. It gives none without a head,
    * or unless the sequence's latest pass came just before. `onLogits` takes all the logits of each.

@@ -118,7 +118,10 @@ export class Batch {
 
   async #forward(shares: readonly Share[], speculator?: Speculator): Promise<boolean> {
     // A pass that ends half-way costs every recurrent member its state, so it goes on while anyone wants it.
-    const allCancelled = (): boolean => shares.every(({ member }: Share): boolean => member.generation.cancelled());
+    const allCancelled = (shareDone = 0): boolean => {
+      for (const { member, from, rows } of shares) member.generation.feeding(from + Math.floor(shareDone * rows));
+      return shares.every(({ member }: Share): boolean => member.generation.cancelled());
+    };
     try {
       const answers = shares.map(({ member }) => ({ drafters: member.drafters, room: member.generation.draftRoom }));
       const drafts = (await speculator?.draft(answers)) ?? [];

@@ -6,6 +6,9 @@ import { Sampler, type Sampling } from "../sampling/sampler.js";
 import { Steering, type SteeringRules } from "../sampling/steering.js";
 import type { Caller, Progress } from "./caller.js";
 
+/** Within a pass, a prompt's progress is reported in steps of at least this size. */
+const REPORT_TOKENS = 16;
+
 export interface Prompt {
   tokens: number[];
   /** Where messages end, in order. A later prompt is likely to part from this one there. */
@@ -59,6 +62,7 @@ export class Generation {
   readonly #constraint?: Constraint;
   readonly #steering?: Steering;
   readonly #mostTokens: number;
+  #reportedPosition = 0;
   #cachedTokens = 0;
   /** How many of the prompt's tokens need no more rating. */
   #ratedTokens: number;
@@ -106,8 +110,14 @@ export class Generation {
     this.fed(cachedTokens);
   }
 
+  /** Reports a pass that is under way as the tokens that its work amounts to, since one pass can take minutes. */
+  feeding(position: number): void {
+    if (position >= this.#reportedPosition + REPORT_TOKENS) this.fed(position);
+  }
+
   /** Reports progress through the prompt. */
   fed(position: number): void {
+    this.#reportedPosition = position;
     const { length } = this.prompt.tokens;
     if (this.tokens.length > length || position < this.#cachedTokens) return;
     this.#caller.emit({ type: "prompt", done: position - this.#cachedTokens, total: length - this.#cachedTokens });
