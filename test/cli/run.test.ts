@@ -21,6 +21,13 @@ test("takes its prompt from an argument, a file or a pipe, and prints only the a
   expect(stderr).toMatch(/Answer: 6 tokens at/);
 });
 
+test("a schema's file keeps every digit, and its keys in their order", async () => {
+  const [file, value] = [join(scratchFolder(), "schema"), '{"2":9007199254740993,"1":1.0}'];
+  writeFileSync(file, `{"const":${value}}`);
+  const answer = await json(["run", MODEL, "--raw", "Hello", "--schema", file]);
+  expect(answer.text.replace(/\s/g, "")).toBe(value);
+});
+
 test("a prompt file from Windows gives the same prompt", async () => {
   const file = join(scratchFolder(), "prompt");
   writeFileSync(file, "\ufeffHello\r\nworld", "utf16le");

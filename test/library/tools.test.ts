@@ -27,6 +27,17 @@ it("holds a model of noise to a schema and to a call, which a session keeps", as
   expect((await model.loadSession(path)).messages).toEqual(session.messages);
 });
 
+it("gives a long call in pieces, and a session keeps it once", async () => {
+  const session = (await open(HYBRID, { context: 1024 })).createSession();
+  const text = "word ".repeat(20).trim();
+  const options = { tools: [toolOf("note", { text: { const: text } })], toolChoice: { name: "note" }, think: false };
+  const pieces = [];
+  for await (const part of session.chat("q", options)) if (part.type === "toolCallDelta") pieces.push(part.arguments);
+  expect(pieces.length).toBeGreaterThan(3);
+  expect(JSON.parse(pieces.join(""))).toEqual({ text });
+  expect(session.messages[1].tool_calls).toMatchObject([{ function: { arguments: pieces.join("") } }]);
+});
+
 const circular = { properties: {} };
 circular.properties = { self: circular };
 
