@@ -3,6 +3,7 @@ import { availableParallelism, cpus, totalmem } from "node:os";
 import { Command } from "commander";
 import { countFrom } from "../src/cli/flags.js";
 import { TierwiseError } from "../src/errors.js";
+import { bigMoe, sampledTierwise } from "./big-moe.js";
 import { type Contender, PHASES, type Phase, type Speeds, type Workload } from "./contender.js";
 import { LlamaBench } from "./llama-bench.js";
 import {
@@ -28,6 +29,8 @@ interface Options extends Omit<Workload, "model" | "prompt"> {
   pin?: string;
   pinDecode?: string;
   waste?: string;
+  bigMoe?: string;
+  bigMoeFlags: string;
   memoryLimit?: number;
   cold?: boolean;
 }
@@ -35,10 +38,12 @@ interface Options extends Omit<Workload, "model" | "prompt"> {
 function contenders(workload: Workload, options: Options): Contender[] {
   const flags = ["--backend", options.backend, ...(options.flags?.match(/\S+/g) ?? [])];
   const settings = { prefill: options.pin ?? "", decode: options.pinDecode ?? options.pin ?? "" };
+  const ours = options.bigMoe ? sampledTierwise : tierwise;
   return [
-    ...options.precision.split(",").map((precision: string): Contender => tierwise(workload, precision, flags)),
+    ...options.precision.split(",").map((precision: string): Contender => ours(workload, precision, flags)),
     ...(options.peer ?? []).map((program: string): Contender => new LlamaBench(program, workload, settings)),
     ...(options.waste ? [waste(options.waste, workload)] : []),
+    ...(options.bigMoe ? [bigMoe(options.bigMoe, workload, options.bigMoeFlags.match(/\S+/g) ?? [])] : []),
   ];
 }
 
@@ -129,7 +134,9 @@ async function compareColdStarts(
 
 async function compare(model: string, options: Options): Promise<void> {
   const { cold, memoryLimit, rounds, threads } = options;
-  const workload = { ...options, model, prompt: options.prompt ?? (cold ? 16 : 512) };
+  const workload = { ...options, model, prompt: options.prompt ?? (cold ? 16 : options.bigMoe ? 0 : 512) };
+  if (options.bigMoe && workload.prompt + workload.depth > 0)
+    throw new TierwiseError("--big-moe times decoding alone. Drop --prompt, --depth and --cold.");
   if (cold && workload.prompt === 0) throw new TierwiseError("--cold needs a --prompt of at least 1.");
   const files = modelFiles(model);
   const all = contenders(workload, options);
@@ -169,6 +176,8 @@ await runScript(async (): Promise<void> => {
     .option("--pin <flags>", 'run each llama-bench with these, such as "-rtr 1 -fa 1", and try no others')
     .option("--pin-decode <flags>", "the same, for decoding alone")
     .option("--waste <waste>", "WARP's program, for a .waste model")
+    .option("--big-moe <bmoe-cli>", "BigMoeOnEdge's program, for a model larger than memory")
+    .option("--big-moe-flags <flags>", "its cache and readers", "--cache-mb 5900 --io-threads 4")
     .action(compare)
     .parseAsync();
 });

@@ -6,9 +6,8 @@ import { Noise } from "./noise.js";
 import { blockTypeOf, NoiseTensors, OTHER_ENCODINGS, type OtherEncoding, Q4_K, Q6_K, Q8_0 } from "./noise-tensors.js";
 import { runScript } from "./script.js";
 
-const [HIDDEN, VOCABULARY, EXPERTS, EXPERTS_USED, WIDTH, ATTENTION_INTERVAL] = [2048, 248320, 256, 8, 512, 4];
+const [HIDDEN, EXPERTS, EXPERTS_USED, WIDTH, ATTENTION_INTERVAL] = [2048, 256, 8, 512, 4];
 const CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"];
-const PLAIN_TOKENS = VOCABULARY - CONTROL_TOKENS.length;
 
 const noise = new Noise();
 const tensors = new NoiseTensors(noise);
@@ -67,27 +66,28 @@ function addPredictionHead(layer: number): void {
   }
 }
 
-function addTensors(layers: number): void {
-  tensors.quantized("token_embd.weight", [HIDDEN, VOCABULARY], Q4_K, 1);
+function addTensors(layers: number, size: number): void {
+  tensors.quantized("token_embd.weight", [HIDDEN, size], Q4_K, 1);
   tensors.floats("output_norm.weight", [HIDDEN], nearOne);
-  tensors.quantized("output.weight", [HIDDEN, VOCABULARY], Q6_K, 0.06);
+  tensors.quantized("output.weight", [HIDDEN, size], Q6_K, 0.06);
   for (let layer = 0; layer < layers; layer++) addLayer(layer, (layer + 1) % ATTENTION_INTERVAL === 0);
 }
 
 /** Byte-level: the 256 bytes, one merge, filler words, and the control tokens. */
-function vocabulary(): string[] {
+function vocabulary(plainTokens: number): string[] {
   const tokens: string[] = [];
   for (let byte = 0, standIn = 256; byte < 256; byte++) {
     const printable = (byte > 32 && byte < 127) || (byte > 160 && byte !== 173);
     tokens.push(String.fromCodePoint(printable ? byte : standIn++));
   }
   tokens.push("th");
-  while (tokens.length < PLAIN_TOKENS) tokens.push(`Ġw${tokens.length.toString(36)}`);
+  while (tokens.length < plainTokens) tokens.push(`Ġw${tokens.length.toString(36)}`);
   return [...tokens, ...CONTROL_TOKENS];
 }
 
-function metadata(layers: number, heads: number): Record<string, Value> {
-  const tokens = vocabulary();
+function metadata(layers: number, heads: number, size: number): Record<string, Value> {
+  const plainTokens = size - CONTROL_TOKENS.length;
+  const tokens = vocabulary(plainTokens);
   return {
     "general.architecture": string("qwen35moe"),
     "general.name": string(`qwen3.6-shaped-noise-${layers}`),
@@ -117,10 +117,10 @@ function metadata(layers: number, heads: number): Record<string, Value> {
     "tokenizer.ggml.model": string("gpt2"),
     "tokenizer.ggml.pre": string("qwen35"),
     "tokenizer.ggml.tokens": strings(tokens),
-    "tokenizer.ggml.token_type": ints(tokens.map((_: string, id: number): number => (id < PLAIN_TOKENS ? 1 : 3))),
+    "tokenizer.ggml.token_type": ints(tokens.map((_: string, id: number): number => (id < plainTokens ? 1 : 3))),
     "tokenizer.ggml.merges": strings(["t h"]),
-    "tokenizer.ggml.bos_token_id": uint(PLAIN_TOKENS),
-    "tokenizer.ggml.eos_token_id": uint(VOCABULARY - 1),
+    "tokenizer.ggml.bos_token_id": uint(plainTokens),
+    "tokenizer.ggml.eos_token_id": uint(size - 1),
     "tokenizer.chat_template": string(
       "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}" +
         "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}",
@@ -136,13 +136,13 @@ function bytesPerToken({ name, bytes }: TensorSource): number {
 function makeModel(
   out: string,
   layers: number,
-  { encoding, head }: { encoding?: OtherEncoding; head?: true | "only" },
+  { vocabulary: size, encoding, head }: { vocabulary: number; encoding?: OtherEncoding; head?: true | "only" },
 ): void {
   tensors.substitute = encoding && blockTypeOf(encoding);
-  if (head !== "only") addTensors(layers);
+  if (head !== "only") addTensors(layers, size);
   const perToken = tensors.list.reduce((sum: number, tensor: TensorSource): number => sum + bytesPerToken(tensor), 0);
   if (head) addPredictionHead(layers);
-  writeGguf(out, metadata(layers, head ? 1 : 0), tensors.list);
+  writeGguf(out, metadata(layers, head ? 1 : 0, size), tensors.list);
   if (head === "only") console.log(`${out}: a prediction head for ${layers} layers`);
   else console.log(`${out}: ${layers} layers, ${(perToken / 1e9).toFixed(3)} GB of weights read per token`);
 }
@@ -151,6 +151,7 @@ await runScript((): void => {
   new Command("make-model")
     .argument("<out.gguf>")
     .argument("[layers]", "", countFrom(1), 40)
+    .option("--vocabulary <tokens>", "", countFrom(260), 248320)
     .addOption(new Option("--encoding <name>", "use this in place of Q4_K and Q6_K").choices(OTHER_ENCODINGS))
     .addOption(
       new Option("--head [only]", "add a prediction head, or write only that, as a side file").choices(["only"]),

@@ -75,6 +75,12 @@ static napi_value view(call *c) {
   return buffer;
 }
 
+static napi_value discard(call *c) {
+  region r = c->self->regions[next_region(c)];
+  if (!c->a.error) require(&c->a, platform_discard(r.data, r.bytes), "the system refused memory");
+  return NULL;
+}
+
 static napi_value release(call *c) {
   size_t handle = next_region(c);
   if (c->a.error) return NULL;
@@ -117,6 +123,24 @@ static napi_value core_classes(call *c) {
   napi_create_array(c->env, &list);
   for (uint32_t i = 0, count = (uint32_t)platform_core_classes(classes); i < count; i++)
     napi_set_element(c->env, list, i, number(c, classes[i]));
+  return list;
+}
+
+// Starts a census, or ends it and gives its entries as [name, ranges, nanoseconds].
+static napi_value toggle_census(call *c) {
+  census *ended = pool_census;
+  pool_census = ended ? NULL : calloc(1, sizeof(census));
+  napi_value list, entry, name;
+  napi_create_array(c->env, &list);
+  for (uint32_t i = 0; ended && i < ended->count; i++) {
+    napi_create_array(c->env, &entry);
+    napi_create_string_utf8(c->env, ended->entries[i].name, NAPI_AUTO_LENGTH, &name);
+    napi_set_element(c->env, entry, 0, name);
+    napi_set_element(c->env, entry, 1, number(c, (double)ended->entries[i].ranges));
+    napi_set_element(c->env, entry, 2, number(c, (double)ended->entries[i].nanoseconds));
+    napi_set_element(c->env, list, i, entry);
+  }
+  free(ended);
   return list;
 }
 
@@ -292,7 +316,7 @@ typedef struct {
 #define JOB(name) {#name, NULL, name##_job},
 // clang-format off
 static const export exports_table[] = {
-    FUNCTION(allocate) FUNCTION(view) FUNCTION(release) FUNCTION(checksum)
+    FUNCTION(allocate) FUNCTION(view) FUNCTION(discard) FUNCTION(toggle_census) FUNCTION(release) FUNCTION(checksum)
     FUNCTION(core_classes) FUNCTION(available_bytes)
     FUNCTION(instruction_sets) FUNCTION(start_processor) FUNCTION(stop_processor)
     FUNCTION(pass_jobs) FUNCTION(run_job) FUNCTION(run_program) EACH_OTHER_JOB(JOB)

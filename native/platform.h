@@ -13,6 +13,8 @@ enum { MAX_CORES = 1024, STACK_BYTES = 512 << 10 };
 // Zeroed, page-aligned memory that takes up RAM only once it is touched. Huge pages are a wish, not a demand.
 void *platform_allocate(size_t bytes, bool huge_pages);
 void platform_free(void *memory, size_t bytes);
+// Gives the pages of a whole allocation back. It keeps its address, and what it held is lost.
+bool platform_discard(void *memory, size_t bytes);
 
 // These two return 0 where the system has no call for them. Linux tells in files, with the limits of control groups.
 // The RAM that this process could take now, counting cache that the system would give up.
@@ -28,6 +30,8 @@ int64_t platform_read(platform_file file, void *into, size_t bytes, uint64_t off
 void platform_close(platform_file file);
 
 typedef struct platform_thread platform_thread;
+// Readies the calling thread to be a pool's `index`th. The one that makes the pool is number 0.
+void platform_begin_computing(size_t index);
 platform_thread *platform_thread_start(void (*run)(void *), void *argument);
 void platform_thread_join(platform_thread *thread);
 void platform_yield(void);

@@ -2,6 +2,7 @@
 #if defined(__APPLE__)
 #include "platform.h"
 #include <mach/mach.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/sysctl.h>
 
@@ -28,8 +29,17 @@ static size_t core_count(const char *name) {
 
 size_t platform_core_classes(uint8_t classes[MAX_CORES]) {
   memset(classes, 0, MAX_CORES);
-  // Level 0 is the fastest. Before macOS 12 there are no levels.
-  memset(classes, 1, core_count("hw.perflevel0.physicalcpu"));
+  // Levels go from the fastest down, and before macOS 12 there are none. An M5 Pro's are "Super" and "Performance".
+  size_t fast = 0;
+  for (size_t level = 0; level < core_count("hw.nperflevels"); level++) {
+    char key[48], name[32] = {0};
+    size_t bytes = sizeof name - 1;
+    snprintf(key, sizeof key, "hw.perflevel%zu.name", level);
+    if (level > 0 && (sysctlbyname(key, name, &bytes, NULL, 0) != 0 || strcmp(name, "Efficiency") == 0)) break;
+    snprintf(key, sizeof key, "hw.perflevel%zu.physicalcpu", level);
+    fast += core_count(key);
+  }
+  memset(classes, 1, fast < MAX_CORES ? fast : MAX_CORES);
   return core_count("hw.physicalcpu");
 }
 #endif

@@ -41,6 +41,16 @@ void *platform_allocate(size_t bytes, bool huge_pages) {
 
 void platform_free(void *memory, size_t bytes) { munmap(memory, whole_pages(bytes)); }
 
+bool platform_discard(void *memory, size_t bytes) {
+#if defined(__linux__)
+  return madvise(memory, whole_pages(bytes), MADV_DONTNEED) == 0;
+#else
+  // Elsewhere that advice leaves the pages resident.
+  return mmap(memory, whole_pages(bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
+         MAP_FAILED;
+#endif
+}
+
 #if !defined(__APPLE__)
 uint64_t platform_available_bytes(void) { return 0; }
 
@@ -88,6 +98,8 @@ static void *thread_main(void *self) {
   thread->run(thread->argument);
   return NULL;
 }
+
+void platform_begin_computing(size_t index) { (void)index; }
 
 platform_thread *platform_thread_start(void (*run)(void *), void *argument) {
   platform_thread *thread = malloc(sizeof *thread);

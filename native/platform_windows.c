@@ -16,6 +16,10 @@ void platform_free(void *memory, size_t bytes) {
   VirtualFree(memory, 0, MEM_RELEASE);
 }
 
+bool platform_discard(void *memory, size_t bytes) {
+  return VirtualFree(memory, bytes, MEM_DECOMMIT) && VirtualAlloc(memory, bytes, MEM_COMMIT, PAGE_READWRITE);
+}
+
 uint64_t platform_available_bytes(void) {
   MEMORYSTATUSEX status = {.dwLength = sizeof status};
   if (!GlobalMemoryStatusEx(&status)) return 0;
@@ -28,10 +32,14 @@ size_t platform_core_classes(uint8_t classes[MAX_CORES]) {
   GetLogicalProcessorInformationEx(RelationProcessorCore, NULL, &bytes);
   uint8_t *records = malloc(bytes);
   size_t count = 0;
+  // An affinity mask covers one processor group, so it is followed only on a machine that has no more.
+  DWORD_PTR allowed, system;
+  if (GetActiveProcessorGroupCount() > 1 || !GetProcessAffinityMask(GetCurrentProcess(), &allowed, &system))
+    allowed = ~(DWORD_PTR)0;
   if (records && GetLogicalProcessorInformationEx(RelationProcessorCore, (void *)records, &bytes)) {
     for (size_t at = 0; at < bytes && count < MAX_CORES;) {
       const SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX *core = (const void *)(records + at);
-      classes[count++] = core->Processor.EfficiencyClass;
+      if (core->Processor.GroupMask[0].Mask & allowed) classes[count++] = core->Processor.EfficiencyClass;
       at += core->Size;
     }
   }
@@ -124,11 +132,26 @@ struct platform_thread {
   void *argument;
 };
 
-static unsigned __stdcall thread_main(void *self) {
+// Before Windows 11 a process stays in one group of at most 64 processors, so threads are dealt out to the groups.
+static void join_group(size_t index) {
+  WORD groups = GetActiveProcessorGroupCount();
+  GROUP_AFFINITY affinity;
+  if (groups < 2 || !GetThreadGroupAffinity(GetCurrentThread(), &affinity)) return;
+  affinity.Group = (WORD)((affinity.Group + index) % groups);
+  affinity.Mask = ~(KAFFINITY)0 >> (64 - GetActiveProcessorCount(affinity.Group));
+  SetThreadGroupAffinity(GetCurrentThread(), &affinity, NULL);
+}
+
+void platform_begin_computing(size_t index) {
+  if (index > 0) join_group(index);
   // Windows 11 otherwise moves the threads of a window that is not in front to the efficiency cores.
   THREAD_POWER_THROTTLING_STATE never = {.Version = THREAD_POWER_THROTTLING_CURRENT_VERSION,
                                          .ControlMask = THREAD_POWER_THROTTLING_EXECUTION_SPEED};
   SetThreadInformation(GetCurrentThread(), ThreadPowerThrottling, &never, sizeof never);
+}
+
+static unsigned __stdcall thread_main(void *self) {
+  platform_begin_computing(0);
   platform_thread *thread = self;
   thread->run(thread->argument);
   return 0;

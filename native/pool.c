@@ -6,8 +6,11 @@
 
 enum {
   SPIN_NANOSECONDS = 400000,
-  // Handing over less than this takes longer than doing it.
+  // A job of less than this takes longer to hand over than to do. It is also the least that a thread claims of a job,
+  // unless that would leave threads without a share.
   GRAIN_BYTES = 48 << 10,
+  LEAST_GRAIN_BYTES = 12 << 10,
+  EMPTY_RANGE_NANOSECONDS = 400,
   // A parked efficiency core takes about 50 µs to wake, by which time a smaller job is over.
   WIDE_JOB_BYTES = 4 << 20,
   // A thread looks for work again after prefetching this much.
@@ -81,6 +84,7 @@ static void worker_main(void *argument) {
   worker *me = argument;
   pool *self = me->owner;
   cpu_flush_subnormals();
+  platform_begin_computing((size_t)(me - self->workers));
   while (!self->stopping) {
     if (spin_for_work(self, me->kind)) {
       work(self, me->scratch);
@@ -106,6 +110,7 @@ static size_t scratch_bytes(const pool *self) { return (self->threads + 1) * (si
 pool *pool_create(size_t threads, size_t fast_threads) {
   pool *self = calloc(1, sizeof *self);
   if (!self) return NULL;
+  platform_begin_computing(0);
   self->threads = threads;
   self->monitor = platform_monitor_create();
   self->scratch = platform_allocate(scratch_bytes(self), true);
@@ -143,9 +148,35 @@ void pool_expect(pool *self, const void *memory, size_t bytes) {
   self->expected_end = (uintptr_t)memory + bytes;
 }
 
-void pool_run(pool *self, pool_task *task, const void *job, size_t units, size_t unit_bytes) {
+census *pool_census;
+
+static void take_census(pool *self, const char *name, pool_task *task, const void *job, size_t units, size_t grain) {
+  census_entry entry = {.name = name};
+  for (size_t begin = 0; begin < units; begin += grain) {
+    uint64_t start = platform_nanoseconds();
+    task(job, begin, units - begin < grain ? units : begin + grain, self->scratch);
+    uint64_t taken = platform_nanoseconds() - start;
+    entry.nanoseconds += taken;
+    entry.ranges += taken > EMPTY_RANGE_NANOSECONDS;
+  }
+  if (pool_census->count < MAX_CENSUS_ENTRIES) pool_census->entries[pool_census->count++] = entry;
+}
+
+// The fewest units that a thread claims.
+static size_t grain_of(const pool *self, size_t units, size_t unit_bytes) {
+  if (!unit_bytes) unit_bytes = 1;
+  size_t usual = GRAIN_BYTES / unit_bytes + 1, least = LEAST_GRAIN_BYTES / unit_bytes + 1,
+         share = units / self->threads;
+  return units <= usual || share >= usual ? usual : share > least ? share : least;
+}
+
+void pool_run_named(pool *self, const char *name, pool_task *task, const void *job, size_t units, size_t unit_bytes) {
   if (!units) return;
-  size_t grain = GRAIN_BYTES / (unit_bytes ? unit_bytes : 1) + 1;
+  size_t grain = grain_of(self, units, unit_bytes);
+  if (pool_census) {
+    take_census(self, name, task, job, units, grain);
+    return;
+  }
   if (self->threads == 1 || units <= grain) {
     task(job, 0, units, self->scratch);
     return;

@@ -1,6 +1,7 @@
 // The compute threads. They spin briefly between jobs, then park.
 #pragma once
 #include <stddef.h>
+#include <stdint.h>
 
 enum { MAX_THREADS = 256 };
 
@@ -19,7 +20,25 @@ void *pool_shared_scratch(pool *self);
 
 // Runs `task` over [0, units) and returns when all is done. `unit_bytes` is the cost of a unit, as the bytes that
 // could be read from memory in the same time.
-void pool_run(pool *self, pool_task *task, const void *job, size_t units, size_t unit_bytes);
+#define pool_run(self, task, ...) pool_run_named(self, #task, task, __VA_ARGS__)
+void pool_run_named(pool *self, const char *name, pool_task *task, const void *job, size_t units, size_t unit_bytes);
+
+// For bench/work-units.ts, which judges a machine with more cores than it has. While a process keeps a census, callers
+// run every range themselves, and note each job.
+typedef struct {
+  const char *name;
+  // The ranges that threads could have claimed, and that held any work.
+  size_t ranges;
+  uint64_t nanoseconds;
+} census_entry;
+
+enum { MAX_CENSUS_ENTRIES = 1 << 14 };
+typedef struct {
+  size_t count;
+  census_entry entries[MAX_CENSUS_ENTRIES];
+} census;
+
+extern census *pool_census;
 
 // Names memory that the next job is likely to read. Idle threads prefetch it until that job starts, so that the memory
 // bus works while the caller is busy with something else. The memory need not stay valid.

@@ -9,7 +9,7 @@ typedef struct {
   const kernel_table *kernels;
   kv_cache cache;
   tensor q, out, sinks, groups;
-  size_t position, window, group_size, sharing, block_rows, blocks_per_head;
+  size_t position, window, group_size, sharing, block_rows;
   float scale;
   // Keys that stand for `pooled_size` positions each, where that is not 0.
   kv_cache pooled;
@@ -18,7 +18,8 @@ typedef struct {
   // When there are too few blocks for the threads, each run of keys is a unit, and leaves its part here.
   size_t first_run, runs;
   float *sums;
-  softmax_part *parts;
+  softmax_part *parts, *wholes;
+  bool is_first_wave, is_last_wave;
 } attention;
 
 typedef struct {
@@ -130,27 +131,58 @@ static void attend_runs(const void *job, size_t begin, size_t end, void *scratch
   }
 }
 
+// Adds a wave's runs to what came before, in order. A unit is one query row of one block.
+static void merge_wave(const void *job, size_t begin, size_t end, void *scratch) {
+  (void)scratch;
+  const attention *j = job;
+  for (size_t unit = begin, count; unit < end; unit += count) {
+    size_t index = unit / j->block_rows, skipped = unit % j->block_rows;
+    count = smaller(end - unit, j->block_rows - skipped);
+    query_block b;
+    find_block(j, index, &b);
+    if (skipped >= b.rows.count) continue;
+    b.rows.count = smaller(count, b.rows.count - skipped);
+    memmove(b.out, b.out + skipped, b.rows.count * sizeof *b.out);
+    memmove(b.heads, b.heads + skipped, b.rows.count * sizeof *b.heads);
+    softmax_part *whole = j->wholes + unit;
+    if (j->is_first_wave) begin_block(j, &b, whole);
+    for (size_t run = j->first_run; run < j->first_run + j->runs; run++) {
+      size_t row = (index * j->runs + run - j->first_run) * j->block_rows + skipped;
+      if (run >= b.first_run && run < b.end_run)
+        merge_run(j, &b, whole, j->parts + row, sums_at(j, &b, j->sums + row * j->cache.value_size));
+    }
+    if (j->is_last_wave) end_block(j, &b, whole);
+  }
+}
+
 // Goes through the runs in waves, each as large as the shared scratch can hold.
 static void attend_by_run(pool *threads, attention *j, size_t blocks, size_t end_run, size_t wave, size_t run_bytes) {
-  softmax_part *whole = pool_shared_scratch(threads);
-  j->parts = whole + blocks * j->block_rows;
+  j->wholes = pool_shared_scratch(threads);
+  j->parts = j->wholes + blocks * j->block_rows;
   j->sums = (float *)(j->parts + wave * blocks * j->block_rows);
-  for (bool first = true; j->first_run < end_run; j->first_run += wave, first = false) {
-    j->runs = smaller(wave, end_run - j->first_run);
+  for (j->is_first_wave = true; j->first_run < end_run; j->first_run += j->runs, j->is_first_wave = false) {
+    // Equal waves, since a short last one would leave threads idle.
+    j->runs = ceiling(end_run - j->first_run, ceiling(end_run - j->first_run, wave));
+    j->is_last_wave = j->first_run + j->runs == end_run;
     pool_run(threads, attend_runs, j, blocks * j->runs, run_bytes);
-    for (size_t index = 0; index < blocks; index++) {
-      query_block b;
-      softmax_part *own = whole + index * j->block_rows;
-      find_block(j, index, &b);
-      if (first) begin_block(j, &b, own);
-      for (size_t run = j->first_run; run < j->first_run + j->runs; run++) {
-        size_t row = (index * j->runs + run - j->first_run) * j->block_rows;
-        if (run >= b.first_run && run < b.end_run)
-          merge_run(j, &b, own, j->parts + row, sums_at(j, &b, j->sums + row * j->cache.value_size));
-      }
-      if (j->first_run + j->runs == end_run) end_block(j, &b, own);
-    }
+    pool_run(threads, merge_wave, j, blocks * j->block_rows, 4 * j->runs * j->cache.value_size);
   }
+}
+
+static size_t block_count(const attention *j) {
+  return ceiling(j->q.rows * j->sharing, j->block_rows) * j->cache.heads;
+}
+
+// How many runs' parts the shared scratch holds. It is 1 where that is too few to be worth spreading.
+static size_t longest_wave(const attention *j) {
+  size_t row_bytes = j->cache.value_size * sizeof(float) + sizeof(softmax_part);
+  size_t room = SCRATCH_BYTES / (block_count(j) * j->block_rows * row_bytes);
+  return room > 2 ? room - 1 : 1;
+}
+
+// The units of work in the shortest wave.
+static size_t fewest_units(const attention *j, size_t runs) {
+  return block_count(j) * (runs / ceiling(runs, longest_wave(j)));
 }
 
 // `j` is a copy, which is narrowed to `count` tokens. They attend to their selections, or else to all in their window.
@@ -161,22 +193,20 @@ static void attend_tokens(const processor *cpu, attention j, size_t first, size_
   j.out = rows_of(j.out, first, count);
   j.groups = selected ? rows_of(j.groups, first, count) : (tensor){0};
   size_t end = j.position + count, first_key = j.position + 1 - smaller(j.position + 1, j.window);
-  j.blocks_per_head = ceiling(j.q.rows * j.sharing, MAX_QUERY_ROWS);
-  j.block_rows = ceiling(j.q.rows * j.sharing, j.blocks_per_head);
-  if (j.groups.rows) {
-    // Each token has keys of its own, so a block must not reach into the next.
-    for (j.block_rows = smaller(j.sharing, MAX_QUERY_ROWS); j.sharing % j.block_rows;) j.block_rows--;
-    end = (j.groups.cols + 1) * j.group_size - 1;
-  }
-  j.blocks_per_head = ceiling(j.q.rows * j.sharing, j.block_rows);
+  size_t rows = j.q.rows * j.sharing, threads = pool_threads(cpu->pool);
+  if (j.groups.rows) end = (j.groups.cols + 1) * j.group_size - 1;
   j.first_run = first_key / KEY_RUN;
-  size_t blocks = j.blocks_per_head * j.cache.heads, end_run = ceiling(end, KEY_RUN), threads = pool_threads(cpu->pool);
+  size_t end_run = ceiling(end, KEY_RUN), runs = end_run - j.first_run;
+  // Each block reads its keys again, so blocks are as large as still gives every thread a unit. With selections each
+  // token has keys of its own, and a block must not reach into the next.
+  j.block_rows = j.groups.rows ? smaller(j.sharing, MAX_QUERY_ROWS) : ceiling(rows, ceiling(rows, MAX_QUERY_ROWS));
+  while (j.block_rows > 1 && ((j.groups.rows && j.sharing % j.block_rows) || fewest_units(&j, runs) < threads))
+    j.block_rows--;
+  size_t blocks = block_count(&j), wave = smaller(longest_wave(&j), runs);
   size_t run_bytes =
       smaller(end - first_key, KEY_RUN) * j.cache.row_values * (j.cache.value_bytes + j.block_rows / 4 + 2);
-  size_t room = SCRATCH_BYTES / (blocks * j.block_rows * (j.cache.value_size * sizeof(float) + sizeof(softmax_part)));
-  if (threads > 1 && blocks < 4 * threads && end_run - j.first_run > 1 && room > 2)
-    attend_by_run(cpu->pool, &j, blocks, end_run, room - 1, run_bytes);
-  else pool_run(cpu->pool, attend_blocks, &j, blocks, run_bytes * (end_run - j.first_run));
+  if (threads > 1 && blocks < 4 * threads && wave > 1) attend_by_run(cpu->pool, &j, blocks, end_run, wave, run_bytes);
+  else pool_run(cpu->pool, attend_blocks, &j, blocks, run_bytes * runs);
 }
 
 static bool groups_are_whole(tensor chosen, size_t group_size, size_t position) {
@@ -224,9 +254,6 @@ void attend_job(const processor *cpu, arguments *a) {
   attend_tokens(cpu, j, dense, j.q.rows - dense, true);
 }
 
-// Fewer heads than this are not worth another reading of their keys.
-enum { LEAST_POOLED_BLOCK_ROWS = 8 };
-
 void attend_pooled_job(const processor *cpu, arguments *a) {
   attention j = next_attention(cpu, a);
   j.pooled = next_cache(a);
@@ -243,7 +270,7 @@ void attend_pooled_job(const processor *cpu, arguments *a) {
 
   // Each token has keys of its own, so a block must not reach into the next. With few tokens, threads share the heads.
   size_t wanted_rows = j.q.rows * j.cache.heads * j.sharing / pool_threads(cpu->pool);
-  if (wanted_rows < LEAST_POOLED_BLOCK_ROWS) wanted_rows = LEAST_POOLED_BLOCK_ROWS;
+  if (!wanted_rows) wanted_rows = 1;
   for (j.block_rows = smaller(smaller(j.sharing, MAX_QUERY_ROWS), wanted_rows); j.sharing % j.block_rows;)
     j.block_rows--;
   size_t keys = smaller(end, j.window) + (j.chosen.rows ? smaller(pooled, j.chosen.cols) : pooled);

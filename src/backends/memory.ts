@@ -4,6 +4,8 @@ export interface Allocation {
   readonly base: number;
   /** Asked for at most once, and never for weights that only native code reads, which may pass 4 GiB. */
   buffer(): ArrayBuffer;
+  /** Gives the pages back to the system until they are touched again. What they held is lost. */
+  discard?(): void;
   free(): void;
 }
 
@@ -72,6 +74,10 @@ export class Region {
       floats: new Float32Array(buffer),
     };
     return this.madeViews;
+  }
+
+  discard(): void {
+    this.allocation?.discard?.();
   }
 
   free(): void {

@@ -52,6 +52,9 @@ export interface PassInput {
 export interface RouterScores {
   readonly logits: Tensor;
   readonly routing: Routing;
+  /** What the router saw, and its logits for another such input, from which its choice can be guessed early. */
+  readonly input: Tensor;
+  score(input: Tensor, ops: Ops): Tensor;
 }
 
 /** Experts whose reads have begun. Other work can go before `finish`, which gives each token's weighted sum of them. */

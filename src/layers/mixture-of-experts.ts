@@ -1,5 +1,6 @@
 import type { Routing } from "../backends/expert-operands.js";
 import type { Gate } from "../backends/operands.js";
+import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { ExpertBank } from "../store/experts/bank.js";
 import type { Layer, Pass, PassInput, PendingExperts, RouterScores } from "./layer.js";
@@ -35,9 +36,10 @@ export class MixtureOfExperts implements Layer {
 
   forward(x: Tensor /* [tokens, hidden] */, pass: Pass): Tensor {
     const { scorer, norm, byToken } = this.router;
-    const [logits] = project(pass.ops, norm?.apply(x, pass.ops) ?? x, scorer); // [tokens, experts]
+    const score = (input: Tensor, ops: Ops): Tensor => project(ops, norm?.apply(input, ops) ?? input, scorer)[0];
+    const logits = score(x, pass.ops); // [tokens, experts]
     const routing = byToken ? { ...this.router, given: pass.hostInput(byToken) } : this.router;
-    const routed = this.experts.start(x, { logits, routing }, pass);
+    const routed = this.experts.start(x, { logits, routing, input: x, score }, pass);
     // The shared expert is computed while missing experts are read.
     const shared = this.shared?.forward(x, pass);
     return pass.ops.add(routed.finish(), shared);

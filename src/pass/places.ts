@@ -21,6 +21,8 @@ export interface PassMemory {
   readonly inputBlock: Region;
   readonly directory: ExpertDirectory;
   readonly homes?: ExpertHomes;
+  /** Whether each layer guesses the next one's experts, so that they can be read early. */
+  readonly readsAhead?: boolean;
 }
 
 /**

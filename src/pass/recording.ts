@@ -3,7 +3,7 @@ import type { KernelCall, Kernels, PassKernels } from "../backends/kernels.js";
 import { callKernel, kernelsCalling } from "../backends/kernels.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { PassInput } from "../layers/layer.js";
+import type { PassInput, RouterScores } from "../layers/layer.js";
 import type { BankUse, RamTier } from "../store/experts/ram.js";
 import type { VramTier } from "../store/experts/vram.js";
 import type { TableReader } from "../store/tables.js";
@@ -42,6 +42,14 @@ export interface Commit {
   record(ops: Ops, rows: number): void;
 }
 
+export type NormCall = Extract<KernelCall, { kernel: "norm" }>;
+
+/** One recorded router, with the norm that made its input, if one did. */
+export interface RecordedRouter {
+  readonly scores: RouterScores;
+  readonly norm?: NormCall;
+}
+
 /** A pass, written down by walking the layers once. Nothing has been computed yet. */
 export class Recording {
   /** The CPU's kernel calls. */
@@ -50,6 +58,8 @@ export class Recording {
   /** By the number of the call. */
   readonly traps = new Map<number, Trap>();
   readonly banks: BankUse[] = [];
+  /** By the number of the bank, for those whose choices may be guessed. */
+  readonly routers: RecordedRouter[] = [];
   /** The input block: each tensor is filled before the first call. */
   readonly inputs = new Map<PassInput, Tensor>();
   /** The wanted rows that are left to be delivered once the pass has ended. */

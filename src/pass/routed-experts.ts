@@ -9,6 +9,7 @@ import type { PendingExperts, RouterScores } from "../layers/layer.js";
 import { HOST } from "../policy/placement/layout.js";
 import type { ExpertBank } from "../store/experts/bank.js";
 import type { Places } from "./places.js";
+import { recordGuess } from "./read-ahead.js";
 
 /** One layer's routed experts, with their input. */
 export interface RoutedLayer {
@@ -60,6 +61,7 @@ export function startOnCpu(places: Places, layer: RoutedLayer): PendingExperts {
   const ops = places.at(HOST);
   const { use, tokens, resultRows, weights } = recordRouting(places, layer, scores.logits);
   recording.trap({ kernel: "findExperts", use });
+  recordGuess(places, use, scores);
   return {
     finish(): Tensor {
       const work = reserveWork(ops, bank, activation, x, tokens);

@@ -48,6 +48,8 @@ export const cacheBytes = (cache: KvCache): number => cache.heads * cache.capaci
 
 /** Up to this many KV heads in all, huge pages waste at most 64 MiB on a short context. */
 const HUGE_PAGE_HEADS = 32;
+const HUGE_PAGE_BYTES = 2 << 20;
+const LARGEST_SMALL_PAGE_BYTES = 64 << 10;
 
 /** One sequence's state, laid out. It takes memory only once it is allocated. */
 export class SequenceState implements LayerState {
@@ -89,8 +91,20 @@ export class SequenceState implements LayerState {
 
   allocate(allocator: Allocator): void {
     // Each head's rows start at an address of their own, which even the first token touches.
-    const heads = this.caches.reduce((sum: number, cache: KvCache): number => sum + cache.heads, 0);
-    for (const region of this.regions) region.allocate(allocator, region !== this.fixed && heads > HUGE_PAGE_HEADS);
+    for (const region of this.regions)
+      region.allocate(allocator, region !== this.fixed && this.heads > HUGE_PAGE_HEADS);
+  }
+
+  /** At least this much of its KV caches has no memory behind it while the sequence is no longer than `positions`. */
+  untouchedBytes(positions: number): number {
+    // A head's first and last rows may each lie in a page that is otherwise unused.
+    const slackBytes = 2 * (this.heads > HUGE_PAGE_HEADS ? LARGEST_SMALL_PAGE_BYTES : HUGE_PAGE_BYTES);
+    let bytes = 0;
+    for (const cache of this.caches) {
+      const unusedRows = cache.ringRows ? 0 : cache.capacity - Math.ceil(positions / (cache.groupSize ?? 1));
+      bytes += cache.heads * Math.max(unusedRows * cacheRowBytes(cache) - slackBytes, 0);
+    }
+    return bytes;
   }
 
   fixedBytes(): Uint8Array {
@@ -128,6 +142,10 @@ export class SequenceState implements LayerState {
 
   free(): void {
     for (const region of this.regions) region.free();
+  }
+
+  private get heads(): number {
+    return this.caches.reduce((sum: number, cache: KvCache): number => sum + cache.heads, 0);
   }
 
   private reserveGrowing(bytes: number): Span {

@@ -78,5 +78,7 @@ export function classedCores(classes: readonly number[], allowed: number): CpuCo
 
 export function cpuCores(): CpuCores {
   if (process.platform === "linux") return linuxCores("/");
-  return classedCores(systemCalls()?.core_classes(0) ?? [], availableParallelism());
+  const classes = systemCalls()?.core_classes(0) ?? [];
+  // On Windows Node counts one processor group, and the addon has already left out the cores that are not allowed.
+  return classedCores(classes, (process.platform === "win32" && classes.length) || availableParallelism());
 }

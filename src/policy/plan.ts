@@ -52,6 +52,9 @@ export interface CachePlan {
   /** Whether there is room for `Needs.optionalBytes`. */
   readonly holdsOptional: boolean;
   readonly holdsScreen: boolean;
+  /** Whether the cache may borrow the part of the context and scratch memory that is not in use. */
+  readonly lendsMemory?: boolean;
+  readonly readsAhead?: boolean;
 }
 
 /** What a model needs, in numbers. */
@@ -80,6 +83,8 @@ export interface Needs {
 export interface PlanOptions {
   readonly ramBytes?: number;
   readonly expertCacheBytes?: number;
+  /** False only to measure what reading ahead on a guess gains. */
+  readonly readAhead?: boolean;
   readonly context?: number;
   readonly chunk?: number;
   readonly sequences?: number | "auto";
@@ -309,5 +314,11 @@ export function planMemory(
     sequences,
     snapshots,
   };
-  return { memory, cache: { pools, transitSlots, keeps, holdsOptional, holdsScreen: screenBytes > 0 } };
+  const streams = memory.residentShare < 1;
+  const lendsMemory = streams && options.expertCacheBytes === undefined;
+  const readsAhead = streams && options.readAhead !== false;
+  return {
+    memory,
+    cache: { pools, transitSlots, keeps, holdsOptional, holdsScreen: screenBytes > 0, lendsMemory, readsAhead },
+  };
 }

@@ -1,6 +1,9 @@
-import { describe, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { usableBackends } from "../../src/backends/select.js";
+import { sameBits } from "../support/runtime.js";
 import { attending, attendOnce, SITUATIONS } from "./cases/attention.js";
-import { expectLikeBaseline, expectSameBitsBothWays } from "./compare.js";
+import { expectLikeBaseline, expectSameBitsBothWays, NATIVE_BENCHES } from "./compare.js";
+import { Workbench } from "./workbench.js";
 
 describe.each([
   { numbers: "float16", valueBytes: 2 },
@@ -23,4 +26,14 @@ describe.each([
     };
     expectSameBitsBothWays(bothWays, { seeds: 2 });
   });
+});
+
+test("attention has the same bits when it is cut for 32 threads", () => {
+  const [alone] = NATIVE_BENCHES;
+  const crowd = new Workbench(usableBackends()[0], 32);
+  for (const [seed, situation] of Object.values(SITUATIONS).entries()) {
+    const [expected, actual] = [alone, crowd].map((bench) => bench.run(attendOnce(situation, 2), seed + 1));
+    expect(actual.every(({ values }, i) => sameBits(values, expected[i].values))).toBe(true);
+  }
+  crowd.close();
 });

@@ -74,7 +74,7 @@ test("with no cache, every use of an expert is a miss", async () => {
 });
 
 test("saved heat warms the next start", async () => {
-  const options = { ...STREAMED, heat: join(scratchFolder(), "noise.heat") };
+  const options = { ...STREAMED, heat: join(scratchFolder(), "noise.heat"), readAhead: false };
   const tokens = noiseTokens(3);
   const cold = await withRuntime(original, options, async (runtime) => ({
     logits: await logitsOf(runtime, tokens, 1),

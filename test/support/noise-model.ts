@@ -52,7 +52,7 @@ export function writeNoiseModel(shape = {}) {
     "general.architecture": "qwen3moe",
     "qwen3moe.block_count": layers,
     "qwen3moe.embedding_length": hidden,
-    "qwen3moe.context_length": 1024,
+    "qwen3moe.context_length": shape.context ?? 1024,
     "qwen3moe.attention.head_count": 4,
     "qwen3moe.attention.head_count_kv": 2,
     "qwen3moe.expert_count": experts,

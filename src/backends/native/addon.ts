@@ -15,6 +15,8 @@ export interface Addon {
   readonly argument_list: ArrayBuffer;
   readonly allocate: Export<number>;
   readonly view: Export<ArrayBuffer>;
+  readonly toggle_census: Export<[name: string, ranges: number, nanoseconds: number][]>;
+  readonly discard: Export;
   readonly release: Export;
   readonly instruction_sets: Export<InstructionSet[]>;
   readonly start_processor: Export<number>;

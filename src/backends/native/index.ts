@@ -59,6 +59,7 @@ export class NativeBackend implements Backend {
     return {
       base: handle * REGION_SPACING,
       buffer: (): ArrayBuffer => call.with(handle).run(addon.view),
+      discard: (): void => call.with(handle).run(addon.discard),
       free: (): void => call.with(handle).run(addon.release),
     };
   }

@@ -49,6 +49,9 @@ export interface PhaseResult {
   busBytesPerToken: number;
   swapBytesPerToken: number;
   diskBytesPerToken: number;
+  /** Of those, the bytes that were read ahead on a guess that was right, and on one that was wrong. */
+  usefulGuessBytesPerToken: number;
+  wastedGuessBytesPerToken: number;
   /** Milliseconds per token. */
   profile?: Profile;
 }
@@ -89,6 +92,8 @@ async function timePhase(
     hitRates: { vram, ram: Math.max(1 - disk - vram, 0), disk },
     weightBytesPerToken: perToken("weightBytes"),
     diskBytesPerToken: perToken("diskBytes"),
+    usefulGuessBytesPerToken: perToken("usefulGuessBytes"),
+    wastedGuessBytesPerToken: perToken("wastedGuessBytes"),
     gpuWaitsPerToken: perToken("gpuWaits"),
     gpuDispatchesPerToken: perToken("gpuDispatches"),
     busBytesPerToken: perToken("busBytes"),

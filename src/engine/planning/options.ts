@@ -30,6 +30,7 @@ export interface RuntimeOptions {
   draft?: Draft;
   /** A GGUF with a prediction head. */
   draftModel?: string;
+  readAhead?: boolean;
   /** Cards to find, or some that were found. Without it none is used. */
   gpu?: GpuChoice | readonly Card[];
   /** For each card. */

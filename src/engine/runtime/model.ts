@@ -113,6 +113,7 @@ export class LoadedModel implements Runtime {
     const layout = blueprint.model.parts.state;
     const state = new SequenceState(layout, { context, valueBytes: blueprint.arithmetic.valueBytes });
     const sequence = new LiveSequence(state, context, cpu, {
+      extend: (longer: LiveSequence, position: number): void => this.weights.lender?.extend(longer, position),
       guard: (work: () => Promise<void>): Promise<unknown> => this.guard(work),
       release: (freed: LiveSequence): void => {
         this.sequences.delete(freed);
@@ -156,6 +157,8 @@ export class LoadedModel implements Runtime {
       expertHits: counts.expertHits,
       expertMisses: counts.expertMisses,
       vramHits: counts.vramHits,
+      usefulGuessBytes: counts.usefulGuessBytes,
+      wastedGuessBytes: counts.wastedGuessBytes,
       diskBytes: disk.bytesRead,
       weightBytes: counts.expertBytes + this.passes * this.plan.trunkBytesPerToken + headBytes - savedBytes,
       gpuDispatches: total(({ device }): number => device.counters.dispatches),
@@ -205,6 +208,11 @@ export class LoadedModel implements Runtime {
     const layout = layOut(segments, this.sequences, this);
     if (layout.tokens.length === 0) return true;
     if (performance.now() - this.memoryCheckedAt >= MEMORY_CHECK_MS) await this.yieldMemory();
+    // The drafts of several sequences may fill all the room of a chunk.
+    const fillsScratch = layout.runs.length > 1 && layout.runs.some(({ drafts }): boolean => Boolean(drafts));
+    this.weights.lender?.beginPass(fillsScratch ? this.plan.chunk : layout.tokens.length);
+    for (const { state, tokens } of segments)
+      this.weights.lender?.extend(state as LiveSequence, state.position + tokens.length);
     this.passes++;
     let finished: boolean;
     try {
@@ -244,6 +252,7 @@ export class LoadedModel implements Runtime {
   private async yieldMemory(): Promise<void> {
     this.memoryCheckedAt = performance.now();
     if (this.plan.expertCacheBytes === 0 || memoryLimits().availableBytes >= LOW_MEMORY_BYTES) return;
+    this.weights.lender?.stop();
     const freed = await this.weights.ram.shrink(4 * LOW_MEMORY_BYTES);
     if (freed > 0)
       this.observer.notice?.(`The system is short of memory, so the expert cache gave up ${formatBytes(freed)}.`);

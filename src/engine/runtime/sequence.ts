@@ -4,6 +4,8 @@ import type { CardState } from "./card-state.js";
 import type { Sequence, Snapshot } from "./types.js";
 
 export interface SequenceOwner {
+  /** Frees the memory for state that is about to be written up to this position. */
+  extend(sequence: LiveSequence, position: number): void;
   /** Runs work on the cards. If one fails, every sequence is brought to where it was, on the CPU. */
   guard(work: () => Promise<void>): Promise<unknown>;
   release(sequence: LiveSequence): void;
@@ -95,6 +97,7 @@ export class LiveSequence implements Sequence {
     if (!(Number.isInteger(position) && position >= 0 && position <= this.context)) {
       throw new RangeError(`Position ${position} is outside a context of ${this.context}.`);
     }
+    this.owner.extend(this, position);
     this.position = position;
     this.loads++;
     this.onCards?.replaced(position, 0);

@@ -3,6 +3,7 @@ import type { ScreenCounts, TopK } from "../../pass/head.js";
 import type { MemoryPlan } from "../../policy/plan.js";
 import type { TrunkForm } from "../../quant/encoders.js";
 import type { Tier } from "../../store/experts/directory.js";
+import type { GuessCounts } from "../../store/experts/guesses.js";
 import type { GpuReport } from "../planning/card-report.js";
 import type { ModelFacts } from "../planning/facts.js";
 import type { Draft, Precision } from "../planning/options.js";
@@ -90,7 +91,7 @@ export const PHASES = [...KERNEL_PHASES, "disk", "gpu", "sampling", "javascript"
 export type Profile = Record<(typeof PHASES)[number], number>;
 
 /** Running totals since the model was loaded. */
-export interface Counters extends Omit<ScreenCounts, "savedBytes"> {
+export interface Counters extends Omit<ScreenCounts, "savedBytes">, GuessCounts {
   /** Uses of experts that needed no read, and those of them that were on a card. */
   expertHits: number;
   vramHits: number;

@@ -18,6 +18,7 @@ import { VramTier } from "../../store/experts/vram.js";
 import { TableReader } from "../../store/tables.js";
 import type { Blueprint } from "../planning/blueprint.js";
 import { mostDraftsOf } from "../planning/options.js";
+import { Lender } from "./lender.js";
 import { type HeadContext, Predictor } from "./predictor.js";
 import type { Profiler } from "./profiler.js";
 import type { PassLayout, WantedRow } from "./segments.js";
@@ -42,6 +43,8 @@ export class LoadedWeights {
   readonly speculation: Speculation;
   readonly predictor?: Predictor;
   private readonly vram?: VramTier;
+  /** Only where the cache has a use for more memory. */
+  readonly lender?: Lender;
   private screened?: ScreenedHead;
   private readonly directory: ExpertDirectory;
   private readonly arena: Region;
@@ -67,8 +70,19 @@ export class LoadedWeights {
     }
     this.arena = new Region(needs.arenaBytes(memory.chunk));
     this.inputBlock = new Region(needs.inputBytes(memory.chunk));
+    const { lendsMemory, readsAhead } = blueprint.cache;
+    // The baseline's memory is not given back when it is freed, and with cards their copies touch the host's.
+    if (lendsMemory && cpu.name !== "baseline" && links.length === 0)
+      this.lender = new Lender(blueprint, this.arena, this.ram);
     const arenas = [this.arena, ...links.map(({ arena }: CardLink): Region => arena)];
-    const passMemory = { planes: arithmetic.planes, arenas, inputBlock: this.inputBlock, directory, homes: this.vram };
+    const passMemory = {
+      planes: arithmetic.planes,
+      arenas,
+      inputBlock: this.inputBlock,
+      directory,
+      homes: this.vram,
+      readsAhead,
+    };
     const size = { context: memory.context, valueBytes: arithmetic.valueBytes };
     this.compiler = new PassCompiler(model.network, state, size, passMemory, cpu);
     this.predictor = blueprint.holdsHead ? new Predictor(blueprint, links, cpu, disk) : undefined;
@@ -96,6 +110,7 @@ export class LoadedWeights {
     for (const link of links) await link.finish();
     if (allFit) await ram.loadAll(onLoaded);
     else ram.warm();
+    this.lender?.balance();
     const { embeddings } = model.network.parts;
     if (cache.holdsOptional && needs.embeddings) this.tables.hold(embeddings, needs.embeddings, cpu);
     for (const region of [this.arena, this.inputBlock]) {
@@ -143,7 +158,7 @@ export class LoadedWeights {
   report(): TierReport {
     const { model, memory, gpu } = this.blueprint;
     const { totalBytes, budgetBytes, expertBytes, expertCacheBytes, transitBytes } = memory;
-    const ramBytes = totalBytes - expertCacheBytes - transitBytes + this.expertBytesIn("ram");
+    const ramBytes = totalBytes - expertCacheBytes - transitBytes - this.ram.borrowedBytes + this.expertBytesIn("ram");
     const cards = gpu.cards.slice(0, this.links.length);
     return {
       memory: [

@@ -1,6 +1,7 @@
 import { expertMatrices } from "../../backends/expert-operands.js";
 import type { Kernels } from "../../backends/kernels.js";
 import type { Allocator } from "../../backends/memory.js";
+import { sum } from "../../numbers.js";
 import { Eviction } from "../../policy/eviction.js";
 import type { Heat } from "../../policy/heat.js";
 import type { CachePlan, PoolPlan } from "../../policy/plan.js";
@@ -9,6 +10,10 @@ import type { MatrixSource } from "../sources/source.js";
 import { type Envelope, type ExpertBank, extentsOf, slotBytes } from "./bank.js";
 import type { ExpertDirectory } from "./directory.js";
 import { SlotPool } from "./slot-pool.js";
+
+/** Memory is borrowed, and so also taken back, in slabs of about this size, or smaller ones where there is little. */
+const LOAN_SLAB_BYTES = 32 << 20;
+const LEAST_LOAN_SLABS = 16;
 
 /** An expert that has a slot, and is not yet packed. */
 interface Arrival {
@@ -27,6 +32,10 @@ export class ExpertCache {
   private readonly arrivals = new Map<number, Arrival>();
   /** Released before their reads ended, so their slots are not yet free to take. */
   private readonly unsettled = new Set<number>();
+  /** Those of them that leave the cache when their reads end. */
+  private readonly unwanted = new Set<number>();
+  /** The slabs of borrowed memory, from the oldest. */
+  private readonly loans: { readonly pool: SlotPool; readonly bytes: number }[] = [];
 
   constructor(
     private readonly banks: readonly ExpertBank[],
@@ -68,6 +77,7 @@ export class ExpertCache {
     if (this.has(id)) {
       this.eviction.setEvictable(id, false);
       this.unsettled.delete(id);
+      this.unwanted.delete(id);
       return true;
     }
     const bank = this.banks[this.heat.bankOf[id]];
@@ -108,8 +118,15 @@ export class ExpertCache {
   release(id: number): void {
     const transfer = this.arrivals.get(id)?.transfer;
     if (transfer?.pending) this.unsettled.add(id);
-    else if (!this.plan.keeps || transfer?.error || this.directory.cardSlots[id] >= 0) this.drop(id);
+    else if (!this.plan.keeps || transfer?.error || this.directory.cardSlots[id] >= 0 || this.unwanted.has(id))
+      this.drop(id);
     else this.eviction.setEvictable(id, true);
+  }
+
+  /** Releases an expert that was read in vain, so that its slot is the next to be taken. */
+  discard(id: number): void {
+    this.unwanted.add(id);
+    this.release(id);
   }
 
   /** Takes note of finished reads. */
@@ -122,9 +139,32 @@ export class ExpertCache {
     }
   }
 
+  get borrowedBytes(): number {
+    return sum(this.loans.map(({ bytes }): number => bytes));
+  }
+
+  /** Grows or shrinks, so that it has at most this much beyond its plan. Nothing may be held. */
+  borrow(bytes: number): void {
+    let spareBytes = bytes - this.borrowedBytes;
+    for (let loan = this.loans.at(-1); loan && spareBytes < 0; loan = this.loans.at(-1)) {
+      loan.pool.shrink(0, (id: number): void => this.drop(id));
+      spareBytes += loan.bytes;
+      this.loans.pop();
+    }
+    const slabBytes = Math.min(LOAN_SLAB_BYTES, bytes / LEAST_LOAN_SLABS);
+    for (let pool = this.neediestPool(); pool; pool = this.neediestPool()) {
+      const slots = Math.min(Math.ceil(slabBytes / pool.slotBytes), this.expertsOf(pool) - pool.capacity);
+      if (slots === 0 || slots * pool.slotBytes > spareBytes) return;
+      pool.grow(slots);
+      spareBytes -= slots * pool.slotBytes;
+      this.loans.push({ pool, bytes: slots * pool.slotBytes });
+    }
+  }
+
   /** Gives at least `bytes` back to the system for good, or as much as can go. Nothing may be held or being read. */
   shrink(bytes: number): number {
-    let freed = 0;
+    let freed = this.borrowedBytes;
+    this.borrow(0);
     for (let before = -1; freed < bytes && freed > before; ) {
       before = freed;
       for (const pool of this.pools) freed += pool.shrink(this.plan.transitSlots, (id: number): void => this.drop(id));
@@ -143,6 +183,18 @@ export class ExpertCache {
     directory.setRamAddress(id, undefined);
     this.eviction.setEvictable(id, false);
     this.arrivals.delete(id);
+    this.unsettled.delete(id);
+    this.unwanted.delete(id);
+  }
+
+  private expertsOf(pool: SlotPool): number {
+    return sum((this.banksOfPool.get(pool) as number[]).map((bank: number): number => this.banks[bank].experts));
+  }
+
+  /** The pool that holds the smallest share of its experts, unless all hold theirs. */
+  private neediestPool(): SlotPool | undefined {
+    const share = (pool: SlotPool): number => pool.capacity / this.expertsOf(pool);
+    return this.pools.filter((pool: SlotPool): boolean => share(pool) < 1).sort((a, b) => share(a) - share(b))[0];
   }
 
   private evictColdest(pool: SlotPool): boolean {

@@ -7,6 +7,8 @@ export interface FetchLimits {
   waitForDisk(): Promise<void> | void;
   /** Called whenever every miss has been issued, with what is left of the window, so the disk can be given other work. */
   allIssued(room: number): void;
+  /** Called once, when the last read has ended, before the last batch is packed. */
+  allArrived(): void;
 }
 
 /** Brings the experts that one layer needs into RAM, a batch at a time. The first batch is those that were ready. */
@@ -32,6 +34,10 @@ export class ExpertFetch {
     this.misses = this.absent.length;
   }
 
+  get isComplete(): boolean {
+    return this.arriving.length + this.absent.length === 0;
+  }
+
   holds(id: number): boolean {
     return this.arriving.includes(id);
   }
@@ -49,12 +55,13 @@ export class ExpertFetch {
   async next(kernels: Kernels): Promise<void> {
     const { cache } = this;
     for (const id of this.batch.splice(0)) cache.release(id);
-    while (this.arriving.length + this.absent.length > 0) {
+    while (!this.isComplete) {
       cache.poll();
       this.issue();
       const reading: number[] = [];
       for (const id of this.arriving) (cache.isReading(id) ? reading : this.batch).push(id);
       this.arriving = reading;
+      if (this.isComplete) this.limits.allArrived();
       if (this.batch.length > 0) break;
       await this.limits.waitForDisk();
     }

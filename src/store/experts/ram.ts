@@ -6,6 +6,7 @@ import { type ExpertBank, expertStoredBytes } from "./bank.js";
 import { ExpertCache } from "./cache.js";
 import type { ExpertDirectory } from "./directory.js";
 import { ExpertFetch } from "./fetch.js";
+import { type GuessCounts, GuessedReads } from "./guesses.js";
 
 /** When a layer needs this share of its experts, the next one's are read without waiting for its router. */
 const READ_AHEAD_SHARE = 0.7;
@@ -14,7 +15,7 @@ const WINDOW_SHARE = 1 / 8;
 const BACKGROUND_READS = 8;
 const WARMING_PAUSE_MS = 2;
 
-export interface ExpertCounts {
+export interface ExpertCounts extends GuessCounts {
   /** Uses that needed no read, those on a card included. */
   expertHits: number;
   vramHits: number;
@@ -29,6 +30,8 @@ export const noExpertCounts = (): ExpertCounts => ({
   expertMisses: 0,
   expertBytes: 0,
   waitingMs: 0,
+  usefulGuessBytes: 0,
+  wastedGuessBytes: 0,
 });
 
 /** A bank that a pass runs, and how many of its rows reach that bank. */
@@ -40,6 +43,7 @@ export interface BankUse {
 /** Moves experts from disk to RAM, and keeps the hot ones there. */
 export class RamTier {
   private readonly cache: ExpertCache;
+  private readonly guessed: GuessedReads;
   /** The banks of the pass under way, in order, and how many of them the heat has seen. */
   private uses?: readonly BankUse[];
   private observed = 0;
@@ -59,6 +63,7 @@ export class RamTier {
     readonly counts: ExpertCounts = noExpertCounts(),
   ) {
     this.cache = new ExpertCache(banks, plan, directory, backend, disk, heat);
+    this.guessed = new GuessedReads(this.cache, directory, counts);
     this.storedBytes = banks.map(expertStoredBytes);
   }
 
@@ -66,6 +71,7 @@ export class RamTier {
     this.uses = uses;
     this.observed = 0;
     this.heat.beginPass(rows);
+    this.guessed.beginPass();
   }
 
   /**
@@ -83,12 +89,20 @@ export class RamTier {
       if (this.directory.cardSlots[bank.firstId + expert] < 0) ids.push(bank.firstId + expert);
     // The last layer sees only the rows whose logits are wanted, which need few of its experts.
     const readsAhead = experts.length >= bank.experts * READ_AHEAD_SHARE && uses[index + 1]?.tokens === tokens;
-    const fetch = new ExpertFetch(cache, ids, {
+    const startMs = performance.now();
+    const guessed = this.guessed.settle(ids);
+    // A guess that is still being read counts as half a read.
+    const underWay = guessed.filter((id: number): boolean => cache.isReading(id)).length / 2;
+    const fetch: ExpertFetch = new ExpertFetch(cache, ids, {
       window: Math.max(plan.transitSlots, Math.min(bank.experts, Math.floor(cache.capacity(bank) * WINDOW_SHARE))),
       waitForDisk: this.waitForDisk,
       allIssued: (room: number): void => void (readsAhead && this.readAhead(uses[index + 1].bank, room)),
+      allArrived: (): void => {
+        if (fetch.misses > 0) this.guessed.timeReads(fetch.misses + underWay, performance.now() - startMs);
+        this.guessed.issue();
+      },
     });
-    let { misses } = fetch;
+    let misses = fetch.misses + guessed.length;
     for (const id of this.ahead.splice(0)) {
       if (fetch.holds(id)) misses++;
       else cache.release(id);
@@ -101,10 +115,21 @@ export class RamTier {
     return fetch;
   }
 
+  /** Follows the routing of the pass's `index`th bank. `ask` may be called, to run the next bank's router early. */
+  guessNext(index: number, ask: () => Int32Array[]): void {
+    if (!this.guessed.isActive) return;
+    // A layer without a miss has not held its experts, and a guess could evict one.
+    if (this.observed <= index) this.fetchExperts(index);
+    this.guessed.guess((this.uses as readonly BankUse[])[index + 1].bank, ask);
+    this.cache.poll();
+    if (this.fetch?.isComplete || !this.disk.busy) this.guessed.issue();
+  }
+
   /** Must follow every pass, one that did not finish too. */
   endPass(finished: boolean): void {
     if (finished && this.uses) this.observeThrough(this.uses.length - 1);
     this.fetch?.close();
+    this.guessed.settle();
     for (const id of this.ahead.splice(0)) this.cache.release(id);
     this.fetch = this.uses = undefined;
   }
@@ -163,6 +188,16 @@ export class RamTier {
 
   stopWarming(): void {
     clearInterval(this.warming);
+  }
+
+  get borrowedBytes(): number {
+    return this.cache.borrowedBytes;
+  }
+
+  /** Lets the cache use up to this much memory beyond its plan. It must be called between passes. */
+  borrow(bytes: number): void {
+    if (this.uses) throw new Error("The expert cache cannot change its size during a pass.");
+    this.cache.borrow(bytes);
   }
 
   /** Gives memory back to the system for good, between passes. Returns how much. */

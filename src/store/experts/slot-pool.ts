@@ -6,28 +6,29 @@ const SLAB_BYTES = 256 << 20;
 /** Equal slots for experts. It knows which expert has each, and nothing else about them. */
 export class SlotPool {
   /** By slot: the id of its expert, or -1. */
-  readonly owners: Int32Array;
+  private readonly owners: number[] = [];
   private readonly addresses: Span[] = [];
   private readonly slabs: Region[] = [];
-  private empty: number[];
+  private empty: number[] = [];
+  /** Slots whose memory was given back. */
+  private readonly retired = new Set<number>();
   /** One address more than there are slots. An expert is packed into it, and the address that it leaves is the next. */
   private spare: Span;
-  private retired = 0;
 
-  constructor(allocator: Allocator, slotBytes: number, slots: number) {
+  constructor(
+    private readonly allocator: Allocator,
+    readonly slotBytes: number,
+    slots: number,
+  ) {
     const perSlab = Math.max(1, Math.floor(SLAB_BYTES / slotBytes));
-    for (let left = slots + 1; left > 0; left -= perSlab) {
-      const region = new Region(Math.min(left, perSlab) * slotBytes).allocate(allocator);
-      this.slabs.push(region);
-      for (let offset = 0; offset < region.bytes; offset += slotBytes) this.addresses.push({ region, offset });
-    }
-    this.spare = this.addresses.shift() as Span;
-    this.owners = new Int32Array(slots).fill(-1);
-    this.empty = Array.from({ length: slots }, (_: unknown, i: number): number => slots - 1 - i);
+    const addresses: Span[] = [];
+    for (let left = slots + 1; left > 0; left -= perSlab) addresses.push(...this.addSlab(Math.min(left, perSlab)));
+    this.spare = addresses.shift() as Span;
+    this.addSlots(addresses);
   }
 
   get capacity(): number {
-    return this.addresses.length - this.retired;
+    return this.addresses.length - this.retired.size;
   }
 
   addressOf(slot: number): Span {
@@ -51,25 +52,30 @@ export class SlotPool {
     return this.addresses[slot];
   }
 
+  /** Adds a slab of this many slots. */
+  grow(slots: number): void {
+    this.addSlots(this.addSlab(slots));
+  }
+
   /**
-   * Frees the last slab for good, if `keepSlots` remain, and returns its size. `evict` must give back the slot of
-   * the expert that it is called with.
+   * Frees the last slab, if over `keepSlots` remain, and returns its size. `evict` must give back the slot of the expert
+   * that it is called with. Freeing memory waits for all reads, so none can still arrive at a lost slot.
    */
   shrink(keepSlots: number, evict: (id: number) => void): number {
     const slab = this.slabs[this.slabs.length - 1];
-    const inSlab = (slot: number): boolean => this.addresses[slot].region === slab;
-    const lost = Array.from(this.addresses.keys()).filter(inSlab);
+    const live = Array.from(this.addresses.keys()).filter((slot: number): boolean => !this.retired.has(slot));
+    const lost = live.filter((slot: number): boolean => this.addresses[slot].region === slab);
     if (this.slabs.length === 1 || this.capacity - lost.length <= keepSlots) return 0;
     if (this.spare.region === slab) {
-      const donor = this.addresses.findIndex(
-        ({ region }: Span): boolean => region !== slab && this.slabs.includes(region),
-      );
+      const donor = live.find((slot: number): boolean => this.addresses[slot].region !== slab) as number;
       this.moveToSpare(donor);
       lost.push(donor);
     }
-    for (const slot of lost) if (this.owners[slot] >= 0) evict(this.owners[slot]);
-    this.empty = this.empty.filter((slot: number): boolean => !inSlab(slot));
-    this.retired += lost.length;
+    for (const slot of lost) {
+      if (this.owners[slot] >= 0) evict(this.owners[slot]);
+      this.retired.add(slot);
+    }
+    this.empty = this.empty.filter((slot: number): boolean => !this.retired.has(slot));
     this.slabs.pop();
     slab.free();
     return slab.bytes;
@@ -77,5 +83,24 @@ export class SlotPool {
 
   free(): void {
     for (const slab of this.slabs) slab.free();
+  }
+
+  private addSlab(slots: number): Span[] {
+    const region = new Region(slots * this.slotBytes).allocate(this.allocator);
+    this.slabs.push(region);
+    return Array.from({ length: slots }, (_: unknown, i: number): Span => ({ region, offset: i * this.slotBytes }));
+  }
+
+  /** The new slots are taken in order, and after those that were empty already. */
+  private addSlots(addresses: readonly Span[]): void {
+    const reusable = [...this.retired];
+    const slots = addresses.map((address: Span): number => {
+      const slot = reusable.pop() ?? this.addresses.length;
+      this.retired.delete(slot);
+      this.addresses[slot] = address;
+      this.owners[slot] = -1;
+      return slot;
+    });
+    this.empty = slots.reverse().concat(this.empty);
   }
 }
