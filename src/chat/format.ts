@@ -44,7 +44,7 @@ export interface ChatFormat {
 function chooseLayout(modelName: string, settings: ChatSettings, tokenizer: Tokenizer): Layout {
   const shield = new Shield(tokenizer, settings.endTokens);
   if (!settings.template && hasTokens(tokenizer, Object.values(K3))) return k3Layout(shield);
-  const template = settings.template ?? builtinTemplate(tokenizer);
+  const template = settings.template ?? builtinTemplate(tokenizer, settings.architecture);
   if (!template) {
     throw new TierwiseError(`${modelName} has no chat template, so it can only continue a text. Use --raw for that.`);
   }

@@ -8,8 +8,9 @@ const BREAK = "\uFDD0";
 const TYPED_BREAK = "\uFDD0\uFDD1";
 const BREAKS = new RegExp(`${TYPED_BREAK}|${BREAK}`, "g");
 
-/** Tool calls and results are written with these. They are not control tokens, but where they are tokens they act so. */
-const TOOL_TAG = /^<\/?((seed:)?tool_call|tool_response|arg_key|arg_value)>$|^｜DSML｜$/;
+/** Tool calls, their results and Gemma's turns are written with these. They are not control tokens, but where they are tokens they act so. */
+const TOOL_TAG =
+  /^<[/|]?((seed:|minimax:)?tool_call|tool_response|arg_key|arg_value)\|?>$|^<\|?(turn|tool|channel)\|?>$|^｜DSML｜$/;
 
 /**
  * Keeps markers that were typed in a message from acting as markers. A break after their first character hides them

@@ -26,9 +26,11 @@ const GPT4O = `${casedWords(UPPER, LOWER)}|${THREE_DIGITS}|${SYMBOLS_AND_SLASHES
 const TEKKEN = `${casedWords(UPPER, LOWER, "")}|${DIGIT}|${SYMBOLS_AND_SLASHES}|${SPACES}`;
 const KIMI = String.raw`\p{Han}+|${casedWords(withoutHan(UPPER), withoutHan(LOWER))}|${THREE_DIGITS}|${SYMBOLS}|${SPACES}`;
 const SEED = String.raw`${WORDS}|${DIGIT}| ?[^\s\p{L}\p{N}\r\n]+|${SPACES}`;
+const HAN_AND_KANA = String.raw`[\u4e00-\u9fa5\u3040-\u30ff]+`;
+const FLINT = [THREE_DIGITS, HAN_AND_KANA, String.raw`${casedWords(UPPER, LOWER)}| ?[\p{P}\p{S}]+[\r\n]*|${SPACES}`];
 const DEEPSEEK_V3 = [
   THREE_DIGITS,
-  String.raw`[\u4e00-\u9fa5\u3040-\u30ff]+`,
+  HAN_AND_KANA,
   String.raw`[!-/:-@\[-\x60{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|${SPACES}`,
 ];
 const DEEPSEEK_CODER = [
@@ -58,7 +60,7 @@ const FAMILIES: Family[] = [
   { names: "stablelm2 hunyuan grok-2 solar-open", patterns: [QWEN2] },
   { names: "qwen35", patterns: [QWEN35], nfc: true },
   { names: "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2", patterns: [GPT4], wholeWords: true, addsBos: true },
-  { names: "glm4 chatglm-bpe", patterns: [GPT4], wholeWords: true },
+  { names: "glm4 glm5 chatglm-bpe", patterns: [GPT4], wholeWords: true },
   { names: "dbrx smaug-bpe", patterns: [GPT4] },
   { names: "gpt-4o llama4", patterns: [GPT4O], wholeWords: true },
   { names: "minimax-m2", patterns: [GPT4O], nfc: true },
@@ -66,6 +68,7 @@ const FAMILIES: Family[] = [
   { names: "kimi-k2", patterns: [KIMI], wholeWords: true },
   { names: "seed-coder", patterns: [SEED], nfc: true },
   { names: "deepseek-v3 hunyuan-dense joyai-llm", patterns: DEEPSEEK_V3 },
+  { names: "flint", patterns: FLINT },
   { names: "deepseek-coder", patterns: DEEPSEEK_CODER },
   { names: "falcon", patterns: FALCON },
   { names: "default", patterns: UNNAMED },

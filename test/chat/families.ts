@@ -1,6 +1,6 @@
 import { Constraint } from "../../src/engine/sampling/constraint.js";
 import { seededRandom } from "../../src/engine/sampling/random.js";
-import { CHATML_TOKENS, chatWith, K3_TOKENS, THINK_TOKENS, user } from "./formats.js";
+import { CHATML_TOKENS, chatWith, GEMMA_TOKENS, K3_TOKENS, THINK_TOKENS, user } from "./formats.js";
 
 /** A small template that writes calls as a family does. In `call`, `f` is the function and `c` the whole call. */
 const template = (call, { tools = "{{ tools | tojson if tools }}", section = ["", ""], start = "<|im_start|>" } = {}) =>
@@ -21,6 +21,9 @@ const KIMI_TOKENS = ["calls_section_begin", "call_begin", "call_argument_begin",
 );
 const JSON_ARGUMENTS = '{"city": "Zürich", "days": 3}';
 const NAMED = `{"name": "weather", "arguments": ${JSON_ARGUMENTS}}`;
+const DSML_CALL =
+  '<｜DSML｜invoke name="weather">\n<｜DSML｜parameter name="city" string="true">Zürich</｜DSML｜parameter>\n' +
+  '<｜DSML｜parameter name="days" string="false">3</｜DSML｜parameter>\n</｜DSML｜invoke>\n';
 const hermes = { call: `<tool_call>\n${NAMED}\n</tool_call>`, section: ["", "\n", ""] };
 const deepseek = (call, separator) => ({
   control: DEEPSEEK_TOKENS,
@@ -92,9 +95,7 @@ const DESCRIPTIONS = {
   "DeepSeek V3.2": {
     control: ["｜DSML｜"],
     template: template(eachArgument("f.name", "k + t", "''"), { section: ["<｜DSML｜function_calls>", ""] }),
-    call:
-      '<｜DSML｜invoke name="weather">\n<｜DSML｜parameter name="city" string="true">Zürich</｜DSML｜parameter>\n' +
-      '<｜DSML｜parameter name="days" string="false">3</｜DSML｜parameter>\n</｜DSML｜invoke>\n',
+    call: DSML_CALL,
     section: ["<｜DSML｜function_calls>\n", "", "</｜DSML｜function_calls>"],
   },
   "gpt-oss": {
@@ -129,6 +130,33 @@ const DESCRIPTIONS = {
     template: template("f | tojson", { section: ["Action:\n```json", "```"] }),
     call: NAMED.replace("name", "tool_name").replace("arguments", "parameters"),
     section: ["Action:\n```json\n[\n", ",\n", "\n]```"],
+  },
+  "DeepSeek V4": {
+    control: ["｜DSML｜", "<｜User｜>", "<｜Assistant｜>"],
+    plain: THINK_TOKENS,
+    call: DSML_CALL,
+    section: ["<｜DSML｜tool_calls>\n", "", "</｜DSML｜tool_calls>"],
+  },
+  "Gemma 4": {
+    ...GEMMA_TOKENS,
+    call: '<|tool_call>call:weather{city:<|"|>Zürich<|"|>,days:3}<tool_call|>',
+    section: ["", "", ""],
+  },
+  "MiniMax M2": {
+    plain: ["<minimax:tool_call>", "</minimax:tool_call>"],
+    template: template(eachArgument(`'<invoke name="' + f.name`, "k + t", "''"), {
+      section: ["<minimax:tool_call>", ""],
+    }),
+    call: '<invoke name="weather">\n<parameter name="city">Zürich</parameter>\n<parameter name="days">3</parameter>\n</invoke>\n',
+    section: ["<minimax:tool_call>\n", "", "</minimax:tool_call>"],
+  },
+  "Mixtral 8x22B": {
+    control: ["[TOOL_CALLS]"],
+    template: template("f | tojson if c.id | length == 9 else raise_exception('id')", {
+      section: ["[TOOL_CALLS] [", "]"],
+    }),
+    call: NAMED,
+    section: ["[TOOL_CALLS] [", ", ", "]"],
   },
   "Llama 3": {
     control: ["<|end_header_id|>"],

@@ -5,6 +5,11 @@ import { byteTokenizerJson, decode, folderWith } from "../text/vocabularies.js";
 export const CHATML_TOKENS = ["<|im_start|>", "<|im_end|>"];
 export const THINK_TOKENS = ["<think>", "</think>"];
 export const K3_TOKENS = ["<|open|>", "<|close|>", "<|sep|>", "<|end_of_msg|>"];
+/** As llama.cpp's converter marks them. */
+export const GEMMA_TOKENS = {
+  control: ["<|turn>", "<turn|>", "<|tool>", "<tool|>", "<|think|>"],
+  plain: ["<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", '<|"|>'],
+};
 
 /** A chat format over a vocabulary of bytes. */
 export function chatWith({ template = undefined, control = CHATML_TOKENS, plain = [], merges = [], files = {} } = {}) {

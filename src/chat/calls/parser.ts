@@ -2,6 +2,7 @@ import { type Tags, unmark } from "../tags.js";
 import type { Tool } from "../tool.js";
 import { envelopedCalls, objectJson, type ParsedCall, settledEnvelope } from "./envelope.js";
 import { mendJson, settledJson } from "./literals.js";
+import { quotedToJson } from "./quoted-arguments.js";
 import { type CallSyntax, slipsOf } from "./syntax.js";
 import { patternOf, TaggedArguments } from "./tagged-arguments.js";
 
@@ -32,9 +33,9 @@ export class CallParser {
     private readonly tools: readonly Tool[],
   ) {
     const syntaxes = [syntax, ...slipsOf(syntax)];
-    this.tagTokens = syntaxes.flatMap(({ starts, closers, wrappers = [], call, argumentTags: parts }) => {
+    this.tagTokens = syntaxes.flatMap(({ starts, closers, wrappers = [], call, argumentTags: parts, quote = "" }) => {
       const inside = parts ? [parts.before, parts.after("string"), parts.end] : [];
-      return tags.idsIn([...starts, ...closers, ...wrappers, ...call, ...inside]);
+      return tags.idsIn([...starts, ...closers, ...wrappers, ...call, ...inside, quote]);
     });
     this.#forms = syntaxes.map((form) => ({
       syntax: form,
@@ -80,11 +81,15 @@ export class CallParser {
     return this.tools.find((tool) => tool.function.name === name)?.function;
   }
 
+  #asJson({ quote }: CallSyntax, body: string): string {
+    return quote ? quotedToJson(body, this.tags.mark(quote)) : unmark(body);
+  }
+
   #parseAs({ syntax, head, tagged }: Form, text: string, isLast: boolean): ParsedCall[] | undefined {
     const [opening, markedName] = head.exec(text) ?? [];
     if (opening === undefined) return undefined;
     const { body, closers } = this.#withoutClosers(syntax, text.slice(opening.length), isLast);
-    const json = unmark(body).trim();
+    const json = this.#asJson(syntax, body).trim();
     if (markedName === undefined) {
       const calls = envelopedCalls(json, syntax.isBare === true, isLast || closers > 0);
       return syntax.isBare && !calls?.every(({ name }) => this.knows(name)) ? undefined : calls;
@@ -125,13 +130,13 @@ export class CallParser {
     return { body, closers };
   }
 
-  #settledAs({ head, tagged }: Form, text: string): ParsedCall | undefined {
+  #settledAs({ syntax, head, tagged }: Form, text: string): ParsedCall | undefined {
     const [opening, markedName] = head.exec(text) ?? [];
     if (opening === undefined) return undefined;
     const body = text.slice(opening.length);
     if (markedName === undefined) return settledEnvelope(unmark(body));
     const name = unmark(markedName);
-    if (/^\s*\{/.test(body)) return { name, arguments: settledJson(unmark(body)) };
+    if (/^\s*\{/.test(body)) return { name, arguments: settledJson(this.#asJson(syntax, body)) };
     const tool = this.#toolNamed(name);
     return tool && tagged && { name, arguments: tagged.settled(tool, body) };
   }

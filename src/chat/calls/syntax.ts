@@ -18,6 +18,8 @@ export interface CallSyntax {
   call: readonly [before: string, after: string, end: string];
   /** Without them, the arguments are a JSON object. */
   argumentTags?: ArgumentTags;
+  /** Where the arguments are like JSON, but keys are bare and strings stand unescaped between two of this tag. */
+  quote?: string;
   /** What a reader looks for. `follows` is the first character after it, white space aside. */
   starts: readonly string[];
   follows: RegExp;
@@ -206,6 +208,38 @@ const COMMAND_R: CallSyntax = {
   closers: ["```"],
 };
 
+const GEMMA: CallSyntax = {
+  section: ["", "", ""],
+  call: ["<|tool_call>call:", "", "<tool_call|>"],
+  quote: '<|"|>',
+  starts: ["<|tool_call>"],
+  follows: /c/,
+  head: (tag) => `${tag("<|tool_call>")}\\s*call:${NAME}`,
+  closers: ["<tool_call|>"],
+};
+
+const MINIMAX: CallSyntax = {
+  section: ["<minimax:tool_call>\n", "", "</minimax:tool_call>"],
+  call: ['<invoke name="', '">\n', "</invoke>\n"],
+  argumentTags: { before: '<parameter name="', after: () => '">', end: "</parameter>\n" },
+  starts: ["<invoke"],
+  follows: /n/,
+  head: (tag) => `${tag('<invoke name="')}${NAME}"\\s*>`,
+  closers: ["</invoke>"],
+  wrappers: ["<minimax:tool_call>", "</minimax:tool_call>"],
+};
+
+/** Mixtral 8x22B has a space before the list, and later models do not. Their templates want ids of nine characters. */
+const mistral = (gap: string): CallSyntax => ({
+  section: [`[TOOL_CALLS]${gap}[`, ", ", "]"],
+  call: NAMED_JSON,
+  starts: ["[TOOL_CALLS]"],
+  follows: /[[{]/,
+  head: (tag) => tag("[TOOL_CALLS]"),
+  closers: [],
+  callId: (_, index) => `call${String(index).padStart(5, "0")}`,
+});
+
 const SIGNATURES: [RegExp, CallSyntax][] = [
   [/ to=functions\./, HARMONY],
   [/<\|tool_call_argument_begin\|>/, KIMI],
@@ -220,6 +254,10 @@ const SIGNATURES: [RegExp, CallSyntax][] = [
   [/<seed:tool_call>\s*<function=/, SEED_OSS],
   [/<function=\w+>\{/, FUNCTIONARY],
   [/Action:\s*```json/, COMMAND_R],
+  [/<\|tool_call>call:/, GEMMA],
+  [/<minimax:tool_call>\s*<invoke /, MINIMAX],
+  [/\[TOOL_CALLS\] \[\{/, mistral(" ")],
+  [/\[TOOL_CALLS\]\[\{/, mistral("")],
 ];
 
 /** The syntax of a template, from its source and from how it renders a sample call. */

@@ -7,6 +7,7 @@ import { Schema } from "../schema/schema.js";
 import type { Tool } from "../tool.js";
 import type { Item } from "./builder.js";
 import { type MemberStyle, objectMembers } from "./members.js";
+import { quotedNotation } from "./quoted-notation.js";
 import { automatonOf, type MorePatterns, textRule } from "./strings.js";
 import type { TaggedText } from "./tagged-text.js";
 import { Values } from "./values.js";
@@ -52,7 +53,7 @@ function taggedStyle(text: TaggedText, values: Values, tags: ArgumentTags): Memb
 
 function argumentsRule(text: TaggedText, syntax: CallSyntax, schema: Schema): number {
   const { builder } = text;
-  const values = new Values(builder, schema);
+  const values = new Values(builder, schema, syntax.quote ? quotedNotation(text, syntax.quote) : undefined);
   const { alternatives } = values;
   const branches = alternatives.branches([schema.root]).filter((branch) => typesOf(branch).includes("object"));
   const options = branches.map((branch) => {

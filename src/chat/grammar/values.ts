@@ -1,4 +1,5 @@
 import { stringifyExact } from "../exact-json.js";
+import type { Automaton } from "../patterns/patterns.js";
 import { Alternatives } from "../schema/alternatives.js";
 import { type Branch, intendedTypes, valuesOf } from "../schema/branch.js";
 import { type JsonType, typeOf } from "../schema/keywords.js";
@@ -6,9 +7,9 @@ import { keyOf, type Place } from "../schema/place.js";
 import { Schema } from "../schema/schema.js";
 import { Builder, type Item } from "./builder.js";
 import { arrayItems } from "./items.js";
-import { type Contents, type MemberStyle, objectMembers } from "./members.js";
+import { type Contents, type FreeKey, type MemberStyle, objectMembers } from "./members.js";
 import { numberRule } from "./numbers.js";
-import { automatonOf, type MorePatterns, textRule } from "./strings.js";
+import { automatonOf, textRule } from "./strings.js";
 
 const MOST_INDENTATION = 32;
 
@@ -20,6 +21,26 @@ const jsonSpace = (builder: Builder): number =>
   builder.named("space", () =>
     builder.choice(["", " ", builder.sequence("\n", builder.repeat(builder.choice([" ", "\t"]), 0, MOST_INDENTATION))]),
   );
+
+/** A way to write values that differs from JSON's in its strings and keys. */
+export interface Notation {
+  string(automaton: Automaton): number;
+  key(key: string | FreeKey, schema: Schema): Item;
+  constants(values: readonly unknown[]): number;
+}
+
+function jsonNotation(builder: Builder): Notation {
+  const string = (automaton: Automaton): number => {
+    const text = textRule(builder, automaton, "json");
+    return builder.named(`quoted ${text}`, () => builder.sequence('"', text, '"'));
+  };
+  return {
+    string,
+    key: (key, schema) =>
+      typeof key === "string" ? JSON.stringify(key) : string(automatonOf(schema, key.branch, key)),
+    constants: (values) => builder.texts(values.map((value) => stringifyExact(value))),
+  };
+}
 
 /** Rules for the JSON values of one schema. They allow only what is valid, though not all that is. */
 export class Values {
@@ -33,6 +54,7 @@ export class Values {
   constructor(
     readonly builder: Builder,
     readonly schema: Schema,
+    private readonly notation: Notation = jsonNotation(builder),
   ) {
     this.alternatives = new Alternatives(schema);
     this.#space = jsonSpace(builder);
@@ -62,7 +84,7 @@ export class Values {
           builder.choice(this.types(parts).map((type) => this.ofType(parts, type))),
         );
       });
-      const rule = builder.choice([builder.texts(constants.map((value) => stringifyExact(value))), ...rules]);
+      const rule = builder.choice([this.notation.constants(constants), ...rules]);
       this.#made.push({ rule, places });
       return rule;
     });
@@ -84,7 +106,7 @@ export class Values {
 
   ofType(branch: Branch, type: JsonType): Item {
     const { builder } = this;
-    if (type === "string") return this.#string(branch);
+    if (type === "string") return this.notation.string(automatonOf(this.schema, branch));
     if (type === "number" || type === "integer") return numberRule(builder, branch, type === "integer");
     const others = valuesOf(branch, "otherThan").flat();
     if (type === "null" || type === "boolean") {
@@ -104,7 +126,7 @@ export class Values {
   object(branch: Branch, isOpen: boolean): number {
     const { builder } = this;
     const member: MemberStyle["member"] = (key, places) => {
-      const name = builder.rule(typeof key === "string" ? JSON.stringify(key) : this.#string(key.branch, key));
+      const name = builder.rule(this.notation.key(key, this.schema));
       const value = this.value(places);
       return builder.named(`member ${name} ${value}`, () => builder.sequence(name, this.#colon, value));
     };
@@ -113,11 +135,6 @@ export class Values {
       objectMembers(builder, this.alternatives, branch, { separator: this.#comma, member }, isOpen),
       "}",
     );
-  }
-
-  #string(branch: Branch, more?: MorePatterns): number {
-    const text = textRule(this.builder, automatonOf(this.schema, branch, more), "json");
-    return this.builder.named(`quoted ${text}`, () => this.builder.sequence('"', text, '"'));
   }
 
   #enclosed(open: string, { some, mayBeEmpty }: Contents, close: string): number {

@@ -15,6 +15,8 @@ export interface SamplingDefaults {
 
 export interface ChatSettings {
   readonly template: string | undefined;
+  /** Tells releases apart that have one vocabulary and no template. */
+  readonly architecture?: string;
   /** Some models have a second template, named `tool_use`, for conversations with tools. */
   readonly toolTemplate?: string;
   /** `bos_token`, `eos_token` and their kin, as templates name them. */
@@ -69,9 +71,11 @@ function endMarkers(tokenizer: Tokenizer): number[] {
   const markers = [...END_MARKERS];
   // In gpt-oss this ends the reasoning, and the answer follows.
   if (!has("<|channel|>")) markers.push("<|end|>");
-  // GLM ends its turn by opening the next one.
-  if (has("<|observation|>")) markers.push("<|user|>", "<|observation|>");
-  return markers.flatMap((text) => tokenizer.idOf(text) ?? []).filter((id) => tokenizer.isControl(id));
+  // GLM and Flint end their turn by opening the next one.
+  if (has("<|observation|>")) markers.push("<|user|>", "<|observation|>", "<|developer|>");
+  const idsOf = (texts: string[]): number[] => texts.flatMap((text) => tokenizer.idOf(text) ?? []);
+  // Gemma 4 ends its calls by opening their result. GGUFs do not mark that as a control token.
+  return [...idsOf(markers).filter((id) => tokenizer.isControl(id)), ...idsOf(["<turn|>", "<|tool_response>"])];
 }
 
 const asSettings = (value: unknown): Settings => (typeof value === "object" && value ? (value as Settings) : {});
@@ -154,6 +158,7 @@ export function readChatSettings(checkpoint: Checkpoint, tokenizer: Tokenizer): 
   return {
     template: sourceOf(declared.template),
     toolTemplate: sourceOf(declared.toolTemplate),
+    architecture: checkpoint.architecture,
     namedTokens,
     startToken: addsBos ? bos : undefined,
     endTokens: [

@@ -1,10 +1,10 @@
 import { familyRules } from "../../text/families.js";
 import { rankByMerges, splitMerge } from "../../text/ranking.js";
-import { byteLevelSpelling } from "../../text/spelling.js";
+import { byteLevelSpelling, sentencePieceSpelling } from "../../text/spelling.js";
 import { buildTokenTable } from "../../text/token-table.js";
 import type { Vocabulary } from "../../text/tokenizer.js";
 import type { Checkpoint } from "../checkpoint.js";
-import { addedPieces, PIECE, piecesOfType, sentencePieceVocabulary } from "./pieces.js";
+import { addedPieces, PIECE, piecesOfType, sentencePieceVocabulary, spelledPieces } from "./pieces.js";
 
 function readList(checkpoint: Checkpoint, key: string, type: "string"): readonly string[];
 function readList(checkpoint: Checkpoint, key: string, type: "number"): readonly number[];
@@ -21,7 +21,8 @@ function* readMerges(checkpoint: Checkpoint): Generator<[string, string]> {
 export function readGgufVocabulary(checkpoint: Checkpoint): Vocabulary {
   const setting = (key: string): unknown => checkpoint.config[`tokenizer.ggml.${key}`];
   const kind = setting("model");
-  if (kind !== "llama" && kind !== "gpt2") throw new Error(`its kind, "${kind}", is not supported`);
+  if (kind !== "llama" && kind !== "gpt2" && kind !== "gemma4")
+    throw new Error(`its kind, "${kind}", is not supported`);
   const pieces = {
     texts: readList(checkpoint, "tokens", "string"),
     types: readList(checkpoint, "token_type", "number"),
@@ -29,6 +30,15 @@ export function readGgufVocabulary(checkpoint: Checkpoint): Vocabulary {
   const bos = setting("bos_token_id");
   const startToken = typeof bos === "number" ? bos : undefined;
 
+  // Ollama names this kind only as the pre-tokenizer.
+  if (kind === "gemma4" || setting("pre") === "gemma4") {
+    const spelled = spelledPieces(pieces, false);
+    return {
+      ...spelled,
+      ranking: rankByMerges(spelled.table, sentencePieceSpelling, readMerges(checkpoint)),
+      startToken,
+    };
+  }
   if (kind === "llama") {
     const scores = readList(checkpoint, "scores", "number");
     return { ...sentencePieceVocabulary(pieces, scores, setting("add_space_prefix") !== false), startToken };

@@ -4,7 +4,7 @@ import { byteLevelSpelling, fallbackByte, sentencePieceSpelling } from "../../te
 import { buildTokenTable } from "../../text/token-table.js";
 import type { AddedToken, Vocabulary } from "../../text/tokenizer.js";
 import { JsonCursor } from "./scan.js";
-import { flattenSteps, normalizerOf, preTokenizerOf, type Step, templateToken } from "./steps.js";
+import { flattenSteps, normalizerOf, preTokenizerOf, type Step, templateToken, withoutIdleSplits } from "./steps.js";
 
 /** An added token, as `tokenizer.json` and `tokenizer_config.json` describe it. */
 export interface AddedTokenEntry {
@@ -59,7 +59,7 @@ export function readJsonVocabulary(path: string): Vocabulary {
   if (!vocab || !merges) throw new Error("it lacks its vocabulary or its merges");
   if (model.continuing_subword_prefix || model.end_of_word_suffix) throw new Error("word affixes are not supported");
 
-  const steps = flattenSteps(file.pre_tokenizer);
+  const steps = withoutIdleSplits(flattenSteps(file.pre_tokenizer), flattenSteps(file.normalizer));
   const isByteLevel = [...steps, ...flattenSteps(file.decoder)].some((step) => step.type === "ByteLevel");
   const added = (file.added_tokens ?? []).map((entry) => addedTokenOf(entry.id, entry));
   const controlIds = new Set(added.filter(({ control }) => control).map(({ id }) => id));

@@ -21,10 +21,17 @@ function* readRanks(text: string): Generator<[number, string]> {
   }
 }
 
-/** A tiktoken file does not hold its split pattern. Kimi's are the only supported models that ship nothing else. */
-function parseTiktoken(text: string): Vocabulary {
+/** A tiktoken file does not hold its split pattern. It is Kimi's, unless a `.waste` container's settings say otherwise. */
+function tiktokenFamily({ config }: Checkpoint): string {
+  if (config.tokenizer_pattern)
+    throw new Error(`its split pattern, ${JSON.stringify(config.tokenizer_pattern)}, is not supported`);
+  if (config.tokenizer_han_split !== false) return "kimi-k2";
+  return config.tokenizer_digit_run === 1 ? "qwen2" : "glm4";
+}
+
+function parseTiktoken(text: string, family: string): Vocabulary {
   const table = buildTokenTable(readRanks(text), base64Spelling);
-  const rules = familyRules("kimi-k2");
+  const rules = familyRules(family);
   if (!rules || table.size === 0) throw new Error("it has no tokens");
   return { ...rules, table, ranking: rankById, added: [] };
 }
@@ -47,6 +54,9 @@ function readAddedTokens(checkpoint: Checkpoint): AddedToken[] {
 export function readModelVocabulary(path: string, checkpoint: Checkpoint): Vocabulary {
   const file = readBytes(path);
   refusePlaceholder(file.toString("utf8", 0, 256), path);
-  const vocabulary = file[0] === SENTENCEPIECE_START ? parseSentencePiece(file) : parseTiktoken(decodeText(file));
+  const vocabulary =
+    file[0] === SENTENCEPIECE_START
+      ? parseSentencePiece(file)
+      : parseTiktoken(decodeText(file), tiktokenFamily(checkpoint));
   return { ...vocabulary, added: [...vocabulary.added, ...readAddedTokens(checkpoint)] };
 }

@@ -26,6 +26,11 @@ export function sentencePieceVocabulary(pieces: Pieces, scores: readonly number[
   if (scores.length !== pieces.texts.length) {
     throw new Error(`it has ${scores.length} scores for ${pieces.texts.length} tokens`);
   }
+  return { ...spelledPieces(pieces, addsSpace), ranking: rankByScore(scores) };
+}
+
+/** Tokens that are spelled in SentencePiece's way, whatever ranks their merges. */
+export function spelledPieces(pieces: Pieces, addsSpace: boolean): Omit<Vocabulary, "ranking"> {
   const byteTokens = new Map<number, number>();
   for (const [id, text] of piecesOfType(pieces, PIECE.byte)) {
     const byte = fallbackByte(text);
@@ -35,7 +40,6 @@ export function sentencePieceVocabulary(pieces: Pieces, scores: readonly number[
   const [unknown] = piecesOfType(pieces, PIECE.unknown);
   return {
     table: buildTokenTable(piecesOfType(pieces, PIECE.normal), sentencePieceSpelling),
-    ranking: rankByScore(scores),
     added: addedPieces(pieces),
     normalizers: addsSpace ? [{ type: "prepend", text: " " }] : [],
     patterns: [],

@@ -61,6 +61,15 @@ export function normalizerOf(step: Step): Normalizer {
   }
 }
 
+/** Gemma splits at spaces, which its normalizer has just replaced, so nothing is split. */
+export function withoutIdleSplits(steps: readonly Step[], normalizers: readonly Step[]): Step[] {
+  const last = normalizers.at(-1);
+  const hasNoSpaces = last?.type === "Replace" && last.pattern?.String === " " && last.content === SPACE_SIGN;
+  return steps.filter(
+    ({ type, pattern, invert }) => !(hasNoSpaces && type === "Split" && pattern?.String === " " && !invert),
+  );
+}
+
 /** A pre-tokenizer may rewrite the text, and may split it. */
 export function preTokenizerOf(step: Step): { normalizers?: Normalizer[]; pattern?: string } {
   switch (step.type) {
