@@ -168,6 +168,27 @@ function ikDeepSeek() {
   });
 }
 
+/** Before April 2024 each expert had tensors of its own. */
+const olderMixtral = (name) =>
+  ggufVariant(name, {}, (tensor) => {
+    if (!tensor.name.includes("_exps")) return tensor;
+    const [experts, ...shape] = tensor.shape;
+    return runsOf(tensor.data, experts).map((data, i) => ({ name: tensor.name.replace("_exps", `.${i}`), shape, data }));
+  });
+
+const ollamaGemma = (name) =>
+  ggufVariant(name, {}, (tensor) => renamed(tensor, "ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale"));
+
+/** As transformers saves its settings, which it restates. */
+const resavedDeepSeekV4 = (name) =>
+  safetensorsVariant(name, (config) => {
+    const { compress_ratios, num_hash_layers, qk_rope_head_dim, rope_scaling, rope_theta, compress_rope_theta, ...rest } = config;
+    const partial_rotary_factor = qk_rope_head_dim / config.head_dim;
+    const main = { rope_type: "default", rope_theta, partial_rotary_factor };
+    const compress = { ...rope_scaling, ...main, rope_type: "yarn", rope_theta: compress_rope_theta, attention_factor: 1 };
+    return { ...rest, partial_rotary_factor, rope_parameters: { main, compress } };
+  });
+
 const kimiK25 = () =>
   safetensorsVariant(
     "deepseek_v3",
@@ -240,7 +261,7 @@ const K3_SETTINGS = {
 };
 
 /** Every expert of a container, decoded and stacked. */
-function stackedExperts(checkpoint) {
+export function stackedExperts(checkpoint) {
   const reader = new MatrixReader();
   const stacks = buildModel(checkpoint).parts.banks.flatMap(({ layer, experts, shapes, sources }) =>
     ["gate", "up", "down"].map((part, index) => {
@@ -306,6 +327,10 @@ export const REWRITTEN = [
   ["Qwen3.6 with --fuse-qkv", "qwen3_5_moe", withFusedQkv],
   ["Kimi-Linear with --fuse-qkv", "kimi_linear", (name) => withFusedQkv(name, /^blk\.[013]\./)],
   ["ik_llama.cpp's DeepSeek", "deepseek_v3", ikDeepSeek],
+  ["Gemma 4 with --fuse-qkv", "gemma4", (name) => withFusedQkv(name, /^blk\.[013]\./)],
+  ["Ollama's Gemma 4", "gemma4", ollamaGemma],
+  ["Mixtral's first GGUFs", "mixtral", olderMixtral],
+  ["DeepSeek V4 from transformers", "deepseek_v4", resavedDeepSeekV4],
   ["Kimi K2.5", "deepseek_v3", kimiK25],
   ["Kimi K3's GGUF", "k3-vq3r", k3Gguf],
 ].map(([title, name, write]) => ({ title, fixture: name, write: () => write(name) }));

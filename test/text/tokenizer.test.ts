@@ -118,6 +118,7 @@ describe("split patterns", () => {
     ["llama-bpe", "12345\n\n  a", ["123", "45", "\n\n", " ", " a"]],
     ["gpt-4o", "camelCase's;\n/", ["camel", "Case's", ";\n/"]],
     ["kimi-k2", "ab中文Cd's", ["ab", "中文", "Cd's"]],
+    ["flint", "getX's中文1234+=\n", ["get", "X's", "中文", "123", "4", "+=\n"]],
     ["deepseek-v3", "a中文.get1234", ["a", "中文", ".get", "123", "4"]],
   ])("%s splits %j", (name, text, expected) => {
     expect(words(familyRules(name).patterns, text)).toEqual(expected);
@@ -172,6 +173,23 @@ describe("SentencePiece", () => {
     expect(tokenizer.encode("")).toEqual([]);
   });
 
+  const gemmaJson = {
+    ...json,
+    normalizer: json.normalizer.normalizers[1],
+    pre_tokenizer: { type: "Split", pattern: { String: " " }, behavior: "MergedWithPrevious" },
+  };
+  const gemmaLists = { tokens, token_type: types, merges: ["b b", "a b", "▁ a", "▁ ab"] };
+
+  it.each([
+    ["llama.cpp's GGUF", () => ggufWith({ model: "gemma4", ...gemmaLists })],
+    ["Ollama's GGUF", () => ggufWith({ model: "llama", pre: "gemma4", ...gemmaLists })],
+    ["tokenizer.json", () => folderWith({ "tokenizer.json": gemmaJson })],
+  ])("merges by Gemma 4's list and adds no space, from %s", (_, checkpoint) => {
+    const tokenizer = loadTokenizer(checkpoint());
+    expect(spell(tokenizer, "ab abb ab</s>a")).toEqual(["ab", " a", "bb", " ab", "</s>", "a"]);
+    expect(tokenizer.encode("é")).toEqual([3, 4]);
+  });
+
   it("adds a space only at the very start under Metaspace's first scheme", () => {
     const pre_tokenizer = { type: "Metaspace", prepend_scheme: "first", split: false };
     expect(spell(fromJson({ ...json, normalizer: null, pre_tokenizer }), "a</s>a")).toEqual([" a", "</s>", "a"]);
@@ -197,6 +215,11 @@ describe("tiktoken", () => {
     const tokenizer = loadTokenizer(folderWith(files));
     expect(spell(tokenizer, "abc[EOS]xyz")).toEqual(["a", "bc", "[EOS]", "xyz"]);
     expect(tokenizer.isControl(259)).toBe(true);
+  });
+
+  it("splits Han from Latin as Kimi does, unless a container says otherwise", () => {
+    const count = (config) => loadTokenizer(folderWith({ "tokenizer.model": tiktokenFile(["A股"]) }, config)).encode("A股").length;
+    expect([count({}), count({ tokenizer_han_split: false })]).toEqual([4, 1]);
   });
 });
 

@@ -38,6 +38,8 @@ export function compressedAttention(
   if (heads % groups !== 0) settings.refuse(`its ${heads} heads cannot form ${groups} equal groups`);
 
   const turned = { size: settings.count(["qk_rope_head_dim", "rope.dimension_count"]) || undefined, adjacent: true };
+  // The window's RoPE has no scaling and turns as many columns, and YaRN changes no magnitude.
+  settings.ignore("rope_parameters.main", "rope_parameters.compress.type", "rope_parameters.compress.attention_factor");
   const baseOf = (section: string, key: string, gguf: string): number =>
     settings.positive(settings.either([`rope_parameters.${section}.rope_theta`, key], gguf));
   const windowRope = rope(model, headSize, {
