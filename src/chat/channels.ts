@@ -2,7 +2,7 @@ import { StopScanner } from "../text/stops.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import { hasTokens } from "./builtin-templates.js";
 import { K3 } from "./k3-layout.js";
-import { type Prompt, THINK_CLOSE, THINK_OPEN } from "./prompt.js";
+import { type Prompt, type ThinkTags, thinkTagsOf } from "./prompt.js";
 import { MARK, type Tags } from "./tags.js";
 
 export interface TextPart {
@@ -28,9 +28,9 @@ const PLAIN: ChannelParser = {
 };
 
 /** `<think>` at the start of a reply, up to `</think>`. The white space around the tags belongs to neither part. */
-class ThinkTags implements ChannelParser {
+class TaggedThinking implements ChannelParser {
   readonly markers = [];
-  private state: "undecided" | "thinking" | "answer";
+  private state: "undecided" | "label" | "thinking" | "answer";
   /** The start of the reply while it may still be a tag, and later white space that may precede one. */
   private held = "";
   private trimsStart: boolean;
@@ -39,15 +39,17 @@ class ThinkTags implements ChannelParser {
   /** With `tagsAreTokens`, a tag that is spelled out is only being talked about. */
   constructor(
     { opens, continues }: Prompt,
+    private readonly tags: ThinkTags,
     private readonly tagsAreTokens: boolean,
   ) {
     this.state = opens === "thinking" ? "thinking" : continues ? "answer" : "undecided";
     this.trimsStart = opens === "thinking" && !continues;
-    this.closing = new StopScanner(tagsAreTokens ? [] : [THINK_CLOSE]);
+    this.closing = new StopScanner(tagsAreTokens ? [] : [tags.close]);
   }
 
   text(piece: string): TextPart[] {
     if (this.state === "undecided") return this.decide(piece);
+    if (this.state === "label") return this.skipLabel(piece);
     const text = this.trimsStart ? piece.trimStart() : piece;
     this.trimsStart &&= text === "";
     if (this.state === "answer") return [{ type: "text", text }];
@@ -59,11 +61,12 @@ class ThinkTags implements ChannelParser {
   }
 
   marker(name: string): TextPart[] {
-    if (name === THINK_OPEN) return this.enter("thinking");
-    return name === THINK_CLOSE ? this.enter("answer") : [];
+    if (name === this.tags.open) return this.enter("label");
+    return name === this.tags.close ? this.enter("answer") : [];
   }
 
   finish(): TextPart[] {
+    if (this.state === "label") return [];
     const text = this.held + this.closing.finish();
     this.held = "";
     return [this.state === "thinking" ? { type: "thinking", text: text.trimEnd() } : { type: "text", text }];
@@ -72,14 +75,21 @@ class ThinkTags implements ChannelParser {
   private decide(piece: string): TextPart[] {
     this.held += piece;
     const start = this.held.trimStart();
-    const tag = this.tagsAreTokens ? "" : THINK_OPEN;
+    const tag = this.tagsAreTokens ? "" : this.tags.open;
     if (tag && start.startsWith(tag)) return this.enter("thinking", start.slice(tag.length));
     if (tag.startsWith(start)) return [];
     this.state = "answer";
     return this.finish();
   }
 
-  private enter(state: "thinking" | "answer", rest = ""): TextPart[] {
+  private skipLabel(piece: string): TextPart[] {
+    const { label } = this.tags;
+    this.held += piece;
+    if (this.held.startsWith(label)) return this.enter("thinking", this.held.slice(label.length));
+    return label.startsWith(this.held) ? [] : this.enter("thinking", this.held);
+  }
+
+  private enter(state: "label" | "thinking" | "answer", rest = ""): TextPart[] {
     this.state = state;
     this.held = "";
     this.trimsStart = true;
@@ -176,5 +186,6 @@ export function createChannelParser(tokenizer: Tokenizer, prompt: Prompt, tags?:
   if (opens === undefined) return PLAIN;
   const syntax = HEADER_SYNTAXES.find(({ starts, end }) => hasTokens(tokenizer, [...starts, end]));
   if (syntax) return new Headers(opens, continues ? { ...syntax, continuation: undefined } : syntax, tags);
-  return new ThinkTags(prompt, hasTokens(tokenizer, [THINK_OPEN, THINK_CLOSE]));
+  const think = thinkTagsOf(tokenizer);
+  return new TaggedThinking(prompt, think, hasTokens(tokenizer, [think.open, think.close]));
 }

@@ -13,7 +13,7 @@ import { type Infill, infillTokens } from "./infill.js";
 import { K3, k3Layout } from "./k3-layout.js";
 import { type Message, toTurns } from "./message.js";
 import { checkContinuedText, withOpenTurn } from "./prefill.js";
-import type { Layout, Prompt, PromptSettings } from "./prompt.js";
+import { type Layout, type Prompt, type PromptSettings, thinkTagsOf } from "./prompt.js";
 import { type CallReading, ReplyReader } from "./reply.js";
 import { Shield } from "./shield.js";
 import { Tags } from "./tags.js";
@@ -117,7 +117,7 @@ export function chatFormatOf(modelName: string, settings: ChatSettings, tokenize
       if (!needsGrammar(demands)) return undefined;
       if (prompt.continues && prompt.opens === "text") checkContinuedText(demands);
       const syntax = prompt.opens === undefined ? undefined : layoutFor(demands.tools).syntax;
-      const dialect = { tags: tags(), syntax, addsSpace: tokenizer.addsSpace };
+      const dialect = { tags: tags(), think: thinkTagsOf(tokenizer), syntax, addsSpace: tokenizer.addsSpace };
       return { ...replyGrammar(dialect, prompt, demands), spellings: spellings() };
     },
     reply(prompt, options = {}): ReplyReader {

@@ -1,3 +1,4 @@
+import type { Tokenizer } from "../text/tokenizer.js";
 import type { CallSyntax } from "./calls/syntax.js";
 import type { Turn } from "./message.js";
 import type { TemplateVariables } from "./template-variables.js";
@@ -38,3 +39,16 @@ export interface Layout {
 
 export const THINK_OPEN = "<think>";
 export const THINK_CLOSE = "</think>";
+
+/** What stands around a model's thinking. The `label` is plain text that follows the opening tag. */
+export interface ThinkTags {
+  readonly open: string;
+  readonly label: string;
+  readonly close: string;
+}
+
+const USUAL_THINK_TAGS: ThinkTags = { open: THINK_OPEN, label: "", close: THINK_CLOSE };
+const GEMMA_THINK_TAGS: ThinkTags = { open: "<|channel>", label: "thought", close: "<channel|>" };
+
+export const thinkTagsOf = (tokenizer: Tokenizer): ThinkTags =>
+  tokenizer.idOf(GEMMA_THINK_TAGS.close) === undefined ? USUAL_THINK_TAGS : GEMMA_THINK_TAGS;

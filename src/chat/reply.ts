@@ -5,7 +5,7 @@ import { CallExtractor } from "./calls/extractor.js";
 import type { CallParser } from "./calls/parser.js";
 import type { CallPart } from "./calls/progress.js";
 import { type ChannelParser, createChannelParser, type TextPart } from "./channels.js";
-import { type Prompt, THINK_CLOSE, THINK_OPEN } from "./prompt.js";
+import { type Prompt, thinkTagsOf } from "./prompt.js";
 import { MARK } from "./tags.js";
 
 export type ReplyPart = TextPart | CallPart;
@@ -38,7 +38,8 @@ export class ReplyReader {
     calls?: CallReading,
   ) {
     const isChat = prompt.opens !== undefined;
-    const thinkTokens = isChat ? [THINK_OPEN, THINK_CLOSE].map((tag) => tokenizer.idOf(tag)) : [];
+    const { open, close } = thinkTagsOf(tokenizer);
+    const thinkTokens = isChat ? [open, close].map((tag) => tokenizer.idOf(tag)) : [];
     this.decoder = new StreamDecoder(tokenizer);
     this.channels = createChannelParser(tokenizer, prompt, calls?.parser.tags);
     this.stops = new StopScanner(stops);

@@ -4,7 +4,15 @@ import type { Tokenizer } from "../text/tokenizer.js";
 import { inCallOrder, oneCallATurn, withCallsAsText, withDeclaration, withOwnIds } from "./calls/history.js";
 import { HERMES } from "./calls/syntax.js";
 import type { Turn } from "./message.js";
-import { type Layout, type Prompt, type PromptSettings, THINK_CLOSE, THINK_OPEN } from "./prompt.js";
+import {
+  type Layout,
+  type Prompt,
+  type PromptSettings,
+  THINK_CLOSE,
+  THINK_OPEN,
+  type ThinkTags,
+  thinkTagsOf,
+} from "./prompt.js";
 import type { Shield } from "./shield.js";
 import { ChatTemplate } from "./template.js";
 import type { Tool } from "./tool.js";
@@ -49,7 +57,12 @@ function withQuestion(turns: Turn[], tools: readonly Tool[], template: ChatTempl
 const OPEN_TEXT = randomUUID();
 
 /** Renders the earlier turns, and then all up to the end of the last turn's text or thinking. */
-function renderBegun(turns: readonly Turn[], settings: PromptSettings, template: ChatTemplate): [string, string] {
+function renderBegun(
+  turns: readonly Turn[],
+  settings: PromptSettings,
+  template: ChatTemplate,
+  think: ThinkTags,
+): [string, string] {
   const earlier = turns.slice(0, -1);
   const last = turns[earlier.length];
   const field = settings.continues === "text" ? "content" : "reasoning";
@@ -58,12 +71,13 @@ function renderBegun(turns: readonly Turn[], settings: PromptSettings, template:
     .split(OPEN_TEXT);
   const history = earlier.length > 0 ? template.render(earlier, false, settings) : "";
   if (rest.length > 0) return [history, start + last[field]];
-  if (field === "content" || !template.source.includes(THINK_CLOSE)) {
+  if (field === "content" || !template.source.includes(think.close)) {
     throw new Error(`it does not show the ${settings.continues} of the message that is to be continued`);
   }
   // Many templates show no thinking but that which the model is about to write.
   const opened = template.render(earlier, true, { ...settings, thinking: true });
-  return [history, `${opened}${opened.trimEnd().endsWith(THINK_OPEN) ? "" : `${THINK_OPEN}\n`}${last.reasoning}`];
+  const opening = think.open + think.label;
+  return [history, `${opened}${opened.trimEnd().endsWith(opening) ? "" : `${opening}\n`}${last.reasoning}`];
 }
 
 /** Some clients send a reply back whole. Templates would cut the thinking off, but the shield hides its tags. */
@@ -117,8 +131,9 @@ export function templateLayout(
     template.messageStarts.map((text) => tokenizer.encode(text)[0]).filter((id) => tokenizer.isControl(id)),
   );
 
-  const knowsThinking = source.includes(THINK_CLOSE);
-  const hasThinkToken = tokenizer.idOf(THINK_OPEN) !== undefined;
+  const think = thinkTagsOf(tokenizer);
+  const knowsThinking = source.includes(think.close);
+  const hasThinkToken = tokenizer.idOf(think.open) !== undefined;
 
   const prompt = (turns: readonly Turn[], settings: PromptSettings): Prompt => {
     const separated = knowsThinking ? turns.map(separateReasoning) : turns;
@@ -128,7 +143,7 @@ export function templateLayout(
         const [placed, tools] = placeTools(shield.protect(separated), shield.protect(settings.tools ?? []), template);
         const safe = withQuestion(placeInstructions(placed, template), tools, template);
         const shown = { ...settings, tools, templateVariables: shield.protect(settings.templateVariables) };
-        if (settings.continues) return renderBegun(safe, shown, template);
+        if (settings.continues) return renderBegun(safe, shown, template, think);
         return [false, true].map((opensReply) => template.render(safe, opensReply, shown));
       },
     );
@@ -144,8 +159,8 @@ export function templateLayout(
     if (position > 0) boundaries.push(position);
     if (settings.continues) return { tokens, boundaries, opens: settings.continues, continues: true };
     const ending = text.trimEnd();
-    const mayThink = settings.thinking !== false && (knowsThinking || hasThinkToken) && !ending.endsWith(THINK_CLOSE);
-    return { tokens, boundaries, opens: ending.endsWith(THINK_OPEN) ? "thinking" : "text", mayThink };
+    const mayThink = settings.thinking !== false && (knowsThinking || hasThinkToken) && !ending.endsWith(think.close);
+    return { tokens, boundaries, opens: ending.endsWith(think.open + think.label) ? "thinking" : "text", mayThink };
   };
   return { syntax: template.syntax ?? HERMES, prompt };
 }

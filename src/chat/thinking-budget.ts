@@ -2,7 +2,7 @@ import { TAG_UNIT, type ThinkingBudget } from "../engine/sampling/steering.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import { hasTokens } from "./builtin-templates.js";
 import { K3 } from "./k3-layout.js";
-import { type Prompt, THINK_CLOSE, THINK_OPEN } from "./prompt.js";
+import { type Prompt, thinkTagsOf } from "./prompt.js";
 import type { Tags } from "./tags.js";
 
 interface Marks {
@@ -20,8 +20,8 @@ function marksOf(tokenizer: Tokenizer, { opens, mayThink, continues, syntax }: P
     return { opening: "<|channel|>analysis<|message|>", closing: "<|end|>", forced };
   }
   if (opens === "text" && !mayThink) return undefined;
-  if (!hasTokens(tokenizer, Object.values(K3)))
-    return { opening: THINK_OPEN, closing: THINK_CLOSE, forced: THINK_CLOSE };
+  const { open, label, close } = thinkTagsOf(tokenizer);
+  if (!hasTokens(tokenizer, Object.values(K3))) return { opening: open + label, closing: close, forced: close };
   return { opening: "", closing: K3.close, forced: `${K3.close}think${K3.separator}` };
 }
 

@@ -15,7 +15,11 @@ const EXCHANGE = [
 describe("DeepSeek's releases, which have no template", () => {
   const { tokenizer } = family("DeepSeek V4");
   function render(architecture, messages, options) {
-    const format = chatFormatOf("m", { architecture, namedTokens: { bos_token: "^" }, endTokens: [], sampling: {} }, tokenizer);
+    const format = chatFormatOf(
+      "m",
+      { architecture, namedTokens: { bos_token: "^" }, endTokens: [], sampling: {} },
+      tokenizer,
+    );
     return decode(tokenizer, format.prompt(messages, options).tokens);
   }
   const calling = (section) =>
@@ -56,7 +60,18 @@ describe("Gemma 4", () => {
   });
 
   it("ends at its turn's end, and where a result is to come", () => {
-    expect(chat.format.endTokens).toEqual(expect.arrayContaining(["<turn|>", "<|tool_response>"].map((text) => chat.tokenizer.idOf(text))));
+    expect(chat.format.endTokens).toEqual(
+      expect.arrayContaining(["<turn|>", "<|tool_response>"].map((text) => chat.tokenizer.idOf(text))),
+    );
+  });
+
+  it("tells its thought channel from its answer, with or without a schema", () => {
+    const reply = "<|channel>thought\nthought it over\n<channel|>null";
+    expect(readReply(chat, reply, { thinking: true })).toMatchObject({ thinking: "thought it over", text: "null" });
+    expect(readReply(chat, "<|channel>thought\n<channel|>Hi")).toMatchObject({ thinking: "", text: "Hi" });
+    const allows = (thinking) => grammarOf(chat, { schema: { type: "null" }, thinking }).allows(reply);
+    expect([allows(true), allows(false)]).toEqual([true, false]);
+    expect(chat.render([user("Q")])).toBe("<|turn>user\nQ<turn|>\n<|turn>model\n<|channel>thought\n<channel|>");
   });
 
   it("reads nested arguments, whose strings may look like anything", () => {
@@ -66,7 +81,10 @@ describe("Gemma 4", () => {
   });
 
   it("is held to a schema in its own notation", () => {
-    const strict = toolOf("f", { unit: { enum: ["c", 1, { k: ["v"] }] }, "a:b": { type: "array", items: { type: "string" } } });
+    const strict = toolOf("f", {
+      unit: { enum: ["c", 1, { k: ["v"] }] },
+      "a:b": { type: "array", items: { type: "string" } },
+    });
     const { allows } = grammarOf(chat, { tools: [strict], toolChoice: "required" });
     const units = ["`c`", "1", "{k:[`v`]}", "`f`", '"c"'];
     const allowed = units.map((unit) => allows(quoted(`<|tool_call>call:f{unit:${unit},\`a:b\`:[\`"\`]}<tool_call|>`)));

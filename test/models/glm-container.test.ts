@@ -23,8 +23,11 @@ const containerName = (name) =>
 
 function writeContainer() {
   const random = seededRandom(1);
-  const halves = (bytes) => new Uint8Array(Uint16Array.from({ length: bytes / 2 }, () => floatToHalf(random() - 0.5)).buffer);
-  const kept = [...openCheckpoint(FOLDER).tensors.values()].filter(({ name }) => !/\.experts\.|layers\.4\.|visual/.test(name));
+  const halves = (bytes) =>
+    new Uint8Array(Uint16Array.from({ length: bytes / 2 }, () => floatToHalf(random() - 0.5)).buffer);
+  const kept = [...openCheckpoint(FOLDER).tensors.values()].filter(
+    ({ name }) => !/\.experts\.|layers\.4\.|visual/.test(name),
+  );
   const values = kept.map((tensor) => new Uint8Array(readValues(tensorRows(tensor)).buffer));
   let end = 0;
   const trunk = kept.map(({ name, shape }, i) => {
@@ -39,7 +42,10 @@ function writeContainer() {
     tokenizer_han_split: false,
     linear_attn_config: { ...text.linear_attn_config, kda_layers: [1, 3], full_attn_layers: [2, 4] },
   };
-  const bank = (layer, i) => [layer, { file: `experts-L${layer}.bin`, experts: EXPERTS, bytes: EXPERTS * 2 * RECORD_BYTES, codebook_base: 9 * i }];
+  const bank = (layer, i) => [
+    layer,
+    { file: `experts-L${layer}.bin`, experts: EXPERTS, bytes: EXPERTS * 2 * RECORD_BYTES, codebook_base: 9 * i },
+  ];
   const layers = Object.fromEntries(LAYERS.map(bank));
   const expert_quant = { stages: 3, entries: 256, vec_dim: 8, index_block: 64 };
   const folder = folderWith({

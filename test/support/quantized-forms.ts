@@ -124,10 +124,15 @@ const compressed = (format, weights) => ({
 });
 const packed = (group_size) => compressed("pack-quantized", { type: "int", group_size });
 
-const inSafetensors = (name, quantization_config, form) => (isQuantized) =>
-  safetensorsVariant(name, isQuantized ? { quantization_config } : {}, (tensor) =>
-    /_proj\.weight$/.test(tensor.name) && tensor.shape[1] % 32 === 0 ? chosen(form, tensor, isQuantized) : tensor,
-  );
+/** Its compressors stay in BF16. */
+const V4_MATRICES = /\.(w[123]|wq_[ab]|wo_[ab]|attn\.wkv)\.weight$/;
+
+const inSafetensors =
+  (name, quantization_config, form, names = /_proj\.weight$/) =>
+  (isQuantized) =>
+    safetensorsVariant(name, isQuantized ? { quantization_config } : {}, (tensor) =>
+      names.test(tensor.name) && tensor.shape[1] % 32 === 0 ? chosen(form, tensor, isQuantized) : tensor,
+    );
 
 const inGguf = (name, form, blockValues) => (isQuantized) =>
   ggufVariant(name, {}, (tensor) =>
@@ -156,6 +161,16 @@ export const QUANTIZED_FORMS = [
     "DeepSeek's FP4 and FP8",
     "MXFP4_PAIRS",
     inSafetensors("qwen3_moe", { quant_method: "fp8", weight_block_size: [32, 32] }, deepSeekPair),
+  ],
+  [
+    "DeepSeek V4's release",
+    "MXFP4_PAIRS",
+    inSafetensors(
+      "deepseek_v4",
+      { quant_method: "fp8", scale_fmt: "ue8m0", weight_block_size: [32, 32] },
+      deepSeekPair,
+      V4_MATRICES,
+    ),
   ],
   ["a GGUF in NVFP4", "NVFP4_SCALED", inGguf("qwen3_moe", ggufNvfp4, 64)],
   ["a GGUF in FP8", "FP8_128", inGguf("qwen3_moe", ggufFp8, 1)],

@@ -173,7 +173,11 @@ const olderMixtral = (name) =>
   ggufVariant(name, {}, (tensor) => {
     if (!tensor.name.includes("_exps")) return tensor;
     const [experts, ...shape] = tensor.shape;
-    return runsOf(tensor.data, experts).map((data, i) => ({ name: tensor.name.replace("_exps", `.${i}`), shape, data }));
+    return runsOf(tensor.data, experts).map((data, i) => ({
+      name: tensor.name.replace("_exps", `.${i}`),
+      shape,
+      data,
+    }));
   });
 
 const ollamaGemma = (name) =>
@@ -182,10 +186,24 @@ const ollamaGemma = (name) =>
 /** As transformers saves its settings, which it restates. */
 const resavedDeepSeekV4 = (name) =>
   safetensorsVariant(name, (config) => {
-    const { compress_ratios, num_hash_layers, qk_rope_head_dim, rope_scaling, rope_theta, compress_rope_theta, ...rest } = config;
+    const {
+      compress_ratios,
+      num_hash_layers,
+      qk_rope_head_dim,
+      rope_scaling,
+      rope_theta,
+      compress_rope_theta,
+      ...rest
+    } = config;
     const partial_rotary_factor = qk_rope_head_dim / config.head_dim;
     const main = { rope_type: "default", rope_theta, partial_rotary_factor };
-    const compress = { ...rope_scaling, ...main, rope_type: "yarn", rope_theta: compress_rope_theta, attention_factor: 1 };
+    const compress = {
+      ...rope_scaling,
+      ...main,
+      rope_type: "yarn",
+      rope_theta: compress_rope_theta,
+      attention_factor: 1,
+    };
     return { ...rest, partial_rotary_factor, rope_parameters: { main, compress } };
   });
 

@@ -218,7 +218,8 @@ describe("tiktoken", () => {
   });
 
   it("splits Han from Latin as Kimi does, unless a container says otherwise", () => {
-    const count = (config) => loadTokenizer(folderWith({ "tokenizer.model": tiktokenFile(["A股"]) }, config)).encode("A股").length;
+    const count = (config) =>
+      loadTokenizer(folderWith({ "tokenizer.model": tiktokenFile(["A股"]) }, config)).encode("A股").length;
     expect([count({}), count({ tokenizer_han_split: false })]).toEqual([4, 1]);
   });
 });

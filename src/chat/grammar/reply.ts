@@ -1,7 +1,7 @@
 import type { Grammar } from "../../engine/sampling/constraint-grammar.js";
 import { GrammarTooLarge } from "../budget.js";
 import { type CallSyntax, HARMONY, KIMI_K3 } from "../calls/syntax.js";
-import { type Prompt, THINK_CLOSE, THINK_OPEN } from "../prompt.js";
+import type { Prompt, ThinkTags } from "../prompt.js";
 import { Schema } from "../schema/schema.js";
 import type { Tags } from "../tags.js";
 import type { Tool, ToolSettings } from "../tool.js";
@@ -19,6 +19,7 @@ export interface Demands extends ToolSettings {
 /** What the grammar must know of the model. Raw text has no syntax. */
 export interface Dialect {
   tags: Tags;
+  think: ThinkTags;
   syntax?: CallSyntax;
   addsSpace: boolean;
 }
@@ -60,14 +61,19 @@ function k3Reply(text: TaggedText, { opens }: Prompt, { answer, preamble, calls 
   );
 }
 
-function thinkTagReply(text: TaggedText, prompt: Prompt, { answer, preamble, calls }: Endings): number {
+function thinkTagReply(
+  text: TaggedText,
+  { open, label, close }: ThinkTags,
+  prompt: Prompt,
+  { answer, preamble, calls }: Endings,
+): number {
   const { builder } = text;
   const gap = builder.repeat("\n", 0, 2);
   const ending = builder.choice([answer, builder.sequence(preamble || gap, calls)]);
-  text.reserve([THINK_OPEN, THINK_CLOSE]);
+  text.reserve([open, close]);
   if (prompt.opens !== "thinking" && !prompt.mayThink) return ending;
-  const thought = builder.sequence(text.without(THINK_CLOSE), text.rule(THINK_CLOSE), gap);
-  const thinking = prompt.opens === "thinking" ? thought : builder.optional(gap, text.rule(THINK_OPEN), thought);
+  const thought = builder.sequence(text.without(close), text.rule(close), gap);
+  const thinking = prompt.opens === "thinking" ? thought : builder.optional(gap, text.rule(open + label), thought);
   return builder.sequence(thinking, ending);
 }
 
@@ -84,7 +90,11 @@ function callsRule(text: TaggedText, syntax: CallSyntax, demands: Demands): numb
   return builder.sequence(open, call, builder.repeat(builder.sequence(separator, call), 0, most - 1), close);
 }
 
-function build({ tags, syntax, addsSpace }: Dialect, prompt: Prompt, demands: Demands): Omit<Grammar, "spellings"> {
+function build(
+  { tags, think, syntax, addsSpace }: Dialect,
+  prompt: Prompt,
+  demands: Demands,
+): Omit<Grammar, "spellings"> {
   const text = new TaggedText(tags);
   const { builder } = text;
   const { schema, strict = true, toolChoice = "auto" } = demands;
@@ -102,7 +112,7 @@ function build({ tags, syntax, addsSpace }: Dialect, prompt: Prompt, demands: De
     const calls = callsRule(text, syntax, demands);
     const endings = { answer: isForced ? builder.never : answer, preamble: isFree ? answer : "", calls };
     if (syntax === HARMONY) reply = harmonyReply(text, prompt, endings);
-    else reply = syntax === KIMI_K3 ? k3Reply(text, prompt, endings) : thinkTagReply(text, prompt, endings);
+    else reply = syntax === KIMI_K3 ? k3Reply(text, prompt, endings) : thinkTagReply(text, think, prompt, endings);
   }
   const root = builder.sequence(addsSpace || !syntax ? builder.optional(" ") : "", reply);
   return { ...builder.finish(root), tags: [...text.tokens] };
