@@ -74,7 +74,7 @@ export function createProgram(): Command {
 
   addModelFlags(
     addSamplingFlags(
-      addServeFlags(command("serve", "Serve OpenAI's and Anthropic's APIs, and a page to chat in")),
+      addServeFlags(command("serve", "Serve OpenAI's, Anthropic's and Ollama's APIs, and a page to chat in")),
       "Sampling options, where a request does not say (the defaults are each model's own):",
     ).argument("[models...]", `${MODEL_HELP}; one is loaded at a time (default: ${DEFAULT_MODEL})`),
   ).action(async (models, flags) => {

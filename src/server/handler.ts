@@ -12,7 +12,7 @@ import { describeFault, faultError, HttpError, toHttpError } from "./errors.js";
 import type { ServerMemory } from "./memory.js";
 import type { Body, ServedModel, Trouble } from "./model.js";
 import { requestedName } from "./models/requested-name.js";
-import type { ModelRouter, Purpose } from "./models/router.js";
+import type { ListedModel, ModelRouter, Purpose } from "./models/router.js";
 import type { Lease } from "./models/swapper.js";
 import { Monitor } from "./monitor.js";
 import { answerAll } from "./pieces.js";
@@ -159,6 +159,21 @@ export class RequestHandler {
   /** A query needs no engine, so it does not wait in the queue. */
   query(path: string, http: HttpBindings): Promise<string | undefined> {
     return this.#handle(path, http, "query", ({ model, body, signal }) => model.query(body, signal));
+  }
+
+  /** The model that a body names, in Ollama's present field or its old one. Nothing is loaded for it. */
+  async describe({ incoming }: HttpBindings): Promise<ListedModel> {
+    const router = this.readyRouter;
+    const entry = this.admission.enter();
+    try {
+      const body = await readBody(incoming, this.settings.maxBodyBytes, entry);
+      return router.describe(router.find(requestedName(body, ["model", "name"]), "describe"));
+    } catch (error) {
+      // A client that left is no fault of the server's.
+      throw error instanceof HttpError ? error : new HttpError(400, "The body did not arrive whole.");
+    } finally {
+      entry.leave();
+    }
   }
 
   /** Gives undefined if the client has left. */

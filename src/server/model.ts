@@ -10,6 +10,7 @@ import type { ChatOptions } from "../library/answer-options.js";
 import { embedderOf } from "../library/embed.js";
 import { cardNames, type HostOptions, ModelHost } from "../library/host.js";
 import type { Prepared } from "../library/text-thread/preparer.js";
+import { sum } from "../numbers.js";
 import type { EmbeddingsJob } from "./embed.js";
 import { describeFault } from "./errors.js";
 import type { PreparedRequest } from "./request.js";
@@ -28,11 +29,15 @@ export interface ModelFacts {
   cards: string[];
   context: number;
   parallel: number;
+  /** What the plan takes, on the host and on all cards. */
+  ramBytes: number;
+  vramBytes: number;
 }
 
 export function factsOf(name: string, planned: Planned): ModelFacts {
-  const { context, sequences } = planned.plan;
-  return { name, backend: planned.backend, cards: cardNames(planned), context, parallel: sequences };
+  const { backend, plan, gpu } = planned;
+  const memory = { ramBytes: plan.totalBytes, vramBytes: sum(gpu.cards.map(({ usedBytes }) => usedBytes)) };
+  return { name, backend, cards: cardNames(planned), context: plan.context, parallel: plan.sequences, ...memory };
 }
 
 /** Why a loaded model cannot answer. docs/server.md explains each. */

@@ -1,21 +1,25 @@
 import type { ServerResponse } from "node:http";
 import { setImmediate } from "node:timers/promises";
 import { jsonPieces } from "./lazy-json.js";
-import type { Events } from "./request.js";
+import type { Events, Framing } from "./request.js";
 
 /** A client that has read nothing for this long is dropped. */
 const STALL_MS = 300_000;
 /** Other requests get a turn after each write of this many characters. */
 const WRITE_CHARACTERS = 2 ** 16;
 
+const STREAM_TYPES: Record<Framing, string> = {
+  sse: "text/event-stream; charset=utf-8",
+  ndjson: "application/x-ndjson",
+};
+
 const STREAM_HEADERS = {
-  "Content-Type": "text/event-stream; charset=utf-8",
   "Cache-Control": "no-cache",
   // Tells nginx not to collect events.
   "X-Accel-Buffering": "no",
 };
 
-/** Writes to one client, as fast as it reads: server-sent events (SSE), or one JSON body. Only `flush` and `end` write. */
+/** Writes to one client, as fast as it reads: a stream of events, or one JSON body. Only `flush` and `end` write. */
 export class ReplyWriter implements Events {
   readonly #queue: Iterable<string>[] = [];
   #flushing: Promise<void> = Promise.resolve();
@@ -25,6 +29,7 @@ export class ReplyWriter implements Events {
   constructor(
     private readonly response: ServerResponse,
     private readonly isStream: boolean,
+    private readonly framing: Framing = "sse",
   ) {}
 
   /** How long the client has had nothing to read. */
@@ -34,13 +39,13 @@ export class ReplyWriter implements Events {
 
   /** Sends a stream's headers. */
   open(): void {
-    this.response.writeHead(200, STREAM_HEADERS).flushHeaders();
+    this.response.writeHead(200, { "Content-Type": STREAM_TYPES[this.framing], ...STREAM_HEADERS }).flushHeaders();
   }
 
   send(data: object | "[DONE]", name?: string): void {
     if (!this.isStream) return;
-    const head = `${name ? `event: ${name}\n` : ""}data: `;
-    this.#queue.push(typeof data === "string" ? [`${head}${data}\n\n`] : jsonPieces(head, data, "\n\n"));
+    const [head, tail] = this.framing === "ndjson" ? ["", "\n"] : [`${name ? `event: ${name}\n` : ""}data: `, "\n\n"];
+    this.#queue.push(typeof data === "string" ? [head + data + tail] : jsonPieces(head, data, tail));
   }
 
   comment(text: string): void {
@@ -49,7 +54,8 @@ export class ReplyWriter implements Events {
 
   /** JSON may start with white space, which shows clients and proxies that a plain answer is still to come. */
   pad(): void {
-    this.#queue.push(["\n"]);
+    // Ollama's own client reads even a plain answer by lines.
+    this.#queue.push([this.framing === "ndjson" ? " " : "\n"]);
   }
 
   /** Writes what is queued, and waits while the client is behind. */

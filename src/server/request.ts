@@ -88,8 +88,13 @@ export interface TextWork extends Codec {
 /** A route that the text thread answers alone. */
 export type Query = (json: unknown, work: TextWork) => object;
 
+/** How a stream's events are written: as server-sent events, or as one line of JSON each. */
+export type Framing = "sse" | "ndjson";
+
 /** One API. `parse` runs in the text thread, and `createReply` in the HTTP thread. */
 export interface Dialect<Settings = unknown> {
+  /** The default is `sse`. */
+  readonly framing?: Framing;
   /** `modelName` stands in for a request that names no model. */
   parse(json: unknown, modelName: string, codec: Codec): ParsedRequest<Settings>;
   createReply(events: Events, settings: Settings): Reply;

@@ -26,7 +26,7 @@ export async function respond(
   pieces: AsyncIterator<[piece: Piece, index: number]>,
   { dialect, response, keepAliveMs, signal, onAnswer, explain }: Responding,
 ): Promise<void> {
-  const writer = new ReplyWriter(response, request.stream);
+  const writer = new ReplyWriter(response, request.stream, dialect.framing);
   const reply = dialect.createReply(writer, request.replySettings);
   const keepAlive = (): void => {
     if (writer.quietMs < keepAliveMs * (request.stream ? 1 / 2 : PLAIN_PERIODS)) return;

@@ -4,9 +4,10 @@ import { type Context, Hono } from "hono";
 import { type Access, checkHost, checkKey, checkOrigin } from "./access.js";
 import { discardBody } from "./body.js";
 import { EMBEDDING_DIALECTS } from "./dialects/embeddings.js";
-import { anthropicError, openAiError } from "./dialects/error-bodies.js";
+import { anthropicError, ollamaError, openAiError } from "./dialects/error-bodies.js";
 import { DIALECTS } from "./dialects/index.js";
 import { describeModel, listModels } from "./dialects/models.js";
+import { listLoaded, listTags, OLLAMA_VERSION, showModel } from "./dialects/ollama-models.js";
 import { QUERIES } from "./dialects/queries.js";
 import { HttpError } from "./errors.js";
 import { checkUsable, type RequestHandler } from "./handler.js";
@@ -16,6 +17,7 @@ import { requestIdOf, setRequestId } from "./request-id.js";
 
 type Env = { Bindings: HttpBindings };
 
+const SHOW_PATH = "/api/show";
 const RETRY_AFTER_SECONDS = "2";
 
 async function refuse(c: Context<Env>, error: HttpError): Promise<Response> {
@@ -23,12 +25,19 @@ async function refuse(c: Context<Env>, error: HttpError): Promise<Response> {
   const isAnthropic = c.req.path.startsWith("/v1/messages") || c.req.header("anthropic-version") !== undefined;
   if (error.status === 429 || error.status === 503) c.header("Retry-After", RETRY_AFTER_SECONDS);
   if (error.status === 401) c.header("WWW-Authenticate", "Bearer");
+  if (c.req.path.startsWith("/api/")) return c.json(ollamaError(error), error.status);
   return c.json(isAnthropic ? anthropicError(error, requestIdOf(c.env.outgoing)) : openAiError(error), error.status);
 }
 
 function noRoute(c: Context<Env>): HttpError {
   const { path } = c.req;
-  const posted = [DIALECTS, EMBEDDING_DIALECTS, QUERIES].flatMap(Object.keys);
+  if (/^\/api\/(pull|push|create|copy|delete|blobs)\b/.test(path)) {
+    return new HttpError(
+      404,
+      "This server has the models that it was started with. Use `tierwise pull` and `tierwise rm`.",
+    );
+  }
+  const posted = [...[DIALECTS, EMBEDDING_DIALECTS, QUERIES].flatMap(Object.keys), SHOW_PATH];
   if (!posted.includes(path)) return new HttpError(404, `There is no such route. The API has ${posted.join(", ")}.`);
   c.header("Allow", "POST");
   return new HttpError(405, `${path} takes only POST.`);
@@ -81,6 +90,10 @@ export function createRoutes(handler: RequestHandler, access: Access): Hono<Env>
     const [router, id] = [handler.readyRouter, c.req.param("id")];
     return c.json(describeModel(router.describe(router.find(id, "describe")), id));
   });
+  app.get("/api/tags", (c) => c.json(listTags(handler.readyRouter.list())));
+  app.get("/api/ps", (c) => c.json(listLoaded(handler.readyRouter.list())));
+  app.get("/api/version", (c) => c.json(OLLAMA_VERSION));
+  app.post(SHOW_PATH, async (c) => c.json(showModel(await handler.describe(c.env))));
   app.get("/metrics", async (c) => {
     const { monitor } = handler;
     const model = handler.router?.swapper.loaded?.model;

@@ -37,7 +37,8 @@ async function prepare(
   const heat = new SavedHeat(options.heat ?? "auto", identity, notice);
   const choice = chooseBackend(options.backend);
   if (options.draft === "off" && options.draftModel) notice("--draft-model has no effect, since nothing is drafted.");
-  const headFiles = options.draft === "off" ? undefined : locateHead(checkpoint, first, options.draftModel, notice);
+  const isDrafting = options.draft !== "off" && first.network.parts.head.matrices.length > 0;
+  const headFiles = isDrafting ? locateHead(checkpoint, first, options.draftModel, notice) : undefined;
   const size = (model: BuiltModel, form: TrunkForm): Promise<Sized> =>
     sizeModel(checkpoint, model, choice, options, headFiles && buildHead(headFiles, form));
   const firstSized = await size(first, firstForm);

@@ -44,3 +44,9 @@ export function anthropicError({ status, message, details: { overflow } }: HttpE
   const error = { type: ANTHROPIC_TYPES[status] ?? "invalid_request_error", message: (lengths ?? "") + message };
   return { type: "error", error, request_id: requestId ?? null };
 }
+
+export function ollamaError({ message, details: { overflow } }: HttpError): object {
+  const lengths =
+    overflow && `The input length exceeds the context length: ${overflow.tokens} tokens > ${overflow.context}. `;
+  return { error: (lengths ?? "") + message };
+}

@@ -3,6 +3,7 @@ import { CHAT } from "./chat-request.js";
 import { COMPLETIONS } from "./completions.js";
 import { INFILL } from "./infill.js";
 import { MESSAGES } from "./messages-request.js";
+import { OLLAMA_CHAT, OLLAMA_GENERATE } from "./ollama-request.js";
 import { RESPONSES } from "./responses-request.js";
 
 /** The routes that answer, by path. */
@@ -12,4 +13,6 @@ export const DIALECTS: Readonly<Record<string, Dialect>> = {
   "/v1/responses": RESPONSES,
   "/v1/messages": MESSAGES,
   "/infill": INFILL,
+  "/api/chat": OLLAMA_CHAT,
+  "/api/generate": OLLAMA_GENERATE,
 };

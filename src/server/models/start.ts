@@ -127,7 +127,7 @@ async function planEmbedder(
   const { backend, precision, threads, directIo, heat } = shared.runtime;
   const own: RuntimeOptions = {
     ...{ backend, precision, threads, directIo, heat: heat === "off" ? heat : "auto" },
-    ...{ embedsOnly: true, trunk: "keep", context: embeddingContext ?? EMBEDDING_CONTEXT, chunk: 256 },
+    ...{ embedsOnly: true, trunk: "keep", draft: "off", context: embeddingContext ?? EMBEDDING_CONTEXT, chunk: 256 },
     // Only a model with experts takes any of this.
     expertCacheBytes: 256 * 2 ** 20,
   };
@@ -139,13 +139,16 @@ async function planEmbedder(
   return { located, settings: { ...shared, limits, runtime, prefixDiskBytes: 0 }, bytes: minimumBytes };
 }
 
-function checkChoices(choices: ModelChoices, { heat = "auto" }: RuntimeOptions): void {
+function checkChoices(choices: ModelChoices, { heat = "auto", draftModel }: RuntimeOptions): void {
   const { models, aliases, embeddingModel, embeddingContext } = choices;
   if (aliases.length > models.length) {
     throw new TierwiseError("There are more aliases than models. The first --alias names the first model, and so on.");
   }
   if (models.length > 1 && heat !== "auto" && heat !== "off") {
     throw new TierwiseError("A --heat file is one model's. With several models, use --heat auto or off.");
+  }
+  if (models.length > 1 && draftModel !== undefined) {
+    throw new TierwiseError("A --draft-model is one model's. With several models, put each one's file beside it.");
   }
   if (embeddingContext !== undefined && embeddingModel === undefined) {
     throw new TierwiseError("--embedding-context needs an --embedding-model. The other models have --context.");
