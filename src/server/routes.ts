@@ -20,13 +20,15 @@ type Env = { Bindings: HttpBindings };
 const SHOW_PATH = "/api/show";
 const RETRY_AFTER_SECONDS = "2";
 
+const isAnthropic = ({ req }: Context<Env>): boolean =>
+  req.path.startsWith("/v1/messages") || req.header("anthropic-version") !== undefined;
+
 async function refuse(c: Context<Env>, error: HttpError): Promise<Response> {
   await discardBody(c.env.incoming);
-  const isAnthropic = c.req.path.startsWith("/v1/messages") || c.req.header("anthropic-version") !== undefined;
   if (error.status === 429 || error.status === 503) c.header("Retry-After", RETRY_AFTER_SECONDS);
   if (error.status === 401) c.header("WWW-Authenticate", "Bearer");
   if (c.req.path.startsWith("/api/")) return c.json(ollamaError(error), error.status);
-  return c.json(isAnthropic ? anthropicError(error, requestIdOf(c.env.outgoing)) : openAiError(error), error.status);
+  return c.json(isAnthropic(c) ? anthropicError(error, requestIdOf(c.env.outgoing)) : openAiError(error), error.status);
 }
 
 function noRoute(c: Context<Env>): HttpError {
@@ -85,10 +87,10 @@ export function createRoutes(handler: RequestHandler, access: Access): Hono<Env>
       c.body((await handler.query(path, c.env)) ?? "", 200, { "Content-Type": "application/json" }),
     );
   }
-  app.get("/v1/models", (c) => c.json(listModels(handler.readyRouter.list())));
+  app.get("/v1/models", (c) => c.json(listModels(handler.readyRouter.list(), isAnthropic(c))));
   app.get("/v1/models/:id{.+}", (c) => {
     const [router, id] = [handler.readyRouter, c.req.param("id")];
-    return c.json(describeModel(router.describe(router.find(id, "describe")), id));
+    return c.json(describeModel(router.describe(router.find(id, "describe")), isAnthropic(c), id));
   });
   app.get("/api/tags", (c) => c.json(listTags(handler.readyRouter.list())));
   app.get("/api/ps", (c) => c.json(listLoaded(handler.readyRouter.list())));

@@ -170,6 +170,14 @@ test("a plain completion takes text, ids and batches", async () => {
 test("both providers' clients list the model, and find it under any name", async () => {
   const { openai, anthropic } = await serve(scripted());
   expect((await openai.models.list()).data).toMatchObject([{ id: "scripted", object: "model", owned_by: "tierwise" }]);
-  expect((await anthropic.models.list()).data).toMatchObject([{ type: "model", max_input_tokens: 65_536 }]);
+  expect((await anthropic.models.list()).data).toMatchObject([
+    {
+      type: "model",
+      max_input_tokens: 65_536,
+      max_tokens: 65_536,
+      lifecycle: "active",
+      capabilities: { thinking: { supported: true } },
+    },
+  ]);
   expect(await openai.models.retrieve("owner/name")).toMatchObject({ id: "owner/name" });
 });

@@ -7,8 +7,30 @@ const STARTED_SECONDS = nowSeconds();
 export const capabilitiesOf = ({ embedsOnly, details }: ListedModel): string[] =>
   embedsOnly ? ["embedding"] : ["completion", "tools", ...(details.thinks ? ["thinking"] : [])];
 
-/** Both providers list models at one path, and their fields do not clash. */
-export function describeModel(model: ListedModel, id: string = model.facts.name): object {
+/** Anthropic's SDKs expect an object under the same name. */
+function anthropicCapabilities(model: ListedModel): object {
+  const words = capabilitiesOf(model);
+  const each = (supported: boolean, ...names: string[]): object =>
+    Object.fromEntries(names.map((name) => [name, { supported }]));
+  const thinks = words.includes("thinking");
+  return {
+    ...each(false, "async_tools", "batch", "citations", "code_execution", "pdf_input"),
+    ...each(words.includes("vision"), "image_input"),
+    ...each(words.includes("completion"), "structured_outputs"),
+    context_management: {
+      supported: false,
+      clear_thinking_20251015: null,
+      clear_tool_uses_20250919: null,
+      compact_20260112: null,
+    },
+    effort: { supported: thinks, ...each(thinks, "low", "medium", "high", "xhigh", "max") },
+    server_tools: { supported: false, ...each(false, "code_execution", "web_search") },
+    thinking: { supported: thinks, types: { ...each(thinks, "adaptive", "enabled"), ...each(true, "disabled"), ...each(false, "between_tools") } },
+  };
+}
+
+/** Both providers list models at one path. Only `capabilities` depends on who asks. */
+export function describeModel(model: ListedModel, isAnthropic: boolean, id: string = model.facts.name): object {
   const { name, context } = model.facts;
   const createdAt = new Date(STARTED_SECONDS * 1000).toISOString();
   const forOpenAi = { object: "model", created: STARTED_SECONDS, owned_by: "tierwise" };
@@ -22,11 +44,11 @@ export function describeModel(model: ListedModel, id: string = model.facts.name)
     max_tokens: context,
     max_model_len: context,
     loaded: model.isLoaded,
-    capabilities: capabilitiesOf(model),
+    capabilities: isAnthropic ? anthropicCapabilities(model) : capabilitiesOf(model),
   };
 }
 
-export function listModels(models: readonly ListedModel[]): object {
+export function listModels(models: readonly ListedModel[], isAnthropic: boolean): object {
   const ids = { first_id: models[0].facts.name, last_id: models.at(-1)?.facts.name };
-  return { object: "list", data: models.map((model) => describeModel(model)), has_more: false, ...ids };
+  return { object: "list", data: models.map((model) => describeModel(model, isAnthropic)), has_more: false, ...ids };
 }
