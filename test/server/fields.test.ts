@@ -66,7 +66,14 @@ test.each(PATHS)("%s passes neutral values quietly", async (path) => {
   );
   const absent = [...RULES.keys()].map((name) => [name, null]);
   const empty = { grammar: "", logit_bias: [], bad_words: [], stop_token_ids: [], structured_outputs: {}, lora: [] };
-  for (const fields of [Object.fromEntries(neutral), Object.fromEntries(absent), empty]) {
+  const unset = {
+    repeat_penalty: 0,
+    min_tokens: -1,
+    truncate_prompt_tokens: 20,
+    lora: [{ id: 1, scale: 0 }],
+    reasoning_effort: "default",
+  };
+  for (const fields of [Object.fromEntries(neutral), Object.fromEntries(absent), empty, unset]) {
     const response = await post(path, { ...fields, logprobs: null, ...BODIES[path] });
     expect(response.status, await response.text()).toBe(200);
   }

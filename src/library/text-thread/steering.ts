@@ -19,6 +19,8 @@ interface PlainSteering extends LineLimits {
   hidesThinking?: boolean;
   /** Rates the prompt's tokens too, with the answer's `logprobs`. */
   ratesPrompt?: boolean;
+  /** vLLM cuts a longer prompt. Here it is refused. */
+  mostPromptTokens?: number;
   /** Reuses no cached prefix. */
   startsAfresh?: boolean;
 }

@@ -19,6 +19,7 @@ import {
   effort,
   effortOptions,
   jsonObject,
+  reshaped,
   stopStrings,
   templateKwargs,
   wholeBetween,
@@ -73,10 +74,14 @@ const TABLE: Record<string, Rule> = {
   top_p: option("topP", between(0, 1)),
   top_k: obeyed(wholeBetween(-1), (count) => ({ options: { topK: Math.max(count, 0) } })),
   min_p: option("minP", between(0, 1)),
-  repeat_penalty: obeyed(penalty, (repetitionPenalty) => ({
-    options: { repetitionPenalty },
-    steering: repetitionPenalty === 1 ? {} : { repetitionWindow: REPEAT_WINDOW },
-  })),
+  // Some clients send 0 for a penalty that is not set.
+  repeat_penalty: obeyed(
+    reshaped((given) => (given === 0 ? 1 : given), penalty),
+    (repetitionPenalty) => ({
+      options: { repetitionPenalty },
+      steering: repetitionPenalty === 1 ? {} : { repetitionWindow: REPEAT_WINDOW },
+    }),
+  ),
   repetition_penalty: obeyed(penalty, (repetitionPenalty) => ({
     options: { repetitionPenalty },
     steering: { repetitionWindow: undefined },
@@ -106,15 +111,15 @@ const TABLE: Record<string, Rule> = {
     "maxTokens",
     wholeOrNone,
   ),
-  min_tokens: steers("minTokens", wholeBetween(0)),
+  min_tokens: steers("minTokens", wholeOrNone),
   ignore_eos: steers("ignoresEnd", z.boolean()),
   "stop stop_sequences": obeyed(stopStrings, (stop) => ({ options: stop.length > 0 ? { stop } : {} })),
   stop_token_ids: steers("stopTokens", tokenIds),
   include_stop_str_in_output: steers("keepsStop", z.boolean()),
   n_indent: steers("leastIndent", wholeBetween(0)),
   t_max_predict_ms: steers("lineDeadlineMs", z.number()),
-  "n n_cmpl best_of": refused("Use n on OpenAI's completion routes, or send several requests", 1),
-  truncate_prompt_tokens: refused('Shorten the prompt, or use truncation: "auto" on /v1/responses'),
+  "n n_cmpl best_of": refused("Use n on OpenAI's completion routes, or send several requests", 1, 0),
+  truncate_prompt_tokens: steers("mostPromptTokens", wholeOrNone),
   repetition_detection: refused("Use max_tokens or a penalty"),
   // The context is never shifted or cut, and no hosted tool runs.
   "n_keep n_discard truncation_side max_tool_calls": QUIET,
@@ -158,7 +163,10 @@ const TABLE: Record<string, Rule> = {
   continue_final_message: refused("Use it on a route that takes messages", false),
   prompt: refusedOn("responses", "Send the prompt as instructions and input"),
   prompt_embeds: refused("Send text or token ids"),
-  lora: refused("Merge the adapter into the model", [{ id: 0, scale: 0 }]),
+  lora: obeyed(
+    z.array(z.object({ scale: z.literal(0, "this server has no adapters. Merge this one into the model") })),
+    () => ({}),
+  ),
   "previous_response_id conversation previous_input_messages": refusedOn("responses", NOTHING_STORED),
   "thread.previous_message_id": refusedOn("messages", NOTHING_STORED),
   compaction: refusedOn("messages", "Ask the model for a summary in a message"),

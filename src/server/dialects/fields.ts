@@ -77,10 +77,10 @@ export const stopStrings = reshaped(
   z.array(z.string().check(z.maxLength(MAX_STOP_CHARACTERS))).check(z.maxLength(MAX_STOPS)),
 );
 
-export const effort = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]);
+export const effort = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max", "default", "auto"]);
 
 export function effortOptions(level: z.output<typeof effort> | undefined): ChatOptions {
-  if (level === undefined) return {};
+  if (level === undefined || level === "default" || level === "auto") return {};
   if (level === "none") return { think: false };
   return { reasoningEffort: level === "minimal" ? "low" : level === "xhigh" || level === "max" ? "high" : level };
 }

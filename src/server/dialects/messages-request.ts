@@ -72,7 +72,13 @@ function toRequest(body: Body, { options, steering, skipped }: SharedFields): Mo
 }
 
 /** `POST /v1/messages/count_tokens` */
-export const parseCount = (json: unknown): ModelRequest => toRequest(...parseFields(countSchema, json));
+export function parseCount(json: unknown): ModelRequest {
+  const request = toRequest(...parseFields(countSchema, json));
+  // A schema or a forced call changes no prompt, so a continued message can be counted even beside them.
+  const { toolChoice } = request.options;
+  const free = { schema: undefined, toolChoice: toolChoice === "none" ? toolChoice : undefined };
+  return request.options.continueFinalMessage ? { ...request, options: { ...request.options, ...free } } : request;
+}
 
 function parseMessages(json: unknown, modelName: string): ParsedRequest<MessagesSettings> {
   const [body, shared] = parseFields(schema, json, "messages");

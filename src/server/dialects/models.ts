@@ -25,7 +25,10 @@ function anthropicCapabilities(model: ListedModel): object {
     },
     effort: { supported: thinks, ...each(thinks, "low", "medium", "high", "xhigh", "max") },
     server_tools: { supported: false, ...each(false, "code_execution", "web_search") },
-    thinking: { supported: thinks, types: { ...each(thinks, "adaptive", "enabled"), ...each(true, "disabled"), ...each(false, "between_tools") } },
+    thinking: {
+      supported: thinks,
+      types: { ...each(thinks, "adaptive", "enabled"), ...each(true, "disabled"), ...each(false, "between_tools") },
+    },
   };
 }
 

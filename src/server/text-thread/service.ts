@@ -10,7 +10,7 @@ import { EMBEDDING_DIALECTS } from "../dialects/embeddings.js";
 import { DIALECTS } from "../dialects/index.js";
 import { QUERIES } from "../dialects/queries.js";
 import type { PreparedEmbeddings } from "../embed.js";
-import { HttpError } from "../errors.js";
+import { HttpError, invalid } from "../errors.js";
 import { promptsBytes } from "../memory.js";
 import type { ModelRequest, PreparedRequest, TextWork } from "../request.js";
 import { printableNames } from "../skipped-log.js";
@@ -45,6 +45,13 @@ export class RequestService {
     const request = DIALECTS[job.path].parse(parseBody(job.body), job.modelName, this.#workFor(job));
     const { inputs: _, replySettings, ...rest } = request;
     const { prompts, grammar, options } = this.#compile(request, job);
+    const mostTokens = request.steering?.mostPromptTokens ?? Infinity;
+    if (prompts.some(({ tokens }) => tokens.length > mostTokens)) {
+      throw invalid(
+        "truncate_prompt_tokens",
+        'the prompt is longer, and is never cut. Shorten it, or use truncation: "auto" on /v1/responses',
+      );
+    }
     const steering = this.#preparer.steering(
       request.steering ?? {},
       { prompt: prompts[0], grammar },
