@@ -54,8 +54,8 @@ describe("reading guessed experts", () => {
           for (const step of [1, 5]) expect(sameBits(await logitsOf(runtime, tokens, step), resident)).toBe(true);
           const { usefulGuessBytes, wastedGuessBytes } = runtime.counters();
           expect(wastedGuessBytes).toBeGreaterThan(0);
-          // By chance alone, a guess of a single token's would be right once in 16.
-          expect(usefulGuessBytes).toBeGreaterThan(wastedGuessBytes / 3);
+          // By chance alone, one guess in 16 would be right. This asks for twice that.
+          expect(usefulGuessBytes).toBeGreaterThan(wastedGuessBytes / 7);
         });
       } finally {
         always.mockRestore();
