@@ -5,8 +5,7 @@ import { Command } from "commander";
 import { countFrom } from "../src/cli/flags.js";
 import { loadRuntime } from "../src/engine/runtime/load.js";
 import { openCheckpoint } from "../src/formats/open.js";
-import { readModelVocabulary } from "../src/formats/tokenizer/model.js";
-import { MergingTokenizer } from "../src/text/tokenizer.js";
+import { loadTokenizer } from "../src/formats/tokenizer/vocabulary.js";
 import { runScript } from "./script.js";
 
 interface Options {
@@ -35,7 +34,7 @@ async function timeText(model: string, tokens: number[], cacheMib: number, readA
 }
 
 async function run(model: string, file: string, { cacheMib, tokens: count, rounds }: Options): Promise<void> {
-  const tokenizer = new MergingTokenizer(readModelVocabulary(model, openCheckpoint(model)));
+  const tokenizer = loadTokenizer(openCheckpoint(model));
   const tokens = tokenizer.encode(readFileSync(file, "utf8")).slice(0, count);
   console.log("| Read-ahead | Tokens/s | Hits, % | MB read a token | Useful guesses, MB | Wasted guesses, MB |");
   console.log("| --- | ---: | ---: | ---: | ---: | ---: |");

@@ -8,8 +8,7 @@ import { loadRuntime } from "../src/engine/runtime/load.js";
 import type { Counters, Segment } from "../src/engine/runtime/types.js";
 import { selectLikeliest } from "../src/engine/sampling/logits.js";
 import { openCheckpoint } from "../src/formats/open.js";
-import { readModelVocabulary } from "../src/formats/tokenizer/model.js";
-import { MergingTokenizer } from "../src/text/tokenizer.js";
+import { loadTokenizer } from "../src/formats/tokenizer/vocabulary.js";
 import { Checks } from "./checks.js";
 
 const TOP_K = 40;
@@ -17,7 +16,7 @@ const WINDOW_TOKENS = 512;
 
 const [path, positions, ...files] = process.argv.slice(2);
 const checkpoint = openCheckpoint(path);
-const tokenizer = new MergingTokenizer(readModelVocabulary(path, checkpoint));
+const tokenizer = loadTokenizer(checkpoint);
 const runtime = await loadRuntime(checkpoint, { heat: "off", context: WINDOW_TOKENS }, {});
 runtime.finishLoading();
 const state = runtime.createSequence();

@@ -26,7 +26,7 @@ ARRANGED_ENCODING(int4_f16, .name = "INT4_F16", .block_values = 32, .block_bytes
 
 INLINE void int4_f32_words(vuint *words) { arrange_nibbles(words + 1, 4); }
 INLINE void int4_f32_group(block b, int group, weight_group *w) {
-  arranged_nibbles((block){b.data + LINE_BYTES, b.lane}, group, w);
+  arranged_nibbles((block){b.data + LINE_BYTES, b.lane, b.points}, group, w);
   set_scale(w, 0, (vfloat)word(b, 0), 8);
 }
 ARRANGED_ENCODING(int4_f32, .name = "INT4_F32", .block_values = 32, .block_bytes = 20, .scale_bytes = 4,

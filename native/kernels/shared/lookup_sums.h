@@ -101,6 +101,12 @@ INLINE void add_totals(const byte_sums planes_sums[2], int planes, int bias, flo
 #if HAS_NEON
 #include "../neon/add_integers.h"
 #else
+#ifndef look_up_planes
+INLINE void look_up_planes(const uint8_t *table, size_t stride, int planes, size_t slots, vuint indices, vuint *out) {
+  UNROLLED_FOR (int p = 0; p < planes; p++) out[p] = look_up_bytes(table + (size_t)p * stride, slots, indices);
+}
+#endif
+
 // Blocks that share each load of a table, where there are registers for it.
 enum { BLOCKS_AT_ONCE = LANES / 8 };
 
@@ -116,9 +122,10 @@ INLINE void add_integers(const uint8_t *first_block, int blocks, size_t cells, v
       _Pragma("GCC unroll 4") for (size_t s = 0; s < c.stages; s++) {
         UNROLLED_FOR (int b = 0; b < blocks; b++) {
           if (s < cell_bytes(c)) __builtin_prefetch(ahead += BLOCK_ROWS);
-          vuint indices = stage_indices(cell + b * block_bytes, c, s);
+          vuint indices = stage_indices(cell + b * block_bytes, c, s), entry_bytes[2];
+          look_up_planes(cell_table + s * c.slots, entries, planes, c.slots, indices, entry_bytes);
           UNROLLED_FOR (int plane = 0; plane < planes; plane++) {
-            vwords bytes = (vwords)look_up_bytes(cell_table + plane * entries + s * c.slots, c.slots, indices);
+            vwords bytes = (vwords)entry_bytes[plane];
             found[b][plane].both += bytes;
             found[b][plane].odd += bytes >> 8;
           }
