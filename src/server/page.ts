@@ -52,10 +52,11 @@ export function pageStatus(
   const { tokens, counters, plan, tiers } = status;
   const last = monitor.lastUsage;
   const activity = monitor.activity.read(requestId);
+  const { lentBytes } = tiers;
   const fixedParts: [string, number][] = [
     ["Trunk", plan.trunkBytes],
-    ["Context", plan.stateBytes],
-    ["Runtime", plan.runtimeBytes + plan.scratchBytes],
+    ["Context", Math.max(plan.stateBytes - lentBytes, 0)],
+    ["Runtime", plan.runtimeBytes + plan.scratchBytes - Math.max(lentBytes - plan.stateBytes, 0)],
   ];
   const fixedBytes = fixedParts.reduce((sum, [, bytes]) => sum + bytes, 0);
   const partsOf = (tier: string, usedBytes: number): [string, number][] =>

@@ -52,6 +52,7 @@ export const STATUS = {
       { tier: "vram", name: 'A "card"', usedBytes: 2 ** 29, capacityBytes: 2 ** 30 },
     ],
     layers: [1, 2],
+    lentBytes: 0,
     homes: Uint8Array.of(0, 1, 2, 2, 1, 0),
     heat: Float32Array.of(0.25, 0.25, 0.25, 1, 0.5, 0),
   },

@@ -110,6 +110,8 @@ export interface Counters extends Omit<ScreenCounts, "savedBytes">, GuessCounts 
 export interface TierReport {
   /** The disk's are the experts that are nowhere else, out of all. There is an entry for each card. */
   memory: { tier: Tier; name: string; usedBytes: number; capacityBytes: number }[];
+  /** Of the RAM that is planned for contexts and scratch, what the expert cache has borrowed. */
+  lentBytes: number;
   /** The numbers of the layers that have experts. */
   layers: number[];
   /** Both [layers, experts]: an index into `TIERS`, and the share of tokens that choose the expert. */

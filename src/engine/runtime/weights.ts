@@ -171,6 +171,7 @@ export class LoadedWeights {
           capacityBytes: budgetBytes,
         })),
       ],
+      lentBytes: this.ram.borrowedBytes,
       layers: model.parts.banks.map(({ layer }: ExpertBank): number => layer),
       homes: Uint8Array.from(this.directory.ramSlots, (_, id: number): number =>
         TIERS.indexOf(this.directory.tierOf(id)),

@@ -82,6 +82,7 @@ const HOMES = Uint8Array.from(HEAT, (heat) => Number(heat > 0.02) + Number(heat 
 const TIERS = {
   ...STATUS.tiers,
   layers: Array.from({ length: LAYERS }, (_, layer) => layer),
+  lentBytes: 0,
   homes: HOMES,
   heat: HEAT,
 };
