@@ -5,12 +5,13 @@ import { PrefixCache } from "../../src/engine/prefix/cache.js";
 import { embedTokens } from "../../src/engine/scheduler/embedding.js";
 import { readPooling } from "../../src/formats/embedding-settings.js";
 import { openCheckpoint } from "../../src/formats/open.js";
+import { pack } from "../convert/support.js";
 import { hostCard } from "../gpu/host-device.js";
 import { fixture, readFloats } from "../support/files.js";
 import { folderWith } from "../support/folders.js";
 import { relativeError } from "../support/numbers.js";
 import { withRuntime } from "../support/runtime.js";
-import { GREEDY, HYBRID, open, read, user } from "./support.js";
+import { GREEDY, HYBRID, open, PLAIN, read, user } from "./support.js";
 
 const QWEN = fixture("models", "qwen3");
 const [HIDDEN, VOCABULARY] = [64, 384];
@@ -22,11 +23,11 @@ const modules = (...kinds) =>
   kinds.map((kind) => ({ type: `sentence_transformers.models.${kind}`, path: kind === "Pooling" ? "1_Pooling" : "" }));
 
 /** The fixture with more or other JSON files. */
-function qwenWith(files) {
+function qwenWith(files, source = QWEN) {
   const folder = folderWith(
     Object.fromEntries(Object.entries(files).map(([name, value]) => [name, JSON.stringify(value)])),
   );
-  cpSync(QWEN, folder, { recursive: true, force: false });
+  cpSync(source, folder, { recursive: true, force: false });
   rmSync(join(folder, "model.gguf"));
   return folder;
 }
@@ -90,6 +91,14 @@ describe("the pooling in a model's files", () => {
     expect(readPooling(openCheckpoint(QWEN))).toBe("last");
     expect(inFolder({ pooling_mode_mean_tokens: false, pooling_mode_lasttoken: true })).toBe("last");
     expect(inFolder({ pooling_mode: "weightedmean" })).toBe("weightedMean");
+  });
+
+  test("survives a conversion", async () => {
+    const files = {
+      "modules.json": modules("Transformer", "Pooling"),
+      "1_Pooling/config.json": { pooling_mode: "max" },
+    };
+    expect(readPooling(openCheckpoint(await pack(qwenWith(files, PLAIN))))).toBe("max");
   });
 
   test("is refused where the vectors would be wrong", () => {

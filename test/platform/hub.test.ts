@@ -62,9 +62,10 @@ test("downloads every part from a subfolder", async () => {
   expect(downloaded(hub)).toEqual(parts);
 });
 
-test("downloads the shards in the index, with their settings and tokenizer", async () => {
+test("downloads the shards in the index, with their settings, tokenizer and pooling", async () => {
   const needed = {
     ...named("config.json", "tokenizer.json", "chat_template.jinja", "a.safetensors", "b.safetensors"),
+    ...named("modules.json", "1_Pooling/config.json"),
     "model.safetensors.index.json": JSON.stringify({ weight_map: { x: "a.safetensors", y: "b.safetensors" } }),
   };
   const hub = await mockHub({ ...needed, ...QUANTS, ...named("consolidated.safetensors", "vocab.json", "model.py") });
