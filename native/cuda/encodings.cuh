@@ -72,6 +72,9 @@ constexpr bool UNSIGNED_CODES = false;
 #include "../kernels/encodings/scaled.h"
 #include "../kernels/encodings/grids.h"
 #include "../kernels/encodings/fp8.h"
+#include "../kernels/encodings/few_bits.h"
+#include "../kernels/encodings/nvfp4.h"
+#include "../kernels/encodings/int4.h"
 
 template <class... Encodings> struct among {
   // Calls `use` with the encoding that has this id, if it is one of these.
@@ -80,9 +83,9 @@ template <class... Encodings> struct among {
   }
 };
 
-typedef among<q6_k, q2_k, q3_k, iq1_m, iq2_xs, iq2_s> spans_of_16;
+typedef among<q6_k, q2_k, q3_k, iq1_m, iq2_xs, iq2_s, nvfp4, nvfp4_scaled, nvfp4_pairs> spans_of_16;
 typedef among<q4_k, q8_0, q5_k, q4_0, q4_1, q5_0, q5_1, iq4_nl, iq4_xs, mxfp4, mxfp4_pairs, q8g, q4g, q3g, iq1_s,
-              iq2_xxs, iq3_xxs, iq3_s>
+              iq2_xxs, iq3_xxs, iq3_s, q2_0, q1_0, int4_bf16, int4_f16, int4_f32>
     spans_of_32;
 typedef among<f32, f16, bf16, fp8_128, fp8_32, fp8_4> float_codes;
 
@@ -100,6 +103,8 @@ struct packed_rows {
     constexpr uint32_t GROUPS = E::VALUES / GROUP;
     weight_group w;
     if constexpr (GROUPS == 1) E::decode(block_at<E>(smaller(piece * PARTS + part, (cols - 1) / GROUP)), 0, &w);
+    else if constexpr (GROUPS == 2)
+      E::decode(block_at<E>(smaller(piece * PARTS / 2, (cols - 1) / E::VALUES)), (int)(piece * PARTS % 2 | part), &w);
     else E::decode(block_at<E>(piece / (GROUPS / PARTS)), (int)(piece % (GROUPS / PARTS) * PARTS | part), &w);
     return w;
   }

@@ -56,6 +56,12 @@ INLINE vfloat operator-(vfloat v) {
   return v;
 }
 
+INLINE vfloat splat(float x) {
+  vfloat out;
+  EACH_LANE out.lane[i] = x;
+  return out;
+}
+
 INLINE vfloat to_float(vint v) {
   vfloat out;
   EACH_LANE out.lane[i] = (float)v.lane[i];
@@ -86,6 +92,14 @@ INLINE vfloat load_halves(const void *from) {
   read_words<2 * LANES>(from, words);
   vfloat out;
   EACH_LANE out.lane[i] = half_to_float((uint16_t)(words[i / 2] >> i % 2 * 16));
+  return out;
+}
+
+INLINE vuint widen_shorts(const void *from) {
+  uint32_t words[2];
+  read_words<2 * LANES>(from, words);
+  vuint out;
+  EACH_LANE out.lane[i] = words[i / 2] >> i % 2 * 16 & 0xffff;
   return out;
 }
 

@@ -182,7 +182,7 @@ function build(model: Builder): Network {
       residual(
         feedForward(model, layer),
         embeddingSize > 0 ? layerEmbedding(model, layer, index, embeddingSize) : undefined,
-        layer.values(["layer_scalar", "layer_output_scale"], 1)()[0],
+        layer.scalar(["layer_scalar", "layer_output_scale"]),
       ),
     ),
   ]);

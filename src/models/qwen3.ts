@@ -20,7 +20,8 @@ function feedForward(model: Builder, layer: Weights): Layer {
 function build(model: Builder): Network {
   if (model.settings.flag(["use_sliding_window", ""], false))
     model.settings.refuse("use_sliding_window is unsupported for this architecture");
-  model.settings.ignore("sliding_window");
+  // Some releases state these, and their code reads neither.
+  model.settings.ignore("sliding_window", "use_qk_norm");
   return decoder(model, {
     mixer: attention(model, { norm: "each head" }),
     feedForward: (layer) => feedForward(model, layer),

@@ -10,6 +10,7 @@ import type { Weights } from "./weights.js";
 /** Qwen3-Next, Qwen3.5 and Qwen3.6: gated delta nets, with gated attention in every fourth layer. */
 function hybrid(model: Builder, feedForward: (model: Builder, layer: Weights) => Layer): DecoderLayers {
   model.normOffset = hybridNormOffset(model);
+  model.settings.choice(["output_gate_type", ""], ["silu", "swish"], "silu");
   const fullAttention = attention(model, { norm: "each head", gated: true });
   return {
     mixer: (layer, index) =>

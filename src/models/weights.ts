@@ -20,6 +20,9 @@ type Part = readonly [name: Name, rows: number];
 /** Encodings that are not weights on their own: they are integers, or lack the tensor with their scales. */
 const INCOMPLETE_ENCODINGS = ["F8_E4M3", "F8_E8M0", "U8", "I8", "I32", "I64"];
 
+/** Not 1, for which a layer may leave out a step. */
+const UNREAD_SCALAR = 0.5;
+
 const biasName = (name: Name): Name => [`${name[0]}.bias`, `${name[1]}.bias`];
 
 const withoutOnes = (shape: readonly number[]): string =>
@@ -120,6 +123,12 @@ export class Weights {
   values(name: Name, ...shape: number[]): () => Float32Array {
     const source = tensorRows(this.locate(name, ...shape));
     return (): Float32Array => readValues(source);
+  }
+
+  /** A tensor of one number, which is read at once. A plan from headers alone needs only that there is one. */
+  scalar(name: Name): number {
+    const read = this.values(name, 1);
+    return this.checkpoint.fingerprint === "" ? UNREAD_SCALAR : read()[0];
   }
 
   /** Numbers that come from the settings and not from the file. */

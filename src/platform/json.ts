@@ -10,9 +10,12 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 
 /** The index of the quote that closes the string opened at `start`. */
 export function endOfString(text: string, start: number): number {
-  let at = start + 1;
-  while (at < text.length && text[at] !== '"') at += text[at] === "\\" ? 2 : 1;
-  return at;
+  for (let at = text.indexOf('"', start + 1); at >= 0; at = text.indexOf('"', at + 1)) {
+    let backslashes = 0;
+    while (text[at - 1 - backslashes] === "\\") backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+  return text.length;
 }
 
 /** Rewrites Python's bare `Infinity` and `NaN` as JSON numbers, and checks the nesting on the way. */

@@ -10,8 +10,15 @@ INLINE void q2_0_group(block b, int group, weight_group *w) {
   UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = byte_fields(word(b, 2 * group + k / 4), k % 4 * 2, 2, 0);
   set_scale(w, 0, odd_half(b, 4), 1);
 }
+
+// AVX2 without VNNI has a kernel of its own for one token.
+#ifdef HAS_WORD_TILES
+#include "../avx2/two_bits.h"
+#define integer_one_token two_bit_one_token
+#endif
 ARRANGED_ENCODING(q2_0, .name = "Q2_0", .block_values = 64, .block_bytes = 18, .odd_bytes_first = true,
                   .codes = CODES_4_BIT, .span = 32);
+#undef integer_one_token
 
 INLINE void q1_0_words(vuint *words) {
   UNROLLED_FOR (int i = 0; i < 4; i++) words[i] = arrange_bits(words[i]);

@@ -53,7 +53,9 @@ INLINE void pack_blocks(const matrix *m, const uint8_t *const rows[PANEL_ROWS], 
   }
   size_t body = e->block_bytes - odd, body_at = e->odd_bytes_first ? odd : 0, odd_at = e->odd_bytes_first ? 0 : body;
   for (size_t at = 0; at < row_bytes; at += e->block_bytes, to += PANEL_ROWS * e->block_bytes) {
-    interleave_words(rows, at + body_at, body, (line_writer){.next = to});
+    // With a constant length, the commonest small blocks are read by plain loads and not by calls of memcpy.
+    if (body == 16) interleave_words(rows, at + body_at, 16, (line_writer){.next = to});
+    else interleave_words(rows, at + body_at, body, (line_writer){.next = to});
     interleave_scales(rows, at + odd_at, odd, odd, to + PANEL_ROWS * body);
   }
 }

@@ -28,12 +28,14 @@ const FAMILIES: readonly [Family | undefined, string][] = [
   [declareFamily("small", 8), "Q2_K Q3_K IQ4_XS IQ4_NL"],
   [declareFamily("legacy", 8), "Q4_0 Q4_1 Q5_0 Q5_1 MXFP4"],
   [declareFamily("scaled", 8), "MXFP4_PAIRS Q8G Q4G Q3G"],
+  [declareFamily("few_bits", 8), "Q2_0 Q1_0 INT4_BF16 INT4_F16 INT4_F32"],
+  [declareFamily("nvfp4", 8), "NVFP4 NVFP4_SCALED NVFP4_PAIRS"],
   [declareFamily("floats", 8), "BF16 F16 FP8_128 FP8_32"],
   [declareFamily("grids", 16), "IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S"],
   [undefined, "FP8_4"],
 ];
 const FLOAT_CODES = /^(B?F\d|FP8)/;
-const SPANS_OF_16 = ["Q6_K", "Q2_K", "Q3_K", "IQ1_M", "IQ2_XS", "IQ2_S"];
+const SPANS_OF_16 = ["Q6_K", "Q2_K", "Q3_K", "IQ1_M", "IQ2_XS", "IQ2_S", "NVFP4", "NVFP4_SCALED", "NVFP4_PAIRS"];
 const [TILES_16, TILES_32] = [16, 32].map((span: number): Kernel[] =>
   [1, 2].map((planes: number): Kernel => declareKernel("tiles", `tiles_${span}_${planes}`)),
 );

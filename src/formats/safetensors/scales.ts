@@ -125,7 +125,8 @@ export function joinScales(tensors: CompactTensors, stated: Quantisation, isRead
       const scales = tensors.take(stem + pair.scales);
       if (!scales) continue;
       const { file, offset, bytes } = codes;
-      const matrix = { name: stem + pair.joined, file, offset, bytes, ...pair.join(codes, scales, stated) };
+      const { encoding, shape, scales: grid } = pair.join(codes, scales, stated);
+      const matrix = { name: stem + pair.joined, file, offset, bytes, encoding, shape, scales: grid };
       if (matrix.encoding === NVFP4_PAIRS)
         matrix.scales = { ...matrix.scales, factor: takeFactor(tensors, matrix, isReadable) };
       // It only repeats the shape.

@@ -5,7 +5,7 @@ import { byName } from "../tensor-table.js";
 
 const EXPERTS = ".experts.";
 /** Tensors beyond these limits are kept singly, so that no file can make look-ups slow or the lists large. */
-const [MAX_FORMS, MAX_NAMES] = [4, 4096];
+const [MAX_EXPERT, MAX_LAYER_LISTS, MAX_LISTS] = [9999, 64, 4096];
 
 const sameGrid = (a: Scales | undefined, b: Scales | undefined): boolean =>
   a?.bytes === b?.bytes &&
@@ -25,7 +25,7 @@ class ExpertTensors {
   constructor(
     /** A name is `before`, the expert's number, and `after`. */
     readonly before: string,
-    private readonly after: string,
+    readonly after: string,
     private readonly form: TensorLocation,
   ) {}
 
@@ -41,15 +41,17 @@ class ExpertTensors {
 
   get(expert: number, name: string = this.before + expert + this.after): TensorLocation {
     const { encoding, bytes, shape, scales: grid } = this.form;
-    const [file, offset] = [this.files[expert] as string, this.offsets[expert]];
-    if (!grid) return { name, file, offset, bytes, encoding, shape };
-    const scales = {
-      ...grid,
+    // Spelt out, because spreading an object takes several times as long.
+    const scales = grid && {
       file: this.scaleFiles[expert],
       offset: this.scaleOffsets[expert],
+      bytes: grid.bytes,
+      valueBytes: grid.valueBytes,
+      blockRows: grid.blockRows,
+      blockCols: grid.blockCols,
       factor: this.factors[expert],
     };
-    return { name, file, offset, bytes, encoding, shape, scales };
+    return { name, file: this.files[expert] as string, offset: this.offsets[expert], bytes, encoding, shape, scales };
   }
 
   add(expert: number, { file, offset, scales }: TensorLocation): void {
@@ -72,63 +74,69 @@ class ExpertTensors {
   }
 }
 
-/** At most four digits, which bounds the lists, and no leading zero, which the number would lose. */
-const EXPERT_NAME = /^(.*?\.experts\.)(0|[1-9]\d{0,3})(\..*)$/s;
+interface ExpertName {
+  readonly before: string;
+  readonly expert: number;
+  readonly after: string;
+}
 
-const keyOf = (before: string, after: string): string => before.length + before + after;
+/** The start of a name, up to any `.experts.`. Names with the same start follow one another when sorted. */
+function startOf(name: string): string {
+  const at = name.indexOf(EXPERTS);
+  return at < 0 ? name : name.slice(0, at + EXPERTS.length);
+}
 
-/** Names that agree up to `.experts.` follow one another when sorted. */
-const runOf = (name: string): string =>
-  name.includes(EXPERTS) ? name.slice(0, name.indexOf(EXPERTS)) + EXPERTS : name;
+function splitName(name: string): ExpertName | undefined {
+  const before = startOf(name);
+  const end = name.indexOf(".", before.length);
+  if (end < 0) return undefined;
+  const digits = name.slice(before.length, end);
+  const expert = Number(digits) | 0;
+  const isPlain = expert >= 0 && expert <= MAX_EXPERT && String(expert) === digits;
+  return isPlain ? { before, expert, after: name.slice(end) } : undefined;
+}
 
 export class CompactTensors implements Tensors {
   size = 0;
   private readonly singles = new Map<string, TensorLocation>();
-  /** By name, less the expert's number. */
-  private readonly experts = new Map<string, ExpertTensors[]>();
+  /** By the start of their names. */
+  private readonly layers = new Map<string, ExpertTensors[]>();
+  private listCount = 0;
+  /** Look-ups come a layer at a time, and comparing a long name is quicker than hashing it. */
+  private latest?: { readonly before: string; readonly lists: ExpertTensors[] };
 
   has(name: string): boolean {
-    return this.get(name) !== undefined;
+    return this.listWith(splitName(name)) !== undefined || this.singles.has(name);
   }
 
   get(name: string): TensorLocation | undefined {
-    const found = this.findExpert(name);
-    return found ? found.among.get(found.expert, name) : this.singles.get(name);
+    const parts = splitName(name);
+    return (parts && this.listWith(parts)?.get(parts.expert, name)) ?? this.singles.get(name);
   }
 
   /** Replaces any tensor of the same name. */
   set(name: string, tensor: TensorLocation): void {
-    this.take(name);
+    const parts = splitName(name);
+    this.remove(name, parts);
     this.size++;
-    const [, before, expert, after] = EXPERT_NAME.exec(name) ?? [];
-    const among = expert === undefined ? undefined : this.roomFor(before, after, tensor);
-    if (among) among.add(Number(expert), tensor);
+    const list = parts && this.listFor(parts, tensor);
+    if (list) list.add(parts.expert, tensor);
     else this.singles.set(name, tensor);
   }
 
   /** Removes a tensor, and gives it. */
   take(name: string): TensorLocation | undefined {
-    const found = this.findExpert(name);
-    const tensor = found ? found.among.get(found.expert, name) : this.singles.get(name);
-    if (!tensor) return undefined;
-    this.size--;
-    if (!found) this.singles.delete(name);
-    else found.among.remove(found.expert);
-    return tensor;
+    return this.remove(name, splitName(name));
   }
 
   /** Frees the lists that `take` has emptied. */
   compact(): void {
-    for (const [key, forms] of this.experts)
-      this.experts.set(
-        key,
-        forms.filter(({ size }): boolean => size > 0),
-      );
+    for (const lists of this.layers.values()) lists.splice(0, Infinity, ...lists.filter(({ size }) => size > 0));
   }
 
   /** The table may change meanwhile. */
   *values(): Generator<TensorLocation> {
-    const lists = [...this.experts.values()].flat();
+    const lists = [...this.layers.values()].flat();
     yield* [...this.singles.values()];
     for (const list of lists) yield* list.values();
   }
@@ -144,32 +152,45 @@ export class CompactTensors implements Tensors {
   /** Holds only one layer's experts at a time. */
   *inNameOrder(): Generator<TensorLocation> {
     const runs = new Map<string, { values(): Iterable<TensorLocation> }[]>();
-    const add = (name: string, member: { values(): Iterable<TensorLocation> }): void => {
-      const members = runs.get(runOf(name)) ?? [];
-      runs.set(runOf(name), members);
-      members.push(member);
-    };
-    for (const tensor of this.singles.values()) add(tensor.name, [tensor]);
-    for (const list of [...this.experts.values()].flat()) add(list.before, list);
-    for (const run of [...runs.keys()].sort()) {
-      yield* (runs.get(run) ?? []).flatMap((member): TensorLocation[] => [...member.values()]).sort(byName);
+    for (const [start, lists] of this.layers) runs.set(start, [...lists]);
+    for (const tensor of this.singles.values()) {
+      const start = startOf(tensor.name);
+      if (!runs.get(start)?.push([tensor])) runs.set(start, [[tensor]]);
+    }
+    for (const start of [...runs.keys()].sort()) {
+      yield* (runs.get(start) ?? []).flatMap((member): TensorLocation[] => [...member.values()]).sort(byName);
     }
   }
 
-  private findExpert(name: string): { among: ExpertTensors; expert: number } | undefined {
-    const parts = EXPERT_NAME.exec(name);
-    if (!parts) return undefined;
-    const expert = Number(parts[2]);
-    const among = this.experts.get(keyOf(parts[1], parts[3]))?.find((list: ExpertTensors): boolean => list.has(expert));
-    return among && { among, expert };
+  private remove(name: string, parts: ExpertName | undefined): TensorLocation | undefined {
+    const list = this.listWith(parts);
+    const tensor = parts && list ? list.get(parts.expert, name) : this.singles.get(name);
+    if (!tensor) return undefined;
+    this.size--;
+    if (parts && list) list.remove(parts.expert);
+    else this.singles.delete(name);
+    return tensor;
   }
 
-  private roomFor(before: string, after: string, tensor: TensorLocation): ExpertTensors | undefined {
-    const forms = this.experts.get(keyOf(before, after)) ?? [];
-    const suitable = forms.find((list: ExpertTensors): boolean => list.suits(tensor));
-    if (suitable || forms.length === MAX_FORMS || this.experts.size === MAX_NAMES) return suitable;
+  private listsOf(before: string): ExpertTensors[] | undefined {
+    if (this.latest?.before === before) return this.latest.lists;
+    const lists = this.layers.get(before);
+    if (lists) this.latest = { before, lists };
+    return lists;
+  }
+
+  private listWith(parts: ExpertName | undefined): ExpertTensors | undefined {
+    return parts && this.listsOf(parts.before)?.find((list) => list.after === parts.after && list.has(parts.expert));
+  }
+
+  private listFor({ before, after }: ExpertName, tensor: TensorLocation): ExpertTensors | undefined {
+    const lists = this.listsOf(before) ?? [];
+    const suitable = lists.find((list: ExpertTensors): boolean => list.after === after && list.suits(tensor));
+    if (suitable || lists.length === MAX_LAYER_LISTS || this.listCount === MAX_LISTS) return suitable;
     const list = new ExpertTensors(before, after, tensor);
-    this.experts.set(keyOf(before, after), [...forms, list]);
+    lists.push(list);
+    this.layers.set(before, lists);
+    this.listCount++;
     return list;
   }
 }

@@ -91,7 +91,7 @@ export function ngramEmbedding(model: Builder, layer: Weights, streams: number):
   return new NgramEmbedding({
     hash,
     table,
-    tableScale: lookup.has(TABLE_SCALE) ? lookup.values(TABLE_SCALE, 1)()[0] : 1,
+    tableScale: lookup.has(TABLE_SCALE) ? lookup.scalar(TABLE_SCALE) : 1,
     recentTokens: model.sites.onHost(() => model.state.addTensor(1, length - 1)),
     key: weights.matrix(["key_proj", "key"], wide, inputs),
     value: weights.matrix(["value_proj", "value"], hidden, inputs),

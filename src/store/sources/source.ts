@@ -97,6 +97,6 @@ export function storedRows(shape: MatrixShape, file: string, offset: number): St
 export function tensorRows(tensor: TensorLocation, cols: number = tensor.shape.at(-1) ?? 1): StoredRows {
   const { encoding, file, offset, bytes, shape } = tensor;
   const rows = shape.reduce((a: number, b: number): number => a * b, 1) / cols;
-  const scales = tensor.scales && { ...tensor.scales, matrixRows: shape.at(-2) ?? 1 };
+  const scales = tensor.scales && { matrixRows: shape.at(-2) ?? 1, ...tensor.scales };
   return new StoredRows({ encoding, cols, file, offset, rowStride: bytes / rows, scales }, rows);
 }

@@ -41,10 +41,16 @@ const PANELS = `
 
   fn word(b: Quad, i: u32) -> vec4u { return matrix_vector(b.at + 4 * i + b.lane); }
   fn word_or_last(b: Quad, i: u32) -> vec4u { return word(b, min(i, b.last)); }
-  fn odd_half(b: Quad, words: u32) -> vec4f {
+  fn odd_shorts(b: Quad, words: u32) -> vec2u {
     let eight = matrix_vector(b.at + 4 * words + b.lane / 2);
-    let four = select(eight.xy, eight.zw, b.lane % 2 == 1);
+    return select(eight.xy, eight.zw, b.lane % 2 == 1);
+  }
+  fn odd_half(b: Quad, words: u32) -> vec4f {
+    let four = odd_shorts(b, words);
     return vec4f(unpack2x16float(four.x), unpack2x16float(four.y));
+  }
+  fn odd_bfloat(b: Quad, words: u32) -> vec4f {
+    return bitcast<vec4f>((odd_shorts(b, words).xxyy << vec4u(16, 0, 16, 0)) & vec4u(0xffff0000));
   }
   fn odd_byte(b: Quad, words: u32) -> vec4u { return unpack4xU8(matrix_vector(b.at + 4 * words)[b.lane]); }
 

@@ -68,6 +68,13 @@ const SIGNED_BYTES = "word(b, 8 * g + k) ^ vec4u(0x80808080)";
 const SCALE_AND_MINIMUM = "mat2x4f(low_halves(word(b, 0)), high_halves(word(b, 0)))";
 const MXFP4_SCALE = "bitcast<vec4f>(up(odd_byte(b, 4), 23)) * 0.5";
 
+const ggmlNvfp4Codes = (first: string): string =>
+  `down(word(b, ${first} + 1 + g % 2 * 4 + k / 4 * 2 + k % 2), k % 4 / 2 * 4)`;
+/** Half of an e4m3 value, since the levels are doubled. */
+const nvfp4Scale = (word: string): string =>
+  `low_halves(up(field(word(b, ${word}), g % 2 * 8 + half * 16, 7), 7)) * 128`;
+const FIRST_FLOAT = "bitcast<vec4f>(word(b, 0))";
+
 const twoBits = (first: number): string => `byte_fields(word(b, ${first} + g / 4 * 8 + k), g % 4 * 2, 2, 0)`;
 const pairedNibbles = (first: number): string => `down(word(b, ${first} + g / 2 * 8 + k), g % 2 * 4)`;
 const sixBits = (which: number): string => `number(select(
@@ -99,6 +106,8 @@ export const PANEL_DECODERS: readonly Entry[] = [
   linear(E.Q4_1, 4, splitNibbles(1), SCALE_AND_MINIMUM),
   linear(E.Q5_0, 5, withFifthBits(splitNibbles(1), "byte_fields(word(b, 0), k, 1, 4)"), "centred(odd_half(b, 5), 16)"),
   linear(E.Q5_1, 5, withFifthBits(splitNibbles(2), "byte_fields(word(b, 1), k, 1, 4)"), SCALE_AND_MINIMUM),
+  linear(E.Q2_0, 2, "down(word(b, 2 * g + k / 4), k % 4 * 2)", "centred(odd_half(b, 4), 1)"),
+  linear(E.Q1_0, 1, "down(word(b, g), k)", "centred(odd_half(b, 4) * 2, 0.5)"),
 
   linear(
     E.Q2_K,
@@ -138,6 +147,23 @@ export const PANEL_DECODERS: readonly Entry[] = [
   ),
   levelled(E.MXFP4, MXFP4_LEVELS, splitNibbles(0), MXFP4_SCALE),
   levelled(E.MXFP4_PAIRS, MXFP4_LEVELS, ARRANGED_NIBBLES, MXFP4_SCALE),
+  levelled(E.NVFP4, MXFP4_LEVELS, ggmlNvfp4Codes("0"), nvfp4Scale("0")),
+  levelled(
+    E.NVFP4_SCALED,
+    MXFP4_LEVELS,
+    ggmlNvfp4Codes("1 + g / 2 * 9"),
+    `${nvfp4Scale("1 + g / 2 * 9")} * ${FIRST_FLOAT}`,
+  ),
+  levelled(
+    E.NVFP4_PAIRS,
+    MXFP4_LEVELS,
+    "down(word(b, 3 + 4 * g + k / 2), k % 2 * 4)",
+    `${nvfp4Scale("1 + g / 2")} * ${FIRST_FLOAT}`,
+  ),
+
+  linear(E.INT4_BF16, 4, ARRANGED_NIBBLES, "centred(odd_bfloat(b, 4), 8)"),
+  linear(E.INT4_F16, 4, ARRANGED_NIBBLES, "centred(odd_half(b, 4), 8)"),
+  linear(E.INT4_F32, 4, "down(word(b, 1 + k / 2), k % 2 * 4)", `centred(${FIRST_FLOAT}, 8)`),
 
   linear(E.Q8G, 8, SIGNED_BYTES, "centred(odd_half(b, 32), 128)"),
   linear(E.Q4G, 4, ARRANGED_NIBBLES, "centred(odd_half(b, 16), 8)"),
