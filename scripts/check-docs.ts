@@ -35,7 +35,7 @@ function extract(page: string): number {
   for (const { 1: code, index } of examples) {
     const fenceLine = text.slice(0, index).split("\n").length;
     const folder = dirname(/^\/\/ (src\/\S+\.ts)/.exec(code)?.[1] ?? "");
-    write(join(folder, `${page.replace("docs/", "")}.${fenceLine}.ts`), "\n".repeat(fenceLine) + code);
+    write(join(folder, `${page.replace(/[\\/]/g, "-")}.${fenceLine}.ts`), "\n".repeat(fenceLine) + code);
   }
   return examples.length;
 }
@@ -43,7 +43,8 @@ function extract(page: string): number {
 rmSync(OUT, { recursive: true, force: true });
 write("tsconfig.json", JSON.stringify(SETTINGS));
 write("given.d.ts", 'declare const model: import("tierwise").Model;');
-const pages = readdirSync(join(ROOT, "docs")).flatMap((name: string) => (name.endsWith(".md") ? `docs/${name}` : []));
+const names = readdirSync(join(ROOT, "docs"), { recursive: true, encoding: "utf8" });
+const pages = names.flatMap((name: string) => (name.endsWith(".md") ? `docs/${name}` : []));
 const count = ["README.md", ...pages].reduce((total: number, page: string): number => total + extract(page), 0);
 const { status } = spawnSync("npx tsc", { cwd: OUT, shell: true, stdio: "inherit" });
 console.log(`${count} examples ${status === 0 ? "pass" : "were checked, and some fail"}.`);

@@ -1,4 +1,4 @@
-// What answering takes beside the model, and the limits that keep it so. docs/architecture.md has the table.
+// What answering takes beside the model, and the limits that keep it so. docs/memory.md has the table.
 import { COMPILE_BYTES } from "../chat/budget.js";
 import type { RuntimeOptions } from "../engine/planning/options.js";
 import { CONSTRAINT_BYTES, constraintCacheBytes } from "../engine/sampling/constraint.js";

@@ -40,7 +40,7 @@ export function factsOf(name: string, planned: Planned): ModelFacts {
   return { name, backend, cards: cardNames(planned), context: plan.context, parallel: plan.sequences, ...memory };
 }
 
-/** Why a loaded model cannot answer. docs/server.md explains each. */
+/** Why a loaded model cannot answer. docs/faults.md explains each. */
 export type Trouble = "failed" | "stalled" | "changed" | "failing";
 
 export type Body = Pick<BodyJob, "path" | "think"> & { body: Uint8Array<ArrayBuffer> };

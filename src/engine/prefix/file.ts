@@ -2,7 +2,7 @@ import { closeSync, openSync, writev } from "node:fs";
 import { checksumOf, encodeHeader, type FileFormat, readVersioned, totalBytes } from "../../platform/versioned-file.js";
 
 const REMEDY = "Its tokens are computed again.";
-// The layout is in docs/prefix-cache.md.
+// The layout is in docs/internals/file-formats.md.
 const FORMAT: FileFormat = {
   magic: "TIERPREF",
   version: 1,

@@ -12,7 +12,7 @@ import {
   type VersionedReader,
 } from "../../platform/versioned-file.js";
 
-// The layout is in docs/sessions.md.
+// The layout is in docs/internals/file-formats.md.
 const FORMAT: FileFormat = {
   magic: "TIERSESS",
   version: 1,

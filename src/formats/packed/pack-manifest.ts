@@ -1,4 +1,4 @@
-// The manifest of a packed model. docs/convert.md describes the format.
+// The manifest of a packed model. docs/internals/file-formats.md describes the format.
 import { crc32 } from "node:zlib";
 import * as z from "zod/mini";
 import { TierwiseError } from "../../errors.js";

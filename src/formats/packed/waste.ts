@@ -1,4 +1,4 @@
-// The .waste container, version 0. The format is WARP's (sqliteai/warp); docs/waste.md says what is read.
+// The .waste container, version 0. The format is WARP's (sqliteai/warp); docs/internals/file-formats.md has it.
 import { basename, join } from "node:path";
 import { isRecord } from "../../platform/json.js";
 import type { Encoding } from "../../quant/encoding.js";

@@ -6,7 +6,7 @@ import { readGgufVocabulary } from "./gguf.js";
 import { readJsonVocabulary } from "./json.js";
 import { readModelVocabulary } from "./model.js";
 
-// Measured peaks, with a margin (docs/text.md).
+// Measured peaks, with a margin (docs/internals/text.md).
 const BYTES_PER_LIST_ENTRY = 100;
 const BYTES_PER_JSON_BYTE = 2;
 const BYTES_PER_MODEL_BYTE = 16;
