@@ -10,7 +10,7 @@ import { vocabularyParts } from "./parts/decoder.js";
 import { gatedDeltaNet, hasFullAttention, hybridNormOffset } from "./parts/delta-net.js";
 import { denseMlp, expertsWithGatedShared } from "./parts/feed-forward.js";
 import { blockIndexer, indexGroupSize } from "./parts/indexer.js";
-import { hasNgrams, ngramEmbedding } from "./parts/ngram.js";
+import { hasNgrams, NGRAM_SETTINGS, ngramEmbedding } from "./parts/ngram.js";
 import { type HeadWeights, headEntry, headWeights } from "./parts/prediction-head.js";
 import type { Name } from "./settings.js";
 import type { Weights } from "./weights.js";
@@ -49,6 +49,7 @@ type FeedForward = (model: Builder, layer: Weights) => Layer;
 /** Reads the settings once, and returns a maker of each layer's steps. */
 function layerSteps(model: Builder, feedForward: FeedForward): (layer: Weights, index: number) => PlacedStep[] {
   model.normOffset = hybridNormOffset(model);
+  model.settings.ignore(...NGRAM_SETTINGS);
   const streams = streamCount(model);
   const sparseAttention = attention(model, {
     norm: "each head",

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { convertModel } from "../../src/convert/convert.js";
 import { openCheckpoint } from "../../src/formats/open.js";
 import { buildModel } from "../../src/models/registry.js";
+import { hostCard } from "../gpu/host-device.js";
 import { scratchFolder } from "../support/files.js";
 import { relativeError } from "../support/numbers.js";
 import { REWRITTEN } from "../support/rewritten.js";
@@ -20,6 +21,8 @@ test.each(REWRITTEN)("$title gives its fixture's logits on every backend, howeve
     const actual = await run(path, backend === "baseline" ? tokens.slice(0, 3) : tokens, { backend });
     expect(relativeError(actual, logits().subarray(0, actual.length)), backend).toBeLessThan(1e-4);
   }
+  const onCard = await run(path, tokens, { gpu: [hostCard()], place: "all", threads: 1 });
+  expect(relativeError(onCard, logits()), "a card").toBeLessThan(1e-4);
   const expected = await run(path, tokens, { precision: "high", threads: 1 });
   expect(sameBits(await run(path, tokens, { precision: "high", expertCacheBytes: 0 }, 1), expected)).toBe(true);
   // Only the release's own number of experts makes its groups certain.

@@ -71,15 +71,17 @@ function shardedTable(weights: Weights): Table {
   return joinTables(shards);
 }
 
+/** The table's own shape and constants say most of these again, and a model without n-gram layers states them too. */
+export const NGRAM_SETTINGS =
+  `ple_embed_dim embedding_length_per_layer_input split_ngram_parts ngram_vocab_size_base seed
+  make_ngram_vocab_size_divisible_by ngram_size heads_per_ngram ple_conv_kernel_size`.split(/\s+/);
+
 /** `config.json` counts layers from 1, and a GGUF from 0. */
 export const hasNgrams = ({ settings }: Builder, index: number): boolean =>
   settings.list(["ple_layer_ids", "ple.layers"])?.includes(settings.isGguf ? index : index + 1) ?? false;
 
 export function ngramEmbedding(model: Builder, layer: Weights, streams: number): NgramEmbedding {
   const { settings, hidden } = model;
-  // These describe the table, whose own shape and constants say the same.
-  settings.ignore("ple_embed_dim", "embedding_length_per_layer_input", "split_ngram_parts");
-  settings.ignore("ngram_vocab_size_base", "make_ngram_vocab_size_divisible_by", "seed");
   const weights = layer.within(["ple.", "ple_"]);
   // A GGUF has one table, which belongs to no layer.
   const lookup = settings.isGguf ? model.body : weights.within(["ple_embedding.", ""]);
