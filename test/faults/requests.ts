@@ -52,6 +52,11 @@ const CHATS = {
   "50,000 tools": { tools: times(50_000, (i) => tool({ name: `f${i}` })) },
   "64 long stop strings": { stop: times(64, (i) => `${i}`.padEnd(1024, "語")) },
   "640 long stop strings": { stop: times(640, (i) => `${i}`.padEnd(10_240, "a")) },
+  "290,000 biases": { logit_bias: Object.fromEntries(times(290_000, (i) => [i, 1])) },
+  "290,000 allowed tokens": { allowed_token_ids: Array(290_000).fill(1) },
+  "a text file of 6 MiB": {
+    messages: [user([{ type: "file", file: { file_data: Buffer.from(wide("word ", 5.9 * MIB)).toString("base64") } }])],
+  },
   "320 answers": { n: 320 },
   "32 answers of 1,000 tokens with logprobs": { n: 32, max_tokens: 1000, top_logprobs: 20 },
   "32 answers of 10,000 tokens with logprobs": { n: 32, max_tokens: 10_000, top_logprobs: 20 },
@@ -76,6 +81,14 @@ export const LARGE_REQUESTS = [
     "8 MiB to repeat",
     "/v1/responses",
     { input: "Hi", max_output_tokens: 2, stream: true, metadata: { a: wide("word ") } },
+  ],
+  ["1 MiB to tokenize", "/tokenize", { content: wide("1~", MIB - 4096) }],
+  ["one word of 1 MiB to tokenize", "/tokenize", { content: wide("a", MIB - 4096) }],
+  ["290,000 tokens to detokenize", "/detokenize", { tokens: Array(290_000).fill(1) }],
+  [
+    "8,000 items to truncate",
+    "/v1/responses",
+    { input: Array(8000).fill(user(wide("word ", 900))), truncation: "auto", max_output_tokens: 2 },
   ],
   ["8 MiB to count", "/v1/messages/count_tokens", { messages: [user(wide("word "))] }],
 ].map(([name, path, body]) => [name, path, Buffer.from(JSON.stringify(body))]);

@@ -58,8 +58,11 @@ const ANTHROPIC_TOOLS: [string, Declaration][] = [
   ],
 ];
 
-export const anthropicTool = (type: string): Declaration | undefined =>
-  ANTHROPIC_TOOLS.find(([start]) => type.startsWith(start))?.[1];
+/** The API fixes their names. That also keeps a small request from growing into thousands of declarations. */
+const ANTHROPIC_NAMES: unknown[] = ["bash", "str_replace_editor", "str_replace_based_edit_tool", "memory"];
+
+export const anthropicTool = (type: string, name: unknown): Declaration | undefined =>
+  ANTHROPIC_NAMES.includes(name) ? ANTHROPIC_TOOLS.find(([start]) => type.startsWith(start))?.[1] : undefined;
 
 /** A tool of the Responses API whose calls are items of their own type: its name and `_call`. */
 interface ResponsesTool extends Declaration {

@@ -7,10 +7,14 @@ import { openAiError } from "./error-bodies.js";
 import { maybe } from "./fields.js";
 import { commonSchema, parseFields } from "./shared-fields.js";
 
+const MAX_FILES = 1024;
+
 const schema = z.extend(commonSchema, {
   input_prefix: z.string(),
   input_suffix: z.string(),
-  input_extra: maybe(z.array(z.object({ filename: maybe(z.string()), text: z.string() }))),
+  input_extra: maybe(
+    z.array(z.object({ filename: maybe(z.string()), text: z.string() })).check(z.maxLength(MAX_FILES)),
+  ),
   prompt: maybe(z.string()),
   response_fields: maybe(z.array(z.string().check(z.maxLength(64))).check(z.maxLength(64))),
 });

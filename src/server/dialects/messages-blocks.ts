@@ -11,7 +11,7 @@ import { thinkingIn } from "./signature.js";
 /** A tool with a type of its own is defined by Anthropic. Those that it also runs, or that need pictures, are `hosted`. */
 function withDeclaration(tool: unknown): unknown {
   if (!isRecord(tool) || (tool.type ?? "custom") === "custom") return tool;
-  const declared = anthropicTool(String(tool.type));
+  const declared = anthropicTool(String(tool.type), tool.name);
   if (!declared) return { name: String(tool.type), input_schema: {}, hosted: true };
   return { ...tool, description: declared.description, input_schema: declared.parameters };
 }
