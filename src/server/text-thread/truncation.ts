@@ -28,11 +28,14 @@ export function truncatedPrompt(
     }
   };
   let best = fitting(0);
-  for (let low = 1, high = best ? 0 : starts.length - 1; low <= high; ) {
-    const cut = (low + high) >> 1;
+  if (best) return best;
+  // The steps from the end double until one is too far, so that no prompt is tried that is far beyond the context.
+  let [tooEarly, early] = [0, starts.length];
+  for (let step = 1; early - tooEarly > 1; step *= 2) {
+    const cut = Math.max(early - step, (tooEarly + early) >> 1);
     const prompt = fitting(cut);
-    if (prompt) [best, high] = [prompt, cut - 1];
-    else low = cut + 1;
+    if (prompt) [best, early] = [prompt, cut];
+    else tooEarly = cut;
   }
   return best ?? from(starts.length - 1);
 }
