@@ -113,7 +113,8 @@ function build(model: Builder): Network {
       ["attn_norm", "attn_norm"],
       ["ffn_norm", "ffn_norm"],
     ],
-    headReader: ["hc_head_", "output_hc_"],
+    // The first is its name once transformers has saved the model.
+    headReader: [model.body.has(["hc_head.hc_fn", "output_hc_fn"]) ? "hc_head.hc_" : "hc_head_", "output_hc_"],
     mixer: (layer, index) => attention(layer, compressionOf(model.settings, index)),
     feedForward: (layer, index) => experts(model, layer, index),
   });

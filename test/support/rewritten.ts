@@ -183,29 +183,40 @@ const olderMixtral = (name) =>
 const ollamaGemma = (name) =>
   ggufVariant(name, {}, (tensor) => renamed(tensor, "ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale"));
 
-/** As transformers saves its settings, which it restates. */
+const RESAVED_NAMES = [
+  [/^embed/, "embed_tokens"],
+  [/^hc_head_/, "hc_head.hc_"],
+  ["attn.kv_norm", "attn.norm"],
+  [/^(?!head)/, "model."],
+];
+
+/** transformers restates its settings and some of its names. */
 const resavedDeepSeekV4 = (name) =>
-  safetensorsVariant(name, (config) => {
-    const {
-      compress_ratios,
-      num_hash_layers,
-      qk_rope_head_dim,
-      rope_scaling,
-      rope_theta,
-      compress_rope_theta,
-      ...rest
-    } = config;
-    const partial_rotary_factor = qk_rope_head_dim / config.head_dim;
-    const main = { rope_type: "default", rope_theta, partial_rotary_factor };
-    const compress = {
-      ...rope_scaling,
-      ...main,
-      rope_type: "yarn",
-      rope_theta: compress_rope_theta,
-      attention_factor: 1,
-    };
-    return { ...rest, partial_rotary_factor, rope_parameters: { main, compress } };
-  });
+  safetensorsVariant(
+    name,
+    (config) => {
+      const {
+        compress_ratios,
+        num_hash_layers,
+        qk_rope_head_dim,
+        rope_scaling,
+        rope_theta,
+        compress_rope_theta,
+        ...rest
+      } = config;
+      const partial_rotary_factor = qk_rope_head_dim / config.head_dim;
+      const main = { rope_type: "default", rope_theta, partial_rotary_factor };
+      const compress = {
+        ...rope_scaling,
+        ...main,
+        rope_type: "yarn",
+        rope_theta: compress_rope_theta,
+        attention_factor: 1,
+      };
+      return { ...rest, partial_rotary_factor, rope_parameters: { main, compress } };
+    },
+    (tensor) => RESAVED_NAMES.reduce((own, pair) => renamed(own, ...pair), tensor),
+  );
 
 const kimiK25 = () =>
   safetensorsVariant(

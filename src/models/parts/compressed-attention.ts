@@ -81,6 +81,8 @@ export function compressedAttention(
   return (layer: Weights, compression?: Compression): CompressedAttention => {
     const weights = layer.within(["attn.", "attn_"]);
     const own = compression ? compressedRope : windowRope;
+    // transformers shortens its name when it saves a model.
+    const keyNorm: Name = [weights.has(["norm", "norm"]) ? "norm" : "kv_norm", "kv_a_norm"];
     const narrowing: Name = ["wo_a", "output_a"];
     const outputs = weights.source(narrowing, groups * groupRank, (heads / groups) * headSize);
     const { cache, blockTokens } = addRing(
@@ -94,7 +96,7 @@ export function compressedAttention(
       query: weights.matrix(["wq_b", "q_b"], heads * headSize, queryRank),
       queryNorm: model.plainNorm(headSize),
       key: weights.matrix(["wkv", "kv"], headSize, hidden),
-      keyNorm: model.norm(weights, ["kv_norm", "kv_a_norm"], headSize),
+      keyNorm: model.norm(weights, keyNorm, headSize),
       rope: own,
       reversedRope: reversed(own),
       sinks: weights.vector(["attn_sink", "sinks"], heads),
