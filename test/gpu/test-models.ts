@@ -69,6 +69,9 @@ export function testPlacements(open, models = MODELS) {
       expect(result).toMatchObject({ vramHits: result.expertHits, expertMisses: 0, swapBytes: 0 });
     });
 
+    // A model's two formats are placed alike, unless their experts' encodings differ.
+    if (model !== QWEN && /(?<!mxfp4) \(GGUF/.test(model.name)) return;
+
     test("with experts only", async () => {
       const result = await runFixture(model, { gpu: cards(1), place: "off" });
       expect(result.gpu.cards[0].trunkBytes).toBe(0);
