@@ -34,6 +34,7 @@ export function lentCard(device, { failAt = Infinity, index = device.card.index 
       count("dispatch");
       device.kernels[kernel](...args);
     });
+    for (const kernel of Object.keys(lent.kernels)) if (!(kernel in device.kernels)) delete lent.kernels[kernel];
     const since = () => Object.fromEntries(Object.entries(device.counters).map(([key, n]) => [key, n - before[key]]));
     return Object.defineProperty(lent, "counters", { get: since });
   };
