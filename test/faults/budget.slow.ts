@@ -9,7 +9,7 @@ import { MAIN, tierwise } from "../cli/support.js";
 import { HYBRID } from "../library/support.js";
 import { scratchFolder } from "../support/files.js";
 import { fileWith } from "../support/folders.js";
-import { LARGE_REQUESTS, MIB, SCHEMAS, wide } from "./requests.js";
+import { LARGE_REQUESTS, largeSchemas, MIB, wide } from "./requests.js";
 import { CHAT, ENDLESS, serving } from "./support.js";
 
 const MODEL = process.env.MODEL ?? HYBRID;
@@ -82,7 +82,7 @@ test("run stays within it, or refuses first, with the largest prompts and schema
     "1 MiB of spaces": prompt(" ", MIB - 4096),
     "one word of 260,000 characters": prompt("語", 780_000),
     "a prompt of 10 MiB": prompt("word ", 10 * MIB),
-    ...Object.fromEntries(Object.entries(SCHEMAS).map(([name, value]) => [name, schema(value)])),
+    ...Object.fromEntries(Object.entries(largeSchemas()).map(([name, value]) => [name, schema(value)])),
     "a schema of 4 MiB": schema({ type: "string", description: wide("word ", 4 * MIB - 4096) }),
     "a schema of 40 MiB": schema({ type: "string", description: wide("word ", 40 * MIB) }),
     "a schema of 4 MiB of empty objects": schema({ enum: Array(1_390_000).fill({}) }),

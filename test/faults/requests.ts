@@ -15,7 +15,8 @@ const properties = (count) => ({
 });
 const past = (fields) => [...HI, { role: "assistant", content: "", ...fields }, ...HI];
 
-export const SCHEMAS = {
+// These two are functions so that their millions of values are not kept: collecting around them would pause a test.
+export const largeSchemas = () => ({
   "a pattern of letters": { type: "string", pattern: "^[\\p{L}\\p{N} ]{1,500}$" },
   "an enum of 90,000": { enum: times(90_000, (i) => `word${i}`) },
   "an enum of 290,000": { enum: times(290_000, (i) => `word${i}`) },
@@ -26,9 +27,11 @@ export const SCHEMAS = {
   "140,000 optional properties": properties(140_000),
   "a pattern of 2^20 states": { type: "string", pattern: "^[ab]*a[ab]{20}$" },
   "a constant of 8 MiB": { const: wide("word ") },
-};
+});
 
-const CHATS = {
+const format = (schema, strict) => ({ response_format: { type: "json_schema", json_schema: { schema, strict } } });
+
+const largeChats = () => ({
   "a prompt of 8 MiB": { messages: [user(wide("word "))] },
   "a prompt of 80 MiB": { messages: [user(wide("word ", 80 * MIB))] },
   "8 MiB of spaces": { messages: [user(wide(" "))] },
@@ -60,17 +63,13 @@ const CHATS = {
   "320 answers": { n: 320 },
   "32 answers of 1,000 tokens with logprobs": { n: 32, max_tokens: 1000, top_logprobs: 20 },
   "32 answers of 10,000 tokens with logprobs": { n: 32, max_tokens: 10_000, top_logprobs: 20 },
-  ...Object.fromEntries(
-    Object.entries(SCHEMAS).map(([name, schema]) => [
-      name,
-      { response_format: { type: "json_schema", json_schema: { schema } } },
-    ]),
-  ),
-};
+  ...Object.fromEntries(Object.entries(largeSchemas()).map(([name, schema]) => [name, format(schema, true)])),
+  "140,000 properties that are not strict": format(properties(140_000), false),
+});
 
 /** Each is a name, a path and a body. */
 export const LARGE_REQUESTS = [
-  ...Object.entries(CHATS).map(([name, body]) => [
+  ...Object.entries(largeChats()).map(([name, body]) => [
     name,
     "/v1/chat/completions",
     { messages: HI, max_tokens: 2, ...body },
