@@ -5,8 +5,11 @@ import { ANSWER_TOKEN_BYTES, type TextLimits } from "../library/memory.js";
 import { sum } from "../numbers.js";
 
 const MIB = 2 ** 20;
-/** The HTTP code, open connections, and bytes on their way in and out. */
+/** The HTTP code, and bytes on their way in and out. */
 const FIXED_BYTES = 16 * MIB;
+export const MAX_CONNECTIONS = 1024;
+/** A socket, its parser, and up to 16 KiB of headers that are still arriving. */
+const CONNECTION_BYTES = 48 * 2 ** 10;
 /** All bodies that are held at one time may take as much as this many of the largest. */
 const BODIES_HELD = 2;
 /** Waiting requests, as tokens and grammars, may take this many times the text of the largest prompt. */
@@ -33,7 +36,7 @@ export function serverMemory(maxBodyBytes: number, { promptBytes }: TextLimits):
 
 /** What the memory plan sets aside. */
 export const serverBytes = ({ requestBytes, replyBytes }: ServerMemory): number =>
-  FIXED_BYTES + requestBytes + replyBytes;
+  FIXED_BYTES + MAX_CONNECTIONS * CONNECTION_BYTES + requestBytes + replyBytes;
 
 /** A plain answer's share of memory, which the plan has for each sequence. */
 export const answerShareBytes = (context: number): number => ANSWER_TOKEN_BYTES * context;

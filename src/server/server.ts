@@ -6,6 +6,7 @@ import { TierwiseError } from "../errors.js";
 import type { Access } from "./access.js";
 import { limitConnections } from "./connections.js";
 import { type HandlerSettings, RequestHandler } from "./handler.js";
+import { MAX_CONNECTIONS } from "./memory.js";
 import type { ServedModel } from "./model.js";
 import type { ModelRouter } from "./models/router.js";
 import { createRoutes } from "./routes.js";
@@ -34,7 +35,6 @@ const TIMEOUTS = {
   // Beyond the minute for which proxies keep a connection, so that it is they who close it.
   keepAliveTimeout: 75_000,
 };
-const MAX_CONNECTIONS = 1024;
 /** How long the ends of the last answers may take to reach their clients. */
 const FLUSH_MS = 2000;
 
