@@ -13,7 +13,7 @@ import type { SequenceState, StateLayout, StateSize } from "./state.js";
 import { AliasState } from "./state.js";
 
 /** One for each count of drafts that is chosen automatically, and two for sequences that come and go. */
-export const KEPT_PROGRAMS = 10;
+export const KEPT_PROGRAMS = 12;
 
 type RunShape = Pick<Run, "firstRow" | "rows" | "drafts">;
 type Compile = (calls: readonly KernelCall[]) => Program;

@@ -176,6 +176,7 @@ export function deliverLogits(
   screened: ScreenedHead | undefined,
   time: Timer,
 ): void {
+  if (receivers.every((receiver: LogitsReceiver): boolean => receiver.isWanted?.() === false)) return;
   const screen = time("trunk", (): ScreenedHead | undefined => {
     if (screened?.estimate(products[0], receivers)) return screened;
     if (products.length > 0) kernels.multiply(products);

@@ -1,9 +1,9 @@
 import type { PassCosts } from "./pass-costs.js";
 
-/** With the token before them they are 8 rows, which the products and the head take in one go. */
-export const MOST_AUTOMATIC_DRAFTS = 7;
 /** With the token before them they fill the smallest chunk. */
 export const MOST_DRAFTS = 31;
+/** The counts of drafts that a pass may have automatically. They are few, because each needs a program of its own. */
+const AUTOMATIC_COUNTS = [1, 2, 3, 4, 7, 11, 15, 23, MOST_DRAFTS];
 /** Drafts must promise this much more than plain decoding, since both sides of the comparison are estimates. */
 const LEAST_GAIN = 1.04;
 
@@ -66,6 +66,7 @@ function bestCounts(
     counts[owner]++;
     tokens += kept;
     draftingMs += offers[owner].msEach;
+    if (!AUTOMATIC_COUNTS.includes(index + 1)) continue;
     const gain = tokens / answers / (costs.relative(index + 1) + draftingMs / costs.plainMs);
     if (gain > best.gain) best = { counts: [...counts], gain };
   }

@@ -1,9 +1,13 @@
 /** Before anything is measured, each draft is taken to add this share of a plain pass. */
 const USUAL_DRAFT_COST = 0.3;
-/** Deviations of a time's logarithm: in all passes alike, in what a draft adds, and in one count of drafts alone. */
-type Deviations = { readonly common: number; readonly slope: number; readonly own: number };
-const AT_FIRST: Deviations = { common: 10, slope: 0.8, own: 0.05 };
-const DRIFT_PER_PASS: Deviations = { common: 0.02, slope: 0.01, own: 0.003 };
+/** Deviations of a time's logarithm: in all passes alike, in what a draft adds, and in passes of about one size. */
+type Deviations = { readonly common: number; readonly slope: number; readonly local: number };
+const AT_FIRST: Deviations = { common: 10, slope: 0.8, local: 0.12 };
+const DRIFT_PER_PASS: Deviations = { common: 0.02, slope: 0.01, local: 0.003 };
+/** The first pass of each size also records its program, so its time is this much less certain. */
+const FIRST_RUN_DEVIATION = 0.3;
+/** The very first passes touch new memory and compile JavaScript, and are not measured at all. */
+const WARM_UP_PASSES = 2;
 const NOISE = { first: 0.1, least: 0.02, memoryPasses: 16 };
 /** A pass that another program interrupted counts as no more than this many deviations off. */
 const MOST_SURPRISE = 2;
@@ -19,20 +23,23 @@ export class PassCosts {
   readonly #covariance: number[][];
   /** How far each logarithm moves with that of a draft's cost. */
   readonly #slopes: number[];
+  /** For each two sizes, how alike their local deviations are. */
+  readonly #likeness: number[][];
   readonly #wasRun = new Set<number>();
   #noiseVariance = NOISE.first ** 2;
-  #measuredPasses = 0;
+  #passes = 0;
 
   constructor(mostDrafts: number) {
     const costs = Array.from({ length: mostDrafts + 1 }, (_, drafts: number): number => 1 + USUAL_DRAFT_COST * drafts);
     this.#mean = costs.map(Math.log);
     this.#slopes = costs.map((cost: number): number => 1 - 1 / cost);
+    this.#likeness = costs.map((_, i) => costs.map((_, j) => (Math.min(i, j) + 1) / (Math.max(i, j) + 1)));
     this.#covariance = costs.map((): number[] => costs.map((): number => 0));
     this.#addDoubt(AT_FIRST);
   }
 
   get isMeasured(): boolean {
-    return this.#measuredPasses > 0;
+    return this.#passes > WARM_UP_PASSES;
   }
 
   /** Of a pass without drafts. */
@@ -48,11 +55,12 @@ export class PassCosts {
   }
 
   observe(drafts: number, ms: number): void {
-    // The first pass of each shape also records its program.
-    if (!this.#wasRun.has(drafts)) return void this.#wasRun.add(drafts);
+    const noiseVariance = this.#noiseVariance + (this.#wasRun.has(drafts) ? 0 : FIRST_RUN_DEVIATION ** 2);
+    this.#wasRun.add(drafts);
+    if (++this.#passes <= WARM_UP_PASSES) return;
     this.#addDoubt(DRIFT_PER_PASS);
     const shared = [...this.#covariance[drafts]];
-    const variance = shared[drafts] + this.#noiseVariance;
+    const variance = shared[drafts] + noiseVariance;
     const bound = MOST_SURPRISE * Math.sqrt(variance);
     const error = Math.min(Math.max(Math.log(ms) - this.#mean[drafts], -bound), bound);
     for (const [i, row] of this.#covariance.entries()) {
@@ -61,13 +69,12 @@ export class PassCosts {
     }
     const noise = Math.max((error ** 2 * this.#noiseVariance) / variance, NOISE.least ** 2);
     this.#noiseVariance += (noise - this.#noiseVariance) / NOISE.memoryPasses;
-    this.#measuredPasses++;
   }
 
-  #addDoubt({ common, slope, own }: Deviations): void {
+  #addDoubt({ common, slope, local }: Deviations): void {
     for (const [i, row] of this.#covariance.entries()) {
-      for (let j = 0; j < row.length; j++) row[j] += common ** 2 + slope ** 2 * this.#slopes[i] * this.#slopes[j];
-      if (i > 0) row[i] += own ** 2;
+      const [ownSlope, likeness] = [slope ** 2 * this.#slopes[i], this.#likeness[i]];
+      for (let j = 0; j < row.length; j++) row[j] += common ** 2 + ownSlope * this.#slopes[j] + local ** 2 * likeness[j];
     }
   }
 }

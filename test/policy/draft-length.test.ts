@@ -25,7 +25,7 @@ async function gainOf({ perDraft, head, jitter }, chanceAt) {
     return Array.from({ length: count }, () => Number(random() >= chanceAt(tokens.length)));
   };
   const drafters = [new HeadDrafter(tokens, new HeadRecord(), predict)];
-  const speculator = new Speculator({ speculation: { draft: "auto", mostDrafts: 7, mostRows: 32 } });
+  const speculator = new Speculator({ speculation: { draft: "auto", mostDrafts: 31, mostRows: 32 } });
   while (tokens.length < TOKENS) {
     const [drafts] = await speculator.draft([{ drafters, room: TOKENS }]);
     const noise = 1 + jitter * (random() - 0.5);

@@ -10,7 +10,7 @@ import { budgetOf, type CardPlan, planCards, usesCards } from "./card-plan.js";
 import { noGpu, reportCards } from "./card-report.js";
 import { type HostBlueprint, planHost, type Sized } from "./host-plan.js";
 import type { OpenCards } from "./open-cards.js";
-import { mostDraftsOf, type RuntimeOptions } from "./options.js";
+import { plannedDrafts, type RuntimeOptions } from "./options.js";
 import { measureNeeds } from "./sizing.js";
 
 /** Of the cards' memory, for the sequences that `--parallel auto` adds. */
@@ -61,7 +61,7 @@ async function planRemainingRam(
   const unifiedBytes = sum(usedBytes.filter((_: number, card: number): boolean => plan.hardware.cards[card].unified));
   const needs = {
     ...besideCards(
-      measureNeeds(model, host.arithmetic, host.threads, options.reservedBytes ?? 0, mostDraftsOf(host.draft)),
+      measureNeeds(model, host.arithmetic, host.threads, options.reservedBytes ?? 0, plannedDrafts(host.draft)),
       links,
     ),
     onCards: pools.map(({ slotBytes, slots }: CardPool) => ({ slotBytes, slots })),

@@ -9,7 +9,7 @@ import { HOST } from "../../policy/placement/layout.js";
 import { type CachePlan, type MemoryPlan, type Needs, type PlanOptions, planMemory } from "../../policy/plan.js";
 import type { ModelFacts } from "./facts.js";
 import { factsOf } from "./facts.js";
-import { type Draft, mostDraftsOf, type Precision, type RuntimeOptions } from "./options.js";
+import { type Draft, plannedDrafts, type Precision, type RuntimeOptions } from "./options.js";
 import { type Plans, planWithHead, type SizedHead, sizeHead } from "./prediction-head.js";
 import { type Arithmetic, measureNeeds, type Sizes } from "./sizing.js";
 
@@ -54,7 +54,7 @@ export async function sizeModel(
   const precision = options.precision ?? "high";
   const arithmetic = ARITHMETIC[precision];
   const { draft = "auto", reservedBytes = 0 } = options;
-  const needs = measureNeeds(model, arithmetic, threads, reservedBytes, mostDraftsOf(draft));
+  const needs = measureNeeds(model, arithmetic, threads, reservedBytes, plannedDrafts(draft));
   const predictionHead = head && sizeHead(head, model, arithmetic);
   const facts = factsOf(checkpoint, model);
   return { model, facts, choice, threads, fastThreads, precision, arithmetic, needs, draft, predictionHead };

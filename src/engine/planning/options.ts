@@ -1,6 +1,5 @@
 import type { Card } from "../../backends/gpu/device.js";
 import type { GpuChoice } from "../../backends/gpu/select.js";
-import { MOST_AUTOMATIC_DRAFTS } from "../../policy/draft-length.js";
 import type { HOMES, Placing } from "../../policy/placement/place-list.js";
 import type { Machine, PlanOptions } from "../../policy/plan.js";
 
@@ -14,8 +13,8 @@ export type Precision = (typeof PRECISIONS)[number];
 /** As `--draft` has it: a number is the count of drafts in every pass. */
 export type Draft = "auto" | "off" | number;
 
-export const mostDraftsOf = (draft: Draft): number =>
-  draft === "auto" ? MOST_AUTOMATIC_DRAFTS : draft === "off" ? 0 : draft;
+/** The drafts that the plan keeps room for. `auto` takes more where a prompt's scratch memory holds them. */
+export const plannedDrafts = (draft: Draft): number => (draft === "auto" ? 3 : draft === "off" ? 0 : draft);
 
 /** Checked options, with sizes in bytes. What is absent is chosen automatically. */
 export interface RuntimeOptions {

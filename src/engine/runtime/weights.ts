@@ -6,6 +6,7 @@ import { PassCompiler } from "../../pass/compiler.js";
 import type { HeadGroup, LogitsReceiver, ScreenCounts, Timer } from "../../pass/head.js";
 import { deliverLogits, ScreenedHead, screenFor } from "../../pass/head.js";
 import type { PassContext } from "../../pass/recording.js";
+import { MOST_DRAFTS } from "../../policy/draft-length.js";
 import type { Heat } from "../../policy/heat.js";
 import { Residency } from "../../policy/residency.js";
 import type { Disk } from "../../store/disk.js";
@@ -17,7 +18,7 @@ import { RamTier } from "../../store/experts/ram.js";
 import { VramTier } from "../../store/experts/vram.js";
 import { TableReader } from "../../store/tables.js";
 import type { Blueprint } from "../planning/blueprint.js";
-import { mostDraftsOf } from "../planning/options.js";
+import { plannedDrafts } from "../planning/options.js";
 import { Lender } from "./lender.js";
 import { type HeadContext, Predictor } from "./predictor.js";
 import type { Profiler } from "./profiler.js";
@@ -87,8 +88,9 @@ export class LoadedWeights {
     this.compiler = new PassCompiler(model.network, state, size, passMemory, cpu);
     this.predictor = blueprint.holdsHead ? new Predictor(blueprint, links, cpu, disk) : undefined;
     const mostRows = needs.verifiedRows(memory.chunk);
-    const mostDrafts = Math.min(mostDraftsOf(blueprint.draft), state.mostDrafts, mostRows - 1);
-    this.speculation = { draft: blueprint.draft, mostDrafts, mostRows, hasHead: blueprint.holdsHead };
+    const { draft } = blueprint;
+    const mostDrafts = Math.min(draft === "auto" ? MOST_DRAFTS : plannedDrafts(draft), state.mostDrafts, mostRows - 1);
+    this.speculation = { draft, mostDrafts, mostRows, hasHead: blueprint.holdsHead };
   }
 
   async load(progress?: (doneBytes: number, totalBytes: number) => void): Promise<void> {

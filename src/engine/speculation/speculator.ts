@@ -1,5 +1,5 @@
 import { sum } from "../../numbers.js";
-import { chooseDrafts, type DraftChoice, MOST_AUTOMATIC_DRAFTS, type Offer } from "../../policy/draft-length.js";
+import { chooseDrafts, type DraftChoice, MOST_DRAFTS, type Offer } from "../../policy/draft-length.js";
 import { PassCosts } from "../../policy/pass-costs.js";
 import type { Runtime, Sequence } from "../runtime/types.js";
 import type { Drafter } from "./drafter.js";
@@ -75,7 +75,7 @@ export class Speculator {
   #choose(offers: readonly Offer[][], spareRows: number): DraftChoice[] {
     const costs = this.#costsOf(offers.length);
     const isPlain = !costs.isMeasured || this.#passesSincePlain >= PLAIN_PASS_INTERVAL;
-    return chooseDrafts(offers, costs, isPlain ? 0 : Math.min(spareRows, MOST_AUTOMATIC_DRAFTS));
+    return chooseDrafts(offers, costs, isPlain ? 0 : Math.min(spareRows, MOST_DRAFTS));
   }
 
   /** The guess is not verified. Its drafter sees from the next token whether it was right. */
@@ -93,7 +93,7 @@ export class Speculator {
   }
 
   #costsOf(answers: number): PassCosts {
-    const costs = this.#costs.get(answers) ?? new PassCosts(MOST_AUTOMATIC_DRAFTS);
+    const costs = this.#costs.get(answers) ?? new PassCosts(MOST_DRAFTS);
     this.#costs.set(answers, costs);
     return costs;
   }
