@@ -6,31 +6,45 @@ const MATCH_KINDS = [
   { length: 1, guess: 0.15 },
   { length: 2, guess: 0.3 },
   { length: 3, guess: 0.4 },
-  { length: 4, guess: 0.5 },
-  { length: 6, guess: 0.65 },
-  { length: 10, guess: 0.8 },
-  { length: 20, guess: 0.92 },
+  { length: 4, guess: 0.55 },
+  { length: 6, guess: 0.72 },
+  { length: 9, guess: 0.87 },
+  { length: 14, guess: 0.94 },
+  { length: 24, guess: 0.975 },
 ];
-const LONGEST_SEARCHED = 20;
-const GUESS_WEIGHT = 6;
-const MEMORY_MATCHES = 64;
+const LONGEST_SEARCHED = 24;
+const GUESS_WEIGHT = 10;
+const LEAST_EXPECTED_TOKENS = 10;
+const MEMORY_MATCHES = 128;
+/** In some texts matches of every length break less often than guessed. Both numbers count expected breaks. */
+const TENDENCY = { weight: 1.5, memory: 12 };
 /** A match of this length is a copy: it is followed without further search until it breaks. */
 const COPY_LENGTH = 8;
 /** After a small edit, a copy goes on near where it broke. A match within this many tokens of there counts as longer. */
-const RESUMING = { withinTokens: 24, bonus: 3 };
+const RESUMING = { withinTokens: 24, bonus: 5 };
 
 const kindOf = (length: number): number => MATCH_KINDS.findLastIndex((kind): boolean => kind.length <= length);
 
 /** How often matches of each length went on. All answers of a model share it. */
 export class LookupRecord {
   readonly #kinds = MATCH_KINDS.map((): Acceptance => new Acceptance());
+  /** Lately, over all lengths: the breaks that there were, and those that the guesses expected. */
+  #breaks = 0;
+  #expectedBreaks = 0;
 
   chance(length: number): number {
     const kind = kindOf(length);
-    return this.#kinds[kind].chance(MATCH_KINDS[kind].guess, GUESS_WEIGHT);
+    const tendency = (this.#breaks + TENDENCY.weight) / (this.#expectedBreaks + TENDENCY.weight);
+    const guess = Math.max(1 - (1 - MATCH_KINDS[kind].guess) * tendency, 0);
+    // Every copy ends, even if none has yet. One that has lasted this long is expected to last at most about as long again.
+    return Math.min(this.#kinds[kind].chance(guess, GUESS_WEIGHT), 1 - 1 / (length + LEAST_EXPECTED_TOKENS));
   }
 
   observe(length: number, wentOn: boolean): void {
+    const expected = 1 - MATCH_KINDS[kindOf(length)].guess;
+    const kept = 1 - expected / TENDENCY.memory;
+    this.#breaks = this.#breaks * kept + Number(!wentOn);
+    this.#expectedBreaks = this.#expectedBreaks * kept + expected;
     const acceptance = this.#kinds[kindOf(length)];
     acceptance.fade(1 - 1 / MEMORY_MATCHES);
     acceptance.observe(wentOn);
