@@ -70,7 +70,9 @@ async function answer(path: string, options: LoadOptions, content: string, maxTo
 const speedOf = ({ usage }: Answer): number => (usage.generatedTokens - 1) / usage.decodeSeconds;
 
 async function run(path: string, { task, generate, rounds, ...options }: Options): Promise<void> {
-  console.log("| Round | Tokens | Plain | With drafts | Ratio | Accepted |\n| --- | ---: | ---: | ---: | ---: | ---: |");
+  console.log(
+    "| Round | Tokens | Plain | With drafts | Ratio | Accepted |\n| --- | ---: | ---: | ---: | ---: | ---: |",
+  );
   for (let round = 1; round <= rounds; round++) {
     const prompt = TASKS[task][(round - 1) % TASKS[task].length];
     const ask = (draft: "off" | "auto"): Promise<Answer> => answer(path, { ...options, draft }, prompt, generate);
@@ -81,7 +83,9 @@ async function run(path: string, { task, generate, rounds, ...options }: Options
     const { generatedTokens, acceptedTokens, draftedTokens } = drafted.usage;
     const speeds = [plain, drafted].map((own: Answer): string => speedOf(own).toFixed(1));
     const ratio = `${(speedOf(drafted) / speedOf(plain)).toFixed(2)}x`;
-    console.log(`| ${[round, generatedTokens, ...speeds, ratio, `${acceptedTokens} of ${draftedTokens}`].join(" | ")} |`);
+    console.log(
+      `| ${[round, generatedTokens, ...speeds, ratio, `${acceptedTokens} of ${draftedTokens}`].join(" | ")} |`,
+    );
   }
 }
 

@@ -49,7 +49,12 @@ export class Ops<Table extends DeviceKernels = DeviceKernels> {
   lastingTensor(rows: number, cols: number): Tensor {
     this.lastingBytes += roundUp(rows * cols * 4, 64);
     this.checkRoom();
-    return new Tensor(this.arena, Math.floor(this.arena.bytes / 64) * 64 - this.lastingBytes, rows, cols);
+    return new Tensor(this.arena, this.endBytes, rows, cols);
+  }
+
+  /** Where the lasting tensors begin, and so where the arena ends for all others. */
+  get endBytes(): number {
+    return Math.floor(this.arena.bytes / 64) * 64 - this.lastingBytes;
   }
 
   mark(): number {

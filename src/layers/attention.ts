@@ -1,7 +1,9 @@
+import type { KvCache } from "../backends/operands.js";
+import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import { type KeySelector, selectionOf } from "./key-selection.js";
 import type { CacheId } from "./layer.js";
-import { inBlocks, type Layer, type Pass, rowsOf } from "./layer.js";
+import { inBlocks, type Layer, type Pass, type Run, rowsOf } from "./layer.js";
 import { type Linear, project } from "./linear.js";
 import type { Norm } from "./norm.js";
 import type { Rope } from "./rope.js";
@@ -36,31 +38,19 @@ export class Attention implements Layer {
   constructor(private readonly parts: AttentionParts) {}
 
   forward(x: Tensor, pass: Pass): Tensor {
-    const { heads, headSize, scale, query, key, value, output, queryNorm, keyNorm, valueNorm, gated, rope } =
-      this.parts;
+    const { heads, headSize, scale, query, output, queryNorm, gated, rope, window, sinks, selector } = this.parts;
     const { ops } = pass;
-    const [projected, k, v = k && ops.copy(k)] = project(
-      ops,
-      x,
-      query,
-      ...[key, value].flatMap((given) => given ?? []),
-    );
+    const [projected, ...keysAndValues] = project(ops, x, query, ...this.projections);
     const [queries, gates] = gated ? projected.reshape(2 * headSize).split(headSize, headSize) : [projected];
     const q = (queryNorm?.apply(queries, ops) ?? ops.copy(queries)).reshape(heads * headSize);
-    keyNorm?.apply(k, ops, k);
-    valueNorm?.apply(v, ops, v);
-    rope?.apply(pass, headSize, q, ...(key ? [k] : []));
+    const stored = this.normalize(keysAndValues, ops);
+    rope?.apply(pass, headSize, q, ...stored.slice(0, 1));
 
     const attended = ops.tensor(x.rows, heads * headSize);
-    const { window, blockTokens, sinks, selector } = this.parts;
     const chosen = selector?.select(x, pass, x);
-    for (const run of blockTokens ? inBlocks(pass.runs, blockTokens) : pass.runs) {
+    for (const run of this.blocksOf(pass)) {
       const { position } = run;
-      const cache = run.state.cache(this.parts.cache);
-      if (key) {
-        ops.kernels.storeKeys(rowsOf(k, run), cache, position, 0);
-        ops.kernels.storeKeys(rowsOf(v, run), cache, position, cache.valueAt);
-      }
+      const cache = this.store(stored, run, ops);
       const selection = selectionOf(chosen, run);
       ops.kernels.attend(
         { cache, position, queries: rowsOf(q, run), scale, window, sinks, selection },
@@ -69,5 +59,40 @@ export class Attention implements Layer {
     }
     if (gates) ops.gate("sigmoid", gates, attended.reshape(headSize));
     return project(ops, attended, output)[0];
+  }
+
+  remember(x: Tensor, pass: Pass): void {
+    const { key, headSize, rope, selector } = this.parts;
+    const { ops } = pass;
+    if (!key) return;
+    const stored = this.normalize(project(ops, x, ...this.projections), ops);
+    rope?.apply(pass, headSize, stored[0]);
+    selector?.select(x, pass, x);
+    for (const run of this.blocksOf(pass)) this.store(stored, run, ops);
+  }
+
+  private get projections(): Linear[] {
+    return [this.parts.key, this.parts.value].flatMap((given) => given ?? []);
+  }
+
+  private blocksOf({ runs }: Pass): readonly Run[] {
+    return this.parts.blockTokens ? inBlocks(runs, this.parts.blockTokens) : runs;
+  }
+
+  /** The keys and the values, or nothing for a layer that has none of its own. */
+  private normalize(projected: readonly Tensor[], ops: Ops): Tensor[] {
+    if (projected.length === 0) return [];
+    const [k, v = ops.copy(k)] = projected;
+    this.parts.keyNorm?.apply(k, ops, k);
+    this.parts.valueNorm?.apply(v, ops, v);
+    return [k, v];
+  }
+
+  private store([k, v]: readonly Tensor[], run: Run, { kernels }: Ops): KvCache {
+    const cache = run.state.cache(this.parts.cache);
+    if (!k) return cache;
+    kernels.storeKeys(rowsOf(k, run), cache, run.position, 0);
+    kernels.storeKeys(rowsOf(v, run), cache, run.position, cache.valueAt);
+    return cache;
   }
 }

@@ -1,7 +1,7 @@
 import type { Matrix } from "../backends/matrix.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
-import type { Layer, Pass, Step } from "./layer.js";
+import { type Layer, type Pass, remember, type Step } from "./layer.js";
 import type { Norm } from "./norm.js";
 
 /** The residual streams that lie side by side in `wide`. */
@@ -57,5 +57,9 @@ export class HyperConnection implements Step {
       ops.kernels.gate("sigmoid", shares.sliceColumns(i, 1), y, share);
       ops.add(stream, share, 2);
     });
+  }
+
+  remember(wide: Tensor, pass: Pass): void {
+    remember(this.layer, this.mixer.mix(wide, pass.ops)[0], pass);
   }
 }

@@ -82,11 +82,21 @@ export interface Pass {
 /** A layer says what is computed. It does not know which backend runs it, or where its weights are. */
 export interface Layer {
   forward(x: Tensor /* [tokens, hidden] */, pass: Pass): Tensor;
+  /** Changes the state as `forward` would, and computes no result. */
+  remember?(x: Tensor, pass: Pass): void;
 }
 
 /** Updates the residual stream in place. */
 export interface Step {
   advance(stream: Tensor /* [tokens, width] */, pass: Pass): void;
+  /** Takes the place of `advance` where nothing will read the stream again. */
+  remember?(stream: Tensor, pass: Pass): void;
+}
+
+/** Runs a layer for the sake of its state alone. */
+export function remember(layer: Layer, x: Tensor, pass: Pass): void {
+  if (layer.remember) layer.remember(x, pass);
+  else layer.forward(x, pass);
 }
 
 export const rowsOf = (x: Tensor, run: Run): Tensor => x.sliceRows(run.firstRow, run.rows);

@@ -1,5 +1,5 @@
 import type { Tensor } from "../backends/tensor.js";
-import type { Layer, Pass, Step } from "./layer.js";
+import { type Layer, type Pass, remember, type Step } from "./layer.js";
 import type { Norm } from "./norm.js";
 
 /** stream += scale x layer(norm(stream)) */
@@ -12,5 +12,9 @@ export class Residual implements Step {
 
   advance(stream: Tensor, pass: Pass): void {
     pass.ops.add(stream, this.layer.forward(this.norm.apply(stream, pass.ops), pass), this.scale);
+  }
+
+  remember(stream: Tensor, pass: Pass): void {
+    remember(this.layer, this.norm.apply(stream, pass.ops), pass);
   }
 }

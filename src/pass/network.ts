@@ -69,7 +69,9 @@ export class Network {
       if (step === steps[steps.length - 1].step && !needsAllRows) stream.keepRows(wanted);
       stream.moveTo(shape.placeOf(site));
       const marks = places.mark();
-      step.advance(stream.values, stream.pass);
+      if (step.remember && !reachesHead && step === steps[steps.length - 2].step)
+        step.remember(stream.values, stream.pass);
+      else step.advance(stream.values, stream.pass);
       places.rewind(marks);
       // No router makes the host wait in a dense layer, so nothing else would start the card before the head.
       if (site.name === "mlp") places.flush();

@@ -44,8 +44,11 @@ export function recordGuess(places: Places, use: number, scores: RouterScores): 
   routers[use] = own;
   const [arena, mark] = [memory.arenas[0], places.at(HOST).mark()];
   // Two normed copies and a rounded one, the logits and the choices, with room for their alignment.
-  if (mark + 4 * input.rows * (3 * input.cols + 3 * logits.cols) + 4096 > arena.bytes) return;
+  const end = mark + 4 * input.rows * (3 * input.cols + 3 * logits.cols) + 4096;
+  const host = places.at(HOST);
   recording.act(({ ram, kernels }: PassContext): void => {
+    // Only the whole recording says how much of the arena's end holds the inputs of drafts.
+    if (end > host.endBytes) return;
     const next = routers[use + 1]?.scores;
     if (next?.input.rows !== input.rows || next.input.cols !== input.cols || next.logits.cols !== logits.cols) return;
     ram.guessNext(use, (): Int32Array[] => {

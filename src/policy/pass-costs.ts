@@ -74,7 +74,8 @@ export class PassCosts {
   #addDoubt({ common, slope, local }: Deviations): void {
     for (const [i, row] of this.#covariance.entries()) {
       const [ownSlope, likeness] = [slope ** 2 * this.#slopes[i], this.#likeness[i]];
-      for (let j = 0; j < row.length; j++) row[j] += common ** 2 + ownSlope * this.#slopes[j] + local ** 2 * likeness[j];
+      for (let j = 0; j < row.length; j++)
+        row[j] += common ** 2 + ownSlope * this.#slopes[j] + local ** 2 * likeness[j];
     }
   }
 }

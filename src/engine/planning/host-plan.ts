@@ -9,7 +9,7 @@ import { HOST } from "../../policy/placement/layout.js";
 import { type CachePlan, type MemoryPlan, type Needs, type PlanOptions, planMemory } from "../../policy/plan.js";
 import type { ModelFacts } from "./facts.js";
 import { factsOf } from "./facts.js";
-import { type Draft, plannedDrafts, type Precision, type RuntimeOptions } from "./options.js";
+import { type Draft, type Precision, plannedDrafts, type RuntimeOptions } from "./options.js";
 import { type Plans, planWithHead, type SizedHead, sizeHead } from "./prediction-head.js";
 import { type Arithmetic, measureNeeds, type Sizes } from "./sizing.js";
 

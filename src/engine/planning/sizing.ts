@@ -99,8 +99,8 @@ export interface Sizes extends Needs {
   readonly embeddings?: Extent;
   arenaBytes(chunk: number): number;
   inputBytes(chunk: number): number;
-  /** The most rows of a pass with drafts that fit the arena of this chunk. */
-  verifiedRows(chunk: number): number;
+  /** A chunk whose arena holds a pass of this many rows with drafts. */
+  chunkToVerify(rows: number): number;
 }
 
 export function measureNeeds(
@@ -143,10 +143,9 @@ export function measureNeeds(
     sequenceBytes: (context: number): number => new SequenceState(state, { context, valueBytes }).bytes,
     arenaBytes,
     inputBytes,
-    verifiedRows(chunk: number): number {
-      let rows = 1;
-      while (rows < chunk && verifyBytes(rows + 1) <= arenaBytes(chunk)) rows++;
-      return rows;
+    chunkToVerify(rows: number): number {
+      const rowBytes = activationBytes(MAX_TABULATED_ROWS + 1) - activationBytes(MAX_TABULATED_ROWS);
+      return rows <= mostDrafts + 1 ? rows : rows + Math.ceil(draftBytes(rows) / rowBytes);
     },
     // Loading ends before the arena is first touched, so the two never count together.
     scratchBytes: (chunk: number): number =>

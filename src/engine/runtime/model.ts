@@ -208,9 +208,9 @@ export class LoadedModel implements Runtime {
     const layout = layOut(segments, this.sequences, this);
     if (layout.tokens.length === 0) return true;
     if (performance.now() - this.memoryCheckedAt >= MEMORY_CHECK_MS) await this.yieldMemory();
-    // The drafts of several sequences may fill all the room of a chunk.
-    const fillsScratch = layout.runs.length > 1 && layout.runs.some(({ drafts }): boolean => Boolean(drafts));
-    this.weights.lender?.beginPass(fillsScratch ? this.plan.chunk : layout.tokens.length);
+    const rows = layout.tokens.length;
+    const hasDrafts = layout.runs.some(({ drafts }): boolean => Boolean(drafts));
+    this.weights.lender?.beginPass(hasDrafts ? this.weights.blueprint.needs.chunkToVerify(rows) : rows);
     for (const { state, tokens } of segments)
       this.weights.lender?.extend(state as LiveSequence, state.position + tokens.length);
     this.passes++;

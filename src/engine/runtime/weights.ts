@@ -87,7 +87,8 @@ export class LoadedWeights {
     const size = { context: memory.context, valueBytes: arithmetic.valueBytes };
     this.compiler = new PassCompiler(model.network, state, size, passMemory, cpu);
     this.predictor = blueprint.holdsHead ? new Predictor(blueprint, links, cpu, disk) : undefined;
-    const mostRows = needs.verifiedRows(memory.chunk);
+    let mostRows = 1;
+    while (needs.chunkToVerify(mostRows + 1) <= memory.chunk) mostRows++;
     const { draft } = blueprint;
     const mostDrafts = Math.min(draft === "auto" ? MOST_DRAFTS : plannedDrafts(draft), state.mostDrafts, mostRows - 1);
     this.speculation = { draft, mostDrafts, mostRows, hasHead: blueprint.holdsHead };

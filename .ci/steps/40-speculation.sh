@@ -1,0 +1,2 @@
+step "Speculation, with other seeds and settings"
+npm run -s test:slow -- test/engine/speculation
