@@ -27,6 +27,32 @@ def print_report(path, limit=10):
     ranked = sorted(totals.items(), key=lambda item: item[1], reverse=True)
     for rank, (customer, total) in enumerate(ranked[:limit], start=1):
         print(f"{rank:>3}. {customer:<30} {total:>10.2f}")
+
+
+def busiest_month(orders):
+    """Returns the month with the most orders, as YYYY-MM."""
+    counts = defaultdict(int)
+    for order in orders:
+        counts[order["date"][:7]] += 1
+    return max(counts, key=counts.get, default=None)
+
+
+def find_duplicates(orders):
+    seen, duplicates = set(), []
+    for order in orders:
+        key = (order["customer"], order["product"], order["date"])
+        if key in seen:
+            duplicates.append(order)
+        seen.add(key)
+    return duplicates
+
+
+if __name__ == "__main__":
+    import sys
+
+    if len(sys.argv) != 2:
+        sys.exit("Usage: report.py ORDERS.csv")
+    print_report(sys.argv[1])
 `;
 
 /** Each round takes the next prompt. */
@@ -35,7 +61,7 @@ const TASKS: Record<string, readonly string[]> = {
     "Rename the function read_orders to load_orders",
     "Change the default limit from 10 to 25",
     "Rename the parameter path to filename",
-  ].map((change) => `\`\`\`python\n${FILE}\`\`\`\n\n${change}. Reply with the whole file, and nothing else.`),
+  ].map((change) => `\`\`\`python\n${FILE}\`\`\`\n\n${change}. Reply with the whole file, from its first line to its last.`),
   chat: [
     "Why is the sky blue, and why are sunsets red?",
     "I have a free weekend in a city that I do not know. How should I spend it?",
@@ -93,7 +119,7 @@ await runScript(async (): Promise<void> => {
   await new Command("speculation")
     .argument("<model>")
     .addOption(new Option("--task <name>").choices(Object.keys(TASKS)).default("rewrite"))
-    .option("--generate <tokens>", "the most of each answer", countFrom(2), 300)
+    .option("--generate <tokens>", "the most of each answer", countFrom(2), 500)
     .option("--rounds <count>", "", countFrom(1), 3)
     .option("--threads <count>", "", countFrom(1))
     .option("--precision <name>")
