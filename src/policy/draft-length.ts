@@ -1,9 +1,9 @@
-import type { PassCosts } from "./pass-costs.js";
+import { DRAFT_COUNTS, type PassCosts } from "./pass-costs.js";
 
 /** With the token before them they fill the smallest chunk. */
 export const MOST_DRAFTS = 31;
-/** The counts of drafts that a pass may have automatically. They are few, because each needs a program of its own. */
-const AUTOMATIC_COUNTS = [1, 2, 3, 4, 7, 11, 15, 23, MOST_DRAFTS];
+/** A draft that is less likely than this to be kept pays on no machine. */
+const LEAST_CHANCE = 0.1;
 /** Drafts must promise this much more than plain decoding, since both sides of the comparison are estimates. */
 const LEAST_GAIN = 1.04;
 
@@ -31,8 +31,9 @@ export class Acceptance {
 
 /** What a drafter could propose now. */
 export interface Offer {
-  /** For each draft, the chance that it is right if those before it are. */
-  readonly chances: readonly number[];
+  readonly length: number;
+  /** The chance that a draft is right if those before it are. */
+  chance(index: number): number;
   /** What making one takes. */
   readonly msEach: number;
 }
@@ -50,25 +51,22 @@ function bestCounts(
   costs: PassCosts,
   mostDrafts: number,
 ): { counts: number[]; gain: number } {
-  const drafts: { owner: number; kept: number }[] = [];
-  for (const [owner, { chances }] of offers.entries()) {
-    let kept = 1;
-    for (const chance of chances) {
-      kept *= chance;
-      drafts.push({ owner, kept });
-    }
-  }
   const counts = offers.map((): number => 0);
-  let best = { counts: [...counts], gain: LEAST_GAIN };
-  let [tokens, draftingMs] = [answers, 0];
-  const likeliest = drafts.sort((a, b): number => b.kept - a.kept).slice(0, mostDrafts);
-  for (const [index, { owner, kept }] of likeliest.entries()) {
-    counts[owner]++;
-    tokens += kept;
-    draftingMs += offers[owner].msEach;
-    if (!AUTOMATIC_COUNTS.includes(index + 1)) continue;
-    const gain = tokens / answers / (costs.relative(index + 1) + draftingMs / costs.plainMs);
-    if (gain > best.gain) best = { counts: [...counts], gain };
+  // By answer: the chance that its next draft would be kept.
+  const kept = offers.map((offer: Offer): number => (offer.length > 0 ? offer.chance(0) : 0));
+  let best = { counts: counts.slice(), gain: LEAST_GAIN };
+  let tokens = answers;
+  let draftingMs = 0;
+  for (let total = 1; total <= mostDrafts; total++) {
+    const owner = kept.indexOf(Math.max(...kept));
+    if (kept[owner] < LEAST_CHANCE) break;
+    const offer = offers[owner];
+    tokens += kept[owner];
+    draftingMs += offer.msEach;
+    kept[owner] *= ++counts[owner] < offer.length ? offer.chance(counts[owner]) : 0;
+    if (!DRAFT_COUNTS.includes(total)) continue;
+    const gain = tokens / answers / (costs.relative(total) + draftingMs / costs.plainMs);
+    if (gain > best.gain) best = { counts: counts.slice(), gain };
   }
   return best;
 }
@@ -80,6 +78,7 @@ export function chooseDrafts(
   mostDrafts: number,
 ): DraftChoice[] {
   const chosen = answers.map((offers: readonly Offer[]): number => {
+    if (offers.length === 1) return 0;
     const gains = offers.map((offer: Offer): number => bestCounts([offer], answers.length, costs, mostDrafts).gain);
     return gains.indexOf(Math.max(...gains));
   });

@@ -41,7 +41,7 @@ export function scriptedSpeculator(runtime, answers, chance, random) {
     const guess = (i) => ((text[tokens.length + i] ?? 0) + Number(random() >= chance)) % runtime.facts.vocabulary;
     return [
       {
-        offer: (most) => ({ chances: Array(lengthOf(most)).fill(0.9), msEach: 0 }),
+        offer: (most) => ({ length: lengthOf(most), chance: () => 0.9, msEach: 0 }),
         draft: async (count) => Array.from({ length: count }, (_, i) => guess(i)),
       },
     ];

@@ -61,7 +61,7 @@ test("a head that was given up is used again once it is right", async () => {
 
 test("answers share a pass's drafts by their chances, each from its better drafter", () => {
   const costs = { plainMs: 10, relative: (drafts) => 1 + 0.1 * drafts };
-  const offer = (chance, msEach) => ({ chances: Array(7).fill(chance), msEach });
+  const offer = (chance, msEach) => ({ length: 7, chance: () => chance, msEach });
   const answers = [[offer(0.9, 4), offer(0.9, 0)], [offer(0.05, 0)], [offer(0.7, 0)]];
   expect(chooseDrafts(answers, costs, 4)).toEqual([
     { offer: 1, count: 3 },
@@ -71,7 +71,7 @@ test("answers share a pass's drafts by their chances, each from its better draft
 });
 
 async function lookUp(tokens, count, drafter = new LookupDrafter(tokens, new LookupRecord())) {
-  return drafter.offer(count).chances.length > 0 ? drafter.draft(count) : [];
+  return drafter.offer(count).length > 0 ? drafter.draft(count) : [];
 }
 
 test("lookup follows the longest match, goes round a repetition, and has nothing for a new token", async () => {

@@ -13,18 +13,20 @@ export class HeadRecord {
 
   offer(most: number): Offer {
     const chances: number[] = [];
-    for (const acceptance of this.#depths.slice(0, most)) {
-      const guess = chances.length === 0 ? GUESS.first : GUESS.later * chances[chances.length - 1];
-      chances.push(acceptance.chance(guess, GUESS.weight));
-    }
+    const chance = (depth: number): number => {
+      const guess = depth === 0 ? GUESS.first : GUESS.later * (chances[depth - 1] ?? chance(depth - 1));
+      chances[depth] = this.#depths[depth].chance(guess, GUESS.weight);
+      return chances[depth];
+    };
     // The median, since a round now and then has many rows to catch up on.
     const times = this.#msEach.toSorted((a: number, b: number): number => a - b);
-    return { chances, msEach: times[Math.floor((times.length - 1) / 2)] ?? 0 };
+    return { length: most, chance, msEach: times[Math.floor((times.length - 1) / 2)] ?? 0 };
   }
 
   /** `followed` are the tokens that came after the drafts were made, as far as they are known. */
   observe(drafts: readonly number[], followed: readonly number[]): void {
-    for (const acceptance of this.#depths) acceptance.fade((1 - 1 / MEMORY_TOKENS) ** followed.length);
+    const share = (1 - 1 / MEMORY_TOKENS) ** followed.length;
+    for (const acceptance of this.#depths) acceptance.fade(share);
     for (let depth = 0; depth < Math.min(drafts.length, followed.length); depth++) {
       this.#depths[depth].observe(drafts[depth] === followed[depth]);
       if (drafts[depth] !== followed[depth]) break;
@@ -38,6 +40,7 @@ export class HeadRecord {
 
 /** Proposes what the model's prediction head finds likeliest. `predict` runs the head. */
 export class HeadDrafter implements Drafter {
+  readonly needsTrials = true;
   readonly #tokens: readonly number[];
   readonly #record: HeadRecord;
   readonly #predict: (count: number) => Promise<number[]>;

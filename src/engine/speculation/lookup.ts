@@ -71,8 +71,7 @@ export class LookupDrafter implements Drafter {
     if (this.#seen === 0) this.#search(this.#tokens.length);
     while (this.#seen < this.#tokens.length) this.#step();
     const { length } = this.#match;
-    const chances = Array.from({ length: length > 0 ? most : 0 }, (_, i: number) => this.#record.chance(length + i));
-    return { chances, msEach: 0 };
+    return { length: length > 0 ? most : 0, chance: (index) => this.#record.chance(length + index), msEach: 0 };
   }
 
   async draft(count: number): Promise<number[]> {
@@ -101,8 +100,8 @@ export class LookupDrafter implements Drafter {
     const resumesFrom = end - this.#broke.at <= RESUMING.withinTokens ? this.#broke.source : -Infinity;
     const last = tokens[end - 1];
     let best = { next: 0, length: 0 };
-    for (let next = end - 1; next > 0 && best.length < LONGEST_SEARCHED; next--) {
-      if (tokens[next - 1] !== last) continue;
+    const nextBefore = (next: number): number => (next > 1 ? tokens.lastIndexOf(last, next - 2) + 1 : 0);
+    for (let next = nextBefore(end); next > 0 && best.length < LONGEST_SEARCHED; next = nextBefore(next)) {
       let length = 1;
       while (length < Math.min(next, LONGEST_SEARCHED) && tokens[next - 1 - length] === tokens[end - 1 - length])
         length++;

@@ -13,7 +13,7 @@ const TRIALS = { mostCredit: 0.5, creditPerPass: 0.005 };
 
 /** An answer that is being decoded. */
 export interface Speculating {
-  /** The one that `--draft N` prefers comes first. */
+  /** The first is the one that `--draft N` prefers, and the only one that may need trials. */
   readonly drafters: readonly Drafter[];
   /** The most drafts that it has a use for. */
   readonly room: number;
@@ -51,14 +51,12 @@ export class Speculator {
     );
     const choices = draft === "auto" ? this.#choose(offers, spareRows) : takeAll(offers, spareRows);
     const drafts: number[][] = [];
-    for (const [answer, { offer, count }] of choices.entries()) {
+    for (let answer = 0; answer < answers.length; answer++) {
+      const { offer, count } = choices[answer];
       const { drafters } = answers[answer];
       drafts.push(count > 0 ? await drafters[offer].draft(count) : []);
-      if (draft !== "auto") continue;
-      const unused = offers[answer].map((own: Offer, index: number) =>
-        count > 0 && index === offer ? undefined : own,
-      );
-      await this.#tryUnused(drafters, unused, this.#costsOf(answers.length));
+      const isUnused = (count === 0 || offer !== 0) && offers[answer][0].length > 0 && drafters[0].needsTrials;
+      if (draft === "auto" && isUnused) await this.#try(drafters[0], this.#costsOf(answers.length));
     }
     return drafts;
   }
@@ -79,21 +77,15 @@ export class Speculator {
   }
 
   /** The guess is not verified. Its drafter sees from the next token whether it was right. */
-  async #tryUnused(
-    drafters: readonly Drafter[],
-    offers: readonly (Offer | undefined)[],
-    costs: PassCosts,
-  ): Promise<void> {
-    for (const [index, offer] of offers.entries()) {
-      if (!offer?.chances.length || !costs.isMeasured || this.#trialCredit <= 0) continue;
-      const startMs = performance.now();
-      await drafters[index].draft(1);
-      this.#trialCredit -= Math.min((performance.now() - startMs) / costs.plainMs, TRIALS.mostCredit);
-    }
+  async #try(drafter: Drafter, costs: PassCosts): Promise<void> {
+    if (!costs.isMeasured || this.#trialCredit <= 0) return;
+    const startMs = performance.now();
+    await drafter.draft(1);
+    this.#trialCredit -= Math.min((performance.now() - startMs) / costs.plainMs, TRIALS.mostCredit);
   }
 
   #costsOf(answers: number): PassCosts {
-    const costs = this.#costs.get(answers) ?? new PassCosts(MOST_DRAFTS);
+    const costs = this.#costs.get(answers) ?? new PassCosts();
     this.#costs.set(answers, costs);
     return costs;
   }
@@ -103,8 +95,8 @@ export class Speculator {
 function takeAll(answers: readonly Offer[][], spareRows: number): DraftChoice[] {
   let left = spareRows;
   return answers.map((offers: Offer[]): DraftChoice => {
-    const offer = offers.findIndex(({ chances }: Offer): boolean => chances.length > 0);
-    const count = Math.min(offers[offer]?.chances.length ?? 0, left);
+    const offer = offers.findIndex(({ length }: Offer): boolean => length > 0);
+    const count = Math.min(offers[offer]?.length ?? 0, left);
     left -= count;
     return { offer, count };
   });
