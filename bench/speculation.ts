@@ -61,7 +61,9 @@ const TASKS: Record<string, readonly string[]> = {
     "Rename the function read_orders to load_orders",
     "Change the default limit from 10 to 25",
     "Rename the parameter path to filename",
-  ].map((change) => `\`\`\`python\n${FILE}\`\`\`\n\n${change}. Reply with the whole file, from its first line to its last.`),
+  ].map(
+    (change) => `\`\`\`python\n${FILE}\`\`\`\n\n${change}. Reply with the whole file, from its first line to its last.`,
+  ),
   chat: [
     "Why is the sky blue, and why are sunsets red?",
     "I have a free weekend in a city that I do not know. How should I spend it?",

@@ -70,3 +70,13 @@ export class HeadHistory {
     return { tokens: this.#tokens.subarray(position, this.#rows), hidden, position };
   }
 }
+
+/** The rows before the last, and the last. */
+export function splitOffLast({ tokens, hidden, position }: HeadRows): [HeadRows, HeadRows] {
+  const last = tokens.length - 1;
+  const at = (last * hidden.length) / tokens.length;
+  return [
+    { tokens: tokens.subarray(0, last), hidden: hidden.subarray(0, at), position },
+    { tokens: tokens.subarray(last), hidden: hidden.subarray(at), position: position + last },
+  ];
+}

@@ -17,13 +17,15 @@ import { ExpertDirectory } from "../../store/experts/directory.js";
 import { RamTier } from "../../store/experts/ram.js";
 import type { Blueprint } from "../planning/blueprint.js";
 import { HEAD_CHUNK, type SizedHead } from "../planning/prediction-head.js";
-import { HeadHistory, type HeadRows } from "./head-history.js";
+import { HeadHistory, type HeadRows, splitOffLast } from "./head-history.js";
 import { keptTokens, type PassLayout } from "./segments.js";
 import type { LiveSequence } from "./sequence.js";
 import type { Segment } from "./types.js";
 
 /** Attention leans on a text's first tokens, so the head reads these even of a prompt whose middle it skips. */
 const FIRST_TOKENS = 16;
+/** With more rows to catch up on, a pass of their own is quicker, since it computes only their keys and values. */
+const MOST_JOINT_ROWS = 3;
 
 /** What the head's passes share with the model's. `deliver` hands a group of rows to those of `wanted` that it is for. */
 export interface HeadContext extends Pick<PassContext, "kernels" | "cards" | "tables" | "phaseMs"> {
@@ -136,7 +138,9 @@ export class Predictor {
     if (most < 1 || history.waitingRows === 0) return drafts;
 
     const rows = history.take();
-    let hidden = await this.feed(history, rows, receivers, context);
+    const [earlier, latest] = rows.tokens.length > MOST_JOINT_ROWS ? splitOffLast(rows) : [undefined, rows];
+    if (earlier) await this.feed(history, earlier, [], context);
+    let hidden = await this.feed(history, latest, receivers, context);
     const fixed = history.state.fixedBytes().slice();
     for (let position = rows.position + rows.tokens.length; drafts.length < most; position++) {
       const row = { tokens: Int32Array.from(drafts.slice(-1)), hidden: (hidden as Tensor).floats(0), position };

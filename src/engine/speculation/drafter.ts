@@ -5,8 +5,8 @@ import type { Offer } from "../../policy/draft-length.js";
  * from that list how good its guesses were, whether or not they were verified.
  */
 export interface Drafter {
-  /** Whether it learns only from what it has drafted. */
-  readonly needsTrials?: boolean;
+  /** For one that learns only from what it drafts: when it should draft although it is not in use. */
+  readonly trials?: "now" | "sometimes";
   /** What it could propose after the tokens so far. It is called before each `draft`, and costs next to nothing. */
   offer(most: number): Offer;
   /** At most `count` tokens. */

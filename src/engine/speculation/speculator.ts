@@ -9,7 +9,7 @@ import { LookupDrafter, LookupRecord } from "./lookup.js";
 /** After this many passes with drafts, one has none, so that the time of plain decoding stays known. */
 const PLAIN_PASS_INTERVAL = 64;
 /** A drafter that is not in use still guesses now and then, to show whether it should be. These count plain passes. */
-const TRIALS = { mostCredit: 0.5, creditPerPass: 0.005 };
+const TRIALS = { leastCredit: 0.1, mostCredit: 0.5, creditPerPass: 0.005 };
 
 /** An answer that is being decoded. */
 export interface Speculating {
@@ -27,7 +27,7 @@ export class Speculator {
   /** By the number of answers in a pass. */
   readonly #costs = new Map<number, PassCosts>();
   #passesSincePlain = 0;
-  #trialCredit = TRIALS.mostCredit;
+  #trialCredit = 0;
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
@@ -55,7 +55,7 @@ export class Speculator {
       const { offer, count } = choices[answer];
       const { drafters } = answers[answer];
       drafts.push(count > 0 ? await drafters[offer].draft(count) : []);
-      const isUnused = (count === 0 || offer !== 0) && offers[answer][0].length > 0 && drafters[0].needsTrials;
+      const isUnused = (count === 0 || offer !== 0) && offers[answer][0].length > 0 && drafters[0].trials;
       if (draft === "auto" && isUnused) await this.#try(drafters[0], this.#costsOf(answers.length));
     }
     return drafts;
@@ -78,7 +78,8 @@ export class Speculator {
 
   /** The guess is not verified. Its drafter sees from the next token whether it was right. */
   async #try(drafter: Drafter, costs: PassCosts): Promise<void> {
-    if (!costs.isMeasured || this.#trialCredit <= 0) return;
+    if (drafter.trials === "now") return void (await drafter.draft(1));
+    if (!costs.isMeasured || this.#trialCredit < TRIALS.leastCredit) return;
     const startMs = performance.now();
     await drafter.draft(1);
     this.#trialCredit -= Math.min((performance.now() - startMs) / costs.plainMs, TRIALS.mostCredit);
