@@ -90,9 +90,10 @@ test("saved heat warms the next start", async () => {
 });
 
 test("a chunk that skips the last layer reads none of its experts", async () => {
-  await withRuntime(original, STREAMED, async (runtime) => {
+  await withRuntime(original, { ...STREAMED, context: 512 }, async (runtime) => {
     const state = runtime.createSequence();
-    await runtime.forward([{ kind: "prefill", tokens: noiseTokens(100), state, logitsWanted: "none" }]);
+    // With fewer tokens the layer before uses too few of its experts for the next to be read ahead.
+    await runtime.forward([{ kind: "prefill", tokens: noiseTokens(400), state, logitsWanted: "none" }]);
     const { expertsPerLayer } = runtime.facts;
     const inRam = Array.from(runtime.tiers().homes, (home) => TIERS[home] === "ram");
     expect(inRam.slice(0, -expertsPerLayer)).toContain(true);
