@@ -46,7 +46,7 @@ export function sampledTierwise(
   precision: string,
   flags: string[],
 ): Contender {
-  const sampling = ["--temperature", TEMPERATURE, "--top-k", TOP_K, "--max-tokens", generate];
+  const sampling = ["--temperature", TEMPERATURE, "--top-k", TOP_K, "--max-tokens", generate, "--draft", "off"];
   const settings = [
     "--threads",
     threads,
