@@ -48,13 +48,15 @@ export interface GpuReport {
 const speed = (bytesPerSecond: number): string => `${formatBytes(bytesPerSecond)}/s`;
 
 function whyOnHost(
-  { hardware, probed, candidates }: CardPlan,
+  { hardware, probed, candidates, workload }: CardPlan,
   part: Component,
   place: RuntimeOptions["place"],
 ): string {
   const fastest = Math.max(...hardware.cards.map(({ bytesPerSecond }): number => bytesPerSecond));
   if (part.lacks.every(Boolean)) return `the card lacks ${part.lacks[0]}`;
   if (place === "off" || typeof place === "object") return "as --place says";
+  const parent = part.parent === undefined ? undefined : workload.components[part.parent];
+  if (parent?.lacks.every(Boolean)) return `it stays with its layer, for which the card lacks ${parent.lacks[0]}`;
   if (probed && fastest <= hardware.host.bytesPerSecond)
     return `the card reads ${speed(fastest)}, and the CPU ${speed(hardware.host.bytesPerSecond)}`;
   const isHostBound = ({ layout }: CardPlan["candidates"][number]): boolean =>
