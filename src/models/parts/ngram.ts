@@ -74,7 +74,9 @@ function shardedTable(weights: Weights): Table {
 /** The table's own shape and constants say most of these again, and a model without n-gram layers states them too. */
 export const NGRAM_SETTINGS =
   `ple_embed_dim embedding_length_per_layer_input split_ngram_parts ngram_vocab_size_base seed
-  make_ngram_vocab_size_divisible_by ngram_size heads_per_ngram ple_conv_kernel_size`.split(/\s+/);
+  make_ngram_vocab_size_divisible_by ngram_size heads_per_ngram ple_conv_kernel_size number_of_conv_states`.split(
+    /\s+/,
+  );
 
 /** `config.json` counts layers from 1, and a GGUF from 0. */
 export const hasNgrams = ({ settings }: Builder, index: number): boolean =>
