@@ -2,6 +2,7 @@ import type { Grammar, Spellings } from "../engine/sampling/constraint-grammar.j
 import type { ThinkingBudget } from "../engine/sampling/steering.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint } from "../formats/checkpoint.js";
+import { NO_TOWER, type NoSight, type Sight } from "../formats/pictures/views.js";
 import { type ChatSettings, readChatSettings, type SamplingDefaults } from "../formats/tokenizer/chat-settings.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import { builtinTemplate, hasTokens } from "./builtin-templates.js";
@@ -12,6 +13,7 @@ import { shareSpellings } from "./grammar/spellings.js";
 import { type Infill, infillTokens } from "./infill.js";
 import { K3, k3Layout } from "./k3-layout.js";
 import { type Message, toTurns } from "./message.js";
+import { PromptPictures } from "./pictures.js";
 import { checkContinuedText, withOpenTurn } from "./prefill.js";
 import { type Layout, type Prompt, type PromptSettings, thinkTagsOf } from "./prompt.js";
 import { type CallReading, ReplyReader } from "./reply.js";
@@ -23,7 +25,15 @@ import { plainTool, type ToolSettings } from "./tool.js";
 
 export type { Prompt, ReplyReader };
 
-type ConversationSettings = Omit<PromptSettings, "continues"> & ToolSettings & { continueFinalMessage?: boolean };
+export interface PictureSettings {
+  sight?: Sight | NoSight;
+  /** With these, the URLs of the messages' pictures are indices into them. */
+  pictureFiles?: readonly Uint8Array[];
+}
+
+type ConversationSettings = Omit<PromptSettings, "continues" | "pictures"> &
+  ToolSettings &
+  PictureSettings & { continueFinalMessage?: boolean };
 
 /** How one model's conversations become tokens, and its tokens a reply. */
 export interface ChatFormat {
@@ -90,7 +100,7 @@ export function chatFormatOf(modelName: string, settings: ChatSettings, tokenize
     sampling,
     prompt(
       messages,
-      { thinking, reasoningEffort, templateVariables, tools, toolChoice, continueFinalMessage } = {},
+      { thinking, reasoningEffort, templateVariables, tools, toolChoice, continueFinalMessage, ...seeing } = {},
     ): Prompt {
       const layout = layoutFor(tools);
       // Tools that may not be called stay in the prompt, for the cache's sake, where one token can be barred. A model
@@ -98,8 +108,17 @@ export function chatFormatOf(modelName: string, settings: ChatSettings, tokenize
       const { starts, closers } = layout.syntax;
       const isHidden = toolChoice === "none" && (closers.length === 0 || tags().idsIn([starts[0]]).length === 0);
       const shown = isHidden ? undefined : tools?.map(plainTool);
-      const [turns, continues] = continueFinalMessage ? withOpenTurn(toTurns(messages)) : [toTurns(messages)];
-      const prompt = layout.prompt(turns, { thinking, reasoningEffort, templateVariables, tools: shown, continues });
+      const pictures = new PromptPictures(tokenizer, seeing.sight ?? NO_TOWER, seeing.pictureFiles);
+      const marked = toTurns(messages, pictures.mark);
+      const [turns, continues] = continueFinalMessage ? withOpenTurn(marked) : [marked];
+      const prompt = layout.prompt(turns, {
+        thinking,
+        reasoningEffort,
+        templateVariables,
+        tools: shown,
+        continues,
+        pictures,
+      });
       return tools?.length ? { ...prompt, syntax: idOfSyntax(layout.syntax) } : prompt;
     },
     raw(text): Prompt {

@@ -4,6 +4,10 @@ import { isObject, parseExact } from "./exact-json.js";
 
 const textPartSchema = z.object({ type: z.literal("text"), text: z.string() });
 
+/** `url` is a `data:` URL. */
+const picturePartSchema = z.object({ type: z.literal("image_url"), image_url: z.object({ url: z.string() }) });
+const partSchema = z.union([textPartSchema, picturePartSchema]);
+
 const toolCallSchema = z.object({
   id: z.optional(z.string()),
   type: z.optional(z.literal("function")),
@@ -17,7 +21,9 @@ const toolCallSchema = z.object({
 /** A message of a conversation, in the shape that OpenAI's API uses. */
 export const messageSchema = z.object({
   role: z.enum(["system", "developer", "user", "assistant", "tool"]),
-  content: z.nullish(z.union([z.string(), z.array(textPartSchema)], "expected a string or a list of text parts")),
+  content: z.nullish(
+    z.union([z.string(), z.array(partSchema)], "expected a string, or a list of text and image_url parts"),
+  ),
   /** What the assistant thought before it answered. */
   reasoning: z.nullish(z.string()),
   tool_calls: z.nullish(z.array(toolCallSchema)),
@@ -30,6 +36,10 @@ const conversationSchema = z.array(messageSchema).check(z.minLength(1, "expected
 const englishError = z.locales.en().localeError;
 
 export type Message = z.infer<typeof messageSchema>;
+
+export type PicturePart = z.infer<typeof picturePartSchema>;
+/** A part of a message, with text as itself. */
+export type Piece = string | PicturePart;
 
 export interface ToolCall {
   id: string;
@@ -59,11 +69,37 @@ function parseArguments(value: ToolCall["arguments"]): ToolCall["arguments"] {
 }
 
 /** The parts of a message are paragraphs. Those of an assistant's are pieces of one text, which APIs cut at citations. */
-export const joinParts = (role: Message["role"], texts: readonly string[]): string =>
-  texts.filter((text) => text !== "").join(role === "assistant" ? "" : "\n\n");
+const separatorOf = (role: Message["role"]): string => (role === "assistant" ? "" : "\n\n");
 
-/** Checks the messages, and gives each its one form. */
-export function toTurns(messages: readonly Message[]): Turn[] {
+export const joinParts = (role: Message["role"], texts: readonly string[]): string =>
+  texts.filter((text) => text !== "").join(separatorOf(role));
+
+export const picturePart = (url: string): PicturePart => ({ type: "image_url", image_url: { url } });
+
+export const piecesOf = (content: Message["content"]): Piece[] =>
+  Array.isArray(content) ? content.map((part): Piece => (part.type === "text" ? part.text : part)) : [content ?? ""];
+
+/** Joins the texts that follow one another. Nothing stands between a picture and its neighbours. */
+function joinRuns(role: Message["role"], pieces: readonly Piece[]): Piece[] {
+  const joined: Piece[] = [];
+  for (const piece of pieces) {
+    const last = joined.at(-1);
+    if (typeof piece === "string" && typeof last === "string")
+      joined[joined.length - 1] = last && piece ? last + separatorOf(role) + piece : last + piece;
+    else joined.push(piece);
+  }
+  return joined;
+}
+
+/** A message's content: one string, unless it has pictures. */
+export function contentOf(role: Message["role"], pieces: readonly Piece[]): NonNullable<Message["content"]> {
+  const joined = joinRuns(role, pieces);
+  if (joined.every((piece) => typeof piece === "string")) return joined.join("");
+  return joined.map((piece) => (typeof piece === "string" ? { type: "text", text: piece } : piece));
+}
+
+/** Checks the messages, and gives each its one form. `mark` gives the text that stands for a picture. */
+export function toTurns(messages: readonly Message[], mark: (url: string) => string = () => ""): Turn[] {
   const parsed = conversationSchema.safeParse(messages, { error: englishError });
   if (!parsed.success) {
     const [{ path, message }] = parsed.error.issues;
@@ -77,12 +113,9 @@ export function toTurns(messages: readonly Message[]): Turn[] {
     }));
     return {
       role,
-      content: Array.isArray(content)
-        ? joinParts(
-            role,
-            content.map(({ text }) => text),
-          )
-        : (content ?? ""),
+      content: joinRuns(role, piecesOf(content))
+        .map((piece) => (typeof piece === "string" ? piece : mark(piece.image_url.url)))
+        .join(""),
       reasoning: reasoning || undefined,
       calls,
       callId: tool_call_id,

@@ -1,6 +1,8 @@
+import type { PictureSpan } from "../formats/pictures/views.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 import type { CallSyntax } from "./calls/syntax.js";
 import type { Turn } from "./message.js";
+import type { PromptPictures } from "./pictures.js";
 import type { TemplateVariables } from "./template-variables.js";
 import type { Tool } from "./tool.js";
 
@@ -8,6 +10,7 @@ export interface Prompt {
   readonly tokens: number[];
   /** Token positions at which messages end, ascending. The last is just before the generation prompt. */
   readonly boundaries: number[];
+  readonly pictures?: PictureSpan[];
   /** The part of its reply that the prompt leaves the model in. Absent for raw text, which has no parts. */
   readonly opens?: "text" | "thinking";
   /** Whether the model may open a think tag itself. */
@@ -29,6 +32,8 @@ export interface PromptSettings {
   continues?: "text" | "thinking";
   /** They win over the variables that the other settings give. */
   templateVariables?: TemplateVariables;
+  /** Those that the turns have marks of. */
+  pictures?: PromptPictures;
 }
 
 /** Lays a conversation out as the model was trained to see it. */

@@ -147,8 +147,7 @@ export function templateLayout(
         return [false, true].map((opensReply) => template.render(safe, opensReply, shown));
       },
     );
-    const tokens = shield.encode(text);
-    const historyTokens = shield.encode(history);
+    const [tokens, historyTokens] = [text, history].map((own) => shield.encode(settings.pictures?.spell(own) ?? own));
 
     const boundaries: number[] = [];
     let position = 0;
@@ -157,10 +156,11 @@ export function templateLayout(
       hasText ||= !tokenizer.isControl(tokens[position]);
     }
     if (position > 0) boundaries.push(position);
-    if (settings.continues) return { tokens, boundaries, opens: settings.continues, continues: true };
+    const laidOut = { tokens, boundaries, ...settings.pictures?.spansIn(text, tokens) };
+    if (settings.continues) return { ...laidOut, opens: settings.continues, continues: true };
     const ending = text.trimEnd();
     const mayThink = settings.thinking !== false && (knowsThinking || hasThinkToken) && !ending.endsWith(think.close);
-    return { tokens, boundaries, opens: ending.endsWith(think.open + think.label) ? "thinking" : "text", mayThink };
+    return { ...laidOut, opens: ending.endsWith(think.open + think.label) ? "thinking" : "text", mayThink };
   };
   return { syntax: template.syntax ?? HERMES, prompt };
 }

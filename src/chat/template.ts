@@ -3,6 +3,7 @@ import { type CallSyntax, recogniseSyntax } from "./calls/syntax.js";
 import { stringifyExact } from "./exact-json.js";
 import { compileTemplate, type Render } from "./jinja/compile.js";
 import type { Turn } from "./message.js";
+import { asParts } from "./pictures.js";
 import type { PromptSettings } from "./prompt.js";
 import type { Tool } from "./tool.js";
 
@@ -40,6 +41,7 @@ function toTemplateMessage(
   { role, content, reasoning, calls, callId, name }: Turn,
   style: CallStyle,
   resultRole = "tool",
+  takesParts = false,
 ): object {
   const toolCalls = calls.map((call) => {
     const values = call.arguments;
@@ -51,7 +53,7 @@ function toTemplateMessage(
   const hasCalls = calls.length > 0;
   return {
     role: role === "tool" ? resultRole : role,
-    content: hasCalls ? content || style.emptyContent : content,
+    content: takesParts ? asParts(content) : hasCalls ? content || style.emptyContent : content,
     ...(reasoning && { reasoning_content: reasoning }),
     // This is gpt-oss's name for it. Its template refuses a call that has both reasoning and content.
     ...(reasoning && !(hasCalls && content) && { thinking: reasoning }),
@@ -77,6 +79,8 @@ export class ChatTemplate {
   private callStyle = CALL_STYLES[0];
   /** transformers gives none. A template that loops over its tools without looking gets an empty list. */
   private noTools: [] | null = null;
+  /** SmolVLM's template shows a message only if it is a list of parts. */
+  private takesParts = false;
 
   constructor(
     readonly source: string,
@@ -84,6 +88,11 @@ export class ChatTemplate {
   ) {
     this.template = compileTemplate(source);
     if (this.tryRender([QUESTION]) === "") this.noTools = [];
+    const showsQuestion = (): boolean => this.tryRender([QUESTION]).includes(QUESTION.content);
+    if (!showsQuestion()) {
+      this.takesParts = true;
+      this.takesParts = showsQuestion();
+    }
     const asDeveloper = this.tryRender([sample("developer", INSTRUCTION.content), QUESTION]);
     // DeepSeek's templates name the role, and drop its text.
     this.knowsDeveloper = /["']developer["']/.test(source) && asDeveloper.includes(INSTRUCTION.content);
@@ -109,7 +118,7 @@ export class ChatTemplate {
     const effort = settings.reasoningEffort ?? (thinking === false ? "low" : undefined);
     return this.template({
       ...this.variables,
-      messages: turns.map((turn) => toTemplateMessage(turn, this.callStyle, this.syntax?.resultRole)),
+      messages: turns.map((turn) => toTemplateMessage(turn, this.callStyle, this.syntax?.resultRole, this.takesParts)),
       add_generation_prompt: opensReply,
       tools: tools?.length ? tools : this.noTools,
       ...(thinking !== undefined && { enable_thinking: thinking, thinking }),

@@ -15,6 +15,8 @@ export interface ModelFlags extends OutputFlags {
   head?: string;
   draft?: number | string;
   draftModel?: string;
+  mmproj?: string;
+  imageMaxTokens?: number | string;
   gpu?: string;
   vram?: string;
   place?: string;
@@ -66,6 +68,8 @@ export function addModelFlags(command: Command): Command {
     .option("--head <mode>", "auto computes only the logits that could be in the top k; full computes all")
     .option("--draft <count>", "tokens to guess and verify in each pass: auto, off or a number", numeric)
     .option("--draft-model <file>", "a prediction head in a side file (default: an mtp-*.gguf beside the model)")
+    .option("--mmproj <file>", "a vision tower in a side file (default: an mmproj-*.gguf beside the model)")
+    .option("--image-max-tokens <count>", "larger pictures are scaled down to this (default: 2048)", numeric)
     .option("--gpu <name>", "auto, off, webgpu or cuda, perhaps with cards: cuda:0,1")
     .option("--vram <size>", "the most memory to take on each card: auto or a size")
     .option("--place <what>", "the trunk on the cards: auto, all, off, or a list such as lmhead=0,experts=all")

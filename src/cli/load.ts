@@ -10,9 +10,10 @@ export function loadOptions(flags: ModelFlags): CheckedLoadOptions {
   const options = { ram, expertCache, backend, precision, trunk, context, threads, chunk, heat, directIo };
   const cards = { gpu: flags.gpu, vram: flags.vram, place: flags.place, home: flags.home, probe: flags.probe };
   const decoding = { head: flags.head, draft: flags.draft, draftModel: flags.draftModel };
+  const seeing = { mmproj: flags.mmproj, imageMaxTokens: flags.imageMaxTokens };
   const serving = { parallel: flags.parallel, prefixDisk: flags.prefixDisk };
   return {
-    ...checkLoadOptions({ ...options, ...cards, ...decoding, ...serving }, flagName),
+    ...checkLoadOptions({ ...options, ...cards, ...decoding, ...seeing, ...serving }, flagName),
     onProgress: showProgress,
     onNotice: showNotice,
   };

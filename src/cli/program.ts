@@ -12,6 +12,11 @@ const repeated = (text: string, all: string[] = []): string[] => [...all, text];
 
 function addRunFlags(command: Command): Command {
   return command
+    .addOption(
+      new Option("--image <file>", "a picture to send with the prompt; may be repeated")
+        .argParser(repeated)
+        .conflicts("raw"),
+    )
     .option("--prompt-file <file>", "read the prompt from a file")
     .option("--system <text>", "the system prompt")
     .option("--schema <file>", "answer in JSON that follows the JSON schema in this file")
@@ -50,7 +55,7 @@ function addServeFlags(command: Command): Command {
     .option("--allow-host <name>", "accept this Host header; may be repeated", repeated)
     .option("--allow-origin <url>", "accept requests from this site's pages; may be repeated", repeated)
     .option("--queue <count>", "requests that may wait; more get 429", countFrom(0), 16)
-    .option("--max-body <size>", "the largest request (default: 8M)")
+    .option("--max-body <size>", "the largest request (default: 8M, or 32M for pictures)")
     .option("--think", "let the model think first, where a request does not say")
     .option("--no-think", "have it answer at once, where a request does not say")
     .option("--max-tokens <count>", "the longest answer, where a request does not say", numeric);

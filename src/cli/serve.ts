@@ -6,6 +6,7 @@ import { type Server, startServer } from "../server/server.js";
 import { loadOptions } from "./load.js";
 import { formatCount, formatHardware, printable, printJson, printNote } from "./output.js";
 import { clearProgress } from "./progress.js";
+import { pictureBodyBytes } from "./serve-pictures.js";
 import { type ServeFlags, serverSettings } from "./serve-settings.js";
 import { ECHO_MS, endBySignal } from "./signals.js";
 
@@ -54,6 +55,8 @@ function modelChoices(models: string[], flags: ServeFlags, defaultModel: string)
 export async function serve(models: string[], flags: ServeFlags, defaultModel: string): Promise<void> {
   const settings = serverSettings(flags);
   const checked = loadOptions({ parallel: "auto", prefixDisk: "auto", ...flags });
+  if (flags.maxBody === undefined)
+    settings.maxBodyBytes = pictureBodyBytes(models, checked.runtime) ?? settings.maxBodyBytes;
   const limits = textLimits(checked.runtime, settings.maxBodyBytes);
   const memory = serverMemory(settings.maxBodyBytes, limits);
   const options = { ...checked, limits, runtime: { ...checked.runtime, reservedBytes: serverBytes(memory) } };

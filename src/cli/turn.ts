@@ -1,3 +1,4 @@
+import type { PicturePart } from "../chat/message.js";
 import type { Part, Usage } from "../library/answer.js";
 import { type ChatOptions, checkChatOptions } from "../library/answer-options.js";
 import type { Model } from "../library/model.js";
@@ -6,6 +7,7 @@ import { AnswerPrinter } from "./answer-printer.js";
 import { flagName, type OutputFlags } from "./flags.js";
 import { printJson, printNote } from "./output.js";
 import { peakRssBytes } from "./peak-memory.js";
+import { question } from "./pictures.js";
 import { clearProgress, showProgress } from "./progress.js";
 
 /** The flags of `run` that shape an answer. */
@@ -65,9 +67,10 @@ export async function takeTurn(
   text: string,
   flags: AnswerFlags,
   signal: AbortSignal,
+  pictures: readonly PicturePart[] = [],
 ): Promise<Usage | undefined> {
   const options = { ...answerOptions(flags), signal };
-  const parts = flags.raw ? session.complete(text, options) : session.chat(text, options);
+  const parts = flags.raw ? session.complete(text, options) : session.chat([question(text, pictures)], options);
   let usage: Usage | undefined;
   try {
     usage = await (flags.json ? printAsJson(parts, model) : printAsText(parts));

@@ -6,7 +6,7 @@ import { MODULES_FILE, POOLING_FILE } from "../platform/file-names.js";
 import { readChunks } from "../platform/files.js";
 import type { OutputFile } from "./output.js";
 
-/** All that a tokenizer, a chat template, generation settings and pooling are read from, and the model's licence. */
+/** All that a tokenizer, a chat template, generation settings, picture sizes and pooling are read from, and the model's licence. */
 const COMPANIONS = [
   "LICENSE",
   "added_tokens.json",
@@ -15,6 +15,8 @@ const COMPANIONS = [
   "chat_template.json",
   "config.json",
   "generation_config.json",
+  "preprocessor_config.json",
+  "processor_config.json",
   "special_tokens_map.json",
   "specials.json",
   "tiktoken.model",
@@ -31,9 +33,10 @@ function copyOf(name: string, path: string): OutputFile {
 }
 
 /** What makes a packed model whole, beside its weights. */
-export function companionFiles(source: Checkpoint): OutputFile[] {
+export function companionFiles(source: Checkpoint, projector?: string): OutputFile[] {
   if (source.format === "gguf") {
-    return [{ name: METADATA_FILE, ...metadataOnly(source.companion(METADATA_FILE) ?? source.path) }];
+    const metadata = { name: METADATA_FILE, ...metadataOnly(source.companion(METADATA_FILE) ?? source.path) };
+    return projector ? [metadata, copyOf("mmproj.gguf", projector)] : [metadata];
   }
   return COMPANIONS.flatMap((name: string): OutputFile[] => {
     const path = source.companion(name);

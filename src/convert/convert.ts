@@ -6,6 +6,7 @@ import { WatchedFiles } from "../formats/identity.js";
 import type { Manifest } from "../formats/packed/pack-manifest.js";
 import { buildHead, locateHead } from "../models/prediction-head.js";
 import { buildModel } from "../models/registry.js";
+import { locateTower } from "../models/vision.js";
 import { cpuCores } from "../platform/cores.js";
 import { memoryLimits } from "../platform/memory.js";
 import type { TrunkForm } from "../quant/encoders.js";
@@ -108,8 +109,11 @@ async function writePack(
   if (hasHead) banks.push(...(buildHead(source)?.builder.banks ?? []));
   const experts = banks.map((bank: ExpertBank): ExpertFile => new ExpertFile(bank, tools));
   const expertRecords = new Map(experts.map(({ records }: ExpertFile) => [records.layer, records]));
-  const trunk = trunkFiles({ ...source, expertRecords }, options.trunk, tools, hasHead);
-  const companions = companionFiles(source);
+  const found = locateTower(source, buildModel(source));
+  const tower = found.kind === "none" ? undefined : found;
+  const isOwn = tower?.source === source;
+  const trunk = trunkFiles({ ...source, expertRecords }, options.trunk, tools, hasHead, isOwn ? tower.kind : undefined);
+  const companions = companionFiles(source, isOwn ? undefined : tower?.source.path);
 
   // A buffer that has been outgrown may not yet be collected, hence twice the largest.
   const expertBytes =

@@ -1,10 +1,12 @@
 // The trunk of a packed model: every tensor that the model asks for once its experts are records.
+
 import { storedBytes } from "../backends/matrix.js";
 import { TierwiseError } from "../errors.js";
 import type { Checkpoint, TensorLocation } from "../formats/checkpoint.js";
 import { packedTensorBytes, tensorRoom } from "../formats/packed/pack.js";
 import { buildHead } from "../models/prediction-head.js";
 import { buildModel } from "../models/registry.js";
+import { buildTower, type TowerKind } from "../models/vision-tower.js";
 import { readChunks } from "../platform/files.js";
 import { ENCODERS, type TrunkForm } from "../quant/encoders.js";
 import type { Encoding } from "../quant/encoding.js";
@@ -91,9 +93,17 @@ function isQuantizedWhole(tensor: TensorLocation, sources: readonly MatrixSource
 }
 
 /** `model` is the source, with the records that it is going to have. A prediction head starts a file of its own. */
-export function trunkFiles(model: Checkpoint, form: TrunkForm, tools: Tools, keepsHead: boolean): TrunkFile[] {
+export function trunkFiles(
+  model: Checkpoint,
+  form: TrunkForm,
+  tools: Tools,
+  keepsHead: boolean,
+  tower?: TowerKind,
+): TrunkFile[] {
   const tensors = new WatchedTensors(model.tensors);
-  const { sources } = buildModel({ ...model, tensors }, form).parts.trunk;
+  const { trunk, hidden } = buildModel({ ...model, tensors }, form).parts;
+  const { sources } = trunk;
+  if (tower) buildTower({ ...model, tensors }, tower, hidden);
   const modelTensors = tensors.wanted.size;
   if (keepsHead) sources.push(...(buildHead({ ...model, tensors }, form)?.builder.trunk.sources ?? []));
   const quantized = new Set([...tensors.wanted].filter((tensor): boolean => isQuantizedWhole(tensor, sources)));

@@ -4,7 +4,7 @@ import { ggufNames, PREDICTION_HEAD, partNames, sideFileKind } from "../platform
 import type { Checkpoint } from "./checkpoint.js";
 
 /** A folder that cannot be listed has no side files to offer. */
-function namesIn(folder: string): string[] {
+export function namesIn(folder: string): string[] {
   try {
     return readdirSync(folder);
   } catch {
@@ -12,7 +12,7 @@ function namesIn(folder: string): string[] {
   }
 }
 
-function sharedLength(a: string, b: string): number {
+export function sharedLength(a: string, b: string): number {
   let length = 0;
   while (length < a.length && a[length] === b[length]) length++;
   return length;

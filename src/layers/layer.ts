@@ -19,6 +19,14 @@ export interface LayerState {
   tensor(id: TensorId): Tensor;
 }
 
+/** What a sequence's pictures change in a pass. */
+export interface RunPictures {
+  /** With M-RoPE, a token has a time, a row and a column, and each pair of a head turns by one of those axes. */
+  readonly rope?: { positionsAt(index: number): number[]; axisOf(pair: number): number };
+  /** Replaces the embeddings of the run's tokens that stand for pictures. */
+  writeEmbeddings(run: Run, out: Tensor /* [the pass's tokens, hidden] */): void;
+}
+
 /** Consecutive rows of a pass that belong to one sequence. */
 export interface Run {
   readonly firstRow: number;
@@ -30,6 +38,8 @@ export interface Run {
   readonly skipsHead?: boolean;
   /** How many of its last rows are drafts, which must leave no trace in a state tensor until they are committed. */
   readonly drafts?: number;
+  /** Only for filling inputs. */
+  readonly pictures?: RunPictures;
 }
 
 /** The tokens of one pass, and the sequences that they continue, at their true positions. */

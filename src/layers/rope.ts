@@ -58,10 +58,14 @@ export class Rope implements PassInput {
     this.frequencies ??= this.settings.frequencies();
     const table = out.reshape(out.rows * size).floats(0);
     for (const run of runs) {
+      const axes = run.pictures?.rope;
       for (let t = 0; t < run.rows; t++) {
+        const index = run.position + t - this.delay;
+        const positions = axes?.positionsAt(index);
         for (let i = 0, at = (run.firstRow + t) * size; i < size / 2; i++, at++) {
+          const position = axes && positions ? positions[axes.axisOf(i)] : index;
           // Models were trained on angles that are rounded to float32, which shows at distant positions.
-          const angle = Math.fround((run.position + t - this.delay) * this.frequencies[i]);
+          const angle = Math.fround(position * this.frequencies[i]);
           table[at] = Math.cos(angle) * gain;
           table[at + size / 2] = Math.sin(angle) * gain;
         }

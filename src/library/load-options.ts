@@ -30,6 +30,10 @@ export interface LoadOptions {
   draft?: "auto" | "off" | number;
   /** A GGUF with the model's prediction head. An `mtp-*.gguf` beside the model is found without this. */
   draftModel?: string;
+  /** A GGUF with the model's vision tower. An `mmproj-*.gguf` beside the model is found without this. */
+  mmproj?: string;
+  /** The most tokens of one picture. A larger one is scaled down. The default is 2048. */
+  imageMaxTokens?: number | "auto";
   /** An API, perhaps with the numbers of its cards, as in `"cuda:0,1"`. */
   gpu?: "auto" | "off" | GpuApi | `${GpuApi}:${string}`;
   /** The most memory to take on each card. */
@@ -65,6 +69,7 @@ export const warn = (message: string): void => process.emitWarning(message, "Tie
 const MAX_TOKENS = 2 ** 31 - 1;
 const MAX_THREADS = 1024;
 const MAX_PARALLEL = 64;
+const MAX_IMAGE_TOKENS = 16384;
 
 const schema = z.strictObject({
   ram: sizeOrAuto(),
@@ -81,6 +86,8 @@ const schema = z.strictObject({
       (Number.isInteger(draft) && Number(draft) >= 0 && Number(draft) <= MOST_DRAFTS),
   ),
   draftModel: field<string>("a file's path", (path) => typeof path === "string" && path !== ""),
+  mmproj: field<string>("a file's path", (path) => typeof path === "string" && path !== ""),
+  imageMaxTokens: countOrAuto(MAX_IMAGE_TOKENS),
   gpu: field<string>(
     "auto, off, webgpu or cuda, perhaps with cards as in cuda:0,1",
     (gpu) => typeof gpu === "string" && GPU_PATTERN.test(gpu),
@@ -129,6 +136,7 @@ export function checkLoadOptions(options: unknown, nameOf?: OptionNamer): Checke
       ...rest,
       draft: rest.draft === 0 ? "off" : rest.draft,
       draftModel: rest.draftModel && resolve(rest.draftModel),
+      mmproj: rest.mmproj && resolve(rest.mmproj),
       ramBytes: ram,
       expertCacheBytes: expertCache,
       sequences,

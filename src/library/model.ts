@@ -89,10 +89,10 @@ function createModel(host: LibraryHost): Model {
     },
     embed,
     countTokens(messages: readonly Message[], options: ChatOptions = {}): number {
-      const { format } = host.current;
+      const { format, loaded } = host.current;
       const checked = checkChatOptions(options);
       const { bytes } = plainData([messages, checked.tools, checked.schema]);
-      const prompt = runTemplate(bytes, () => chatPrompt(format, messages, checked));
+      const prompt = runTemplate(bytes, () => chatPrompt(format, messages, { ...checked, sight: loaded.sight }));
       // This refuses a schema that cannot be enforced.
       runSchema(bytes, () => format.grammar(prompt, checked));
       return prompt.tokens.length;

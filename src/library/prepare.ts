@@ -1,5 +1,6 @@
 import { stringifyExact } from "../chat/exact-json.js";
-import { toTurns } from "../chat/message.js";
+import { type Message, picturePart, toTurns } from "../chat/message.js";
+import { pictureIn } from "../chat/pictures.js";
 import { checkContext } from "../engine/runtime/limits.js";
 import { formatBytes, TierwiseError } from "../errors.js";
 import type { ChatOptions } from "./answer-options.js";
@@ -12,6 +13,20 @@ import type { TextService } from "./text-thread/service.js";
 export type LibraryHost = ModelHost<TextService>;
 export type LibraryInput = Exclude<Input, { infill: unknown }>;
 
+/** Takes the pictures out of checked messages, so that their bytes neither count as text nor fill the text thread's heap. */
+function withoutPictures(given: readonly Message[]): [Message[], Uint8Array[]] {
+  const files: Uint8Array[] = [];
+  const indexOf = (url: string): string => String(files.push(pictureIn(url, `Picture ${files.length + 1}`)) - 1);
+  const messages = given.map((message: Message): Message => {
+    if (!Array.isArray(message.content)) return message;
+    const content = message.content.map((part) =>
+      part.type === "text" ? part : picturePart(indexOf(part.image_url.url)),
+    );
+    return { ...message, content };
+  });
+  return [messages, files];
+}
+
 /** Has the text thread prepare an answer, on the load that will give it. */
 export async function prepare(
   host: LibraryHost,
@@ -20,8 +35,9 @@ export async function prepare(
 ): Promise<[Instance<TextService>, Prepared]> {
   // This checks them.
   if ("messages" in input) toTurns(input.messages);
+  const [messages, pictureFiles] = "messages" in input ? withoutPictures(input.messages) : [];
   const { value: request, bytes: inputBytes } = plainData({
-    input,
+    input: messages ? { messages } : input,
     options,
     schemaJson: schema && stringifyExact(schema),
   });
@@ -30,7 +46,8 @@ export async function prepare(
   const limitBytes = host.options.limits.inputBytes;
   if (inputBytes <= limitBytes) {
     const bounds = { model: loaded, inputBytes };
-    return [instance, await text.call("prepare", { ...request, bounds }, { inputBytes, signal })];
+    const job = { ...request, input: { ...request.input, pictureFiles }, bounds };
+    return [instance, await text.call("prepare", job, { inputBytes, signal })];
   }
   // It cannot be sent. Most likely it is also beyond the context, which is the more useful thing to hear.
   const given = "messages" in input ? textsOf(input.messages, options.tools) : input.raw;

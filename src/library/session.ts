@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { type Message, toTurns } from "../chat/message.js";
 import { withOpenTurn } from "../chat/prefill.js";
+import type { Prompt } from "../chat/prompt.js";
 import type { Conversation } from "../engine/prefix/session-file.js";
 import { TierwiseError } from "../errors.js";
 import { answer, type Part, publicParts } from "./answer.js";
@@ -39,14 +40,16 @@ export class ModelSession implements Session {
   readonly #host: LibraryHost;
   #messages: Message[];
   #tokens: number[];
+  #pictures: Conversation["pictures"];
   #answering = false;
 
-  constructor(host: LibraryHost, { messages, tokens }: Conversation) {
+  constructor(host: LibraryHost, { messages, tokens, pictures }: Conversation) {
     // This checks them. A session may start empty, which a prompt may not.
     if (!Array.isArray(messages) || messages.length > 0) toTurns(messages as Message[]);
     this.#host = host;
     this.#messages = structuredClone(messages as Message[]);
     this.#tokens = tokens;
+    this.#pictures = pictures;
   }
 
   get messages(): Message[] {
@@ -82,7 +85,7 @@ export class ModelSession implements Session {
 
   async save(path: string): Promise<void> {
     checkText(path, "A session's path");
-    const request = { path: resolve(path), messages: this.#messages, tokens: this.#tokens };
+    const request = { path: resolve(path), messages: this.#messages, tokens: this.#tokens, pictures: this.#pictures };
     const { engine } = await this.#host.ready();
     await engine.call("saveSession", request);
   }
@@ -93,10 +96,10 @@ export class ModelSession implements Session {
     const reply: Reply = { text: "", thinking: "", calls: [] };
     const tokens: number[] = [];
     let finish: Part | undefined;
-    let promptTokens: number[] = [];
+    let prompt: Prompt = { tokens: [], boundaries: [] };
     try {
       const [instance, prepared] = await prepare(this.#host, input, options);
-      promptTokens = prepared.prompt.tokens;
+      prompt = prepared.prompt;
       for await (const part of publicParts(answer(instance, prepared, options, tokens))) {
         if (part.type === "finish") {
           finish = part;
@@ -115,7 +118,8 @@ export class ModelSession implements Session {
     } finally {
       this.#answering = false;
       if (finish || tokens.length > 0) {
-        this.#tokens = promptTokens.concat(tokens);
+        this.#tokens = prompt.tokens.concat(tokens);
+        this.#pictures = prompt.pictures?.map(({ start, tokens, hash }) => ({ start, tokens, hash }));
         keep?.(reply);
       }
     }

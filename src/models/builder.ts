@@ -29,7 +29,7 @@ export interface Architecture {
 export type BankExtras = Pick<ExpertBank, "envelope" | "codebooks" | "biases">;
 
 /** Where safetensors keep the text model. Releases with a vision part nest it, in one way or the other. */
-const BODY_PREFIXES = ["model.", "model.language_model.", "language_model.model.", ""];
+const BODY_PREFIXES = ["model.", "model.language_model.", "language_model.model.", "model.text_model.", ""];
 /** DeepSeek's own checkpoints have the second. */
 const EMBEDDINGS: readonly Name[] = [
   ["embed_tokens", "token_embd"],

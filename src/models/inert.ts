@@ -6,7 +6,7 @@ const words = (list: string): string => `^(${list.trim().split(/\s+/).join("|")}
 
 const INERT_TENSORS = anyOf(
   // Prediction heads, and the towers for pictures and sound.
-  String.raw`(^|\.)(mtp|visual|(vision|audio)_(tower|model|encoder)|embed_(vision|audio)|(mm|multi_modal)_projector)\.`,
+  String.raw`(^|\.)(mtp|visual|(vision|audio)_(tower|model|encoder)|embed_(vision|audio)|(mm|multi_modal)_projector|connector)\.`,
   String.raw`^(v|a|mm|aligner)\.|^image_`,
   // How other engines round activations and the KV cache.
   "[._](input|input_global|activation)_scale$",

@@ -26,6 +26,16 @@ export const llama: Architecture = {
   build: (model: Builder): Network => build(model, model.settings.count(["", "expert_count"]) > 0),
 };
 
+/** SmolVLM: a Llama with a vision tower. */
+export const idefics3: Architecture = {
+  name: ["idefics3", ""],
+  build(model: Builder): Network {
+    // The first is the tower's, and the others are left over from earlier models.
+    model.settings.ignore("scale_factor", "pixel_shuffle_factor", "perceiver_config");
+    return build(model, false);
+  },
+};
+
 export const mixtral: Architecture = {
   name: ["mixtral", ""],
   build: (model: Builder): Network =>

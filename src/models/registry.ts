@@ -16,7 +16,7 @@ import { gptOss } from "./gpt-oss.js";
 import { graniteMoe } from "./granitemoe.js";
 import { kimiK3, kimiLinear } from "./kimi-linear.js";
 import { reportLeftovers } from "./leftovers.js";
-import { llama, mixtral } from "./llama.js";
+import { idefics3, llama, mixtral } from "./llama.js";
 import { minimaxM2 } from "./minimax-m2.js";
 import { olmoe } from "./olmoe.js";
 import { qwen2 } from "./qwen2.js";
@@ -51,6 +51,7 @@ const ARCHITECTURES: readonly Architecture[] = [
   gemma4Unified,
   gptOss,
   llama,
+  idefics3,
   mixtral,
   graniteMoe,
   olmoe,

@@ -48,7 +48,10 @@ export class Network {
     const { embeddings } = parts;
     this.embedding = {
       cols: embeddings.cols,
-      fill: ({ tokens }, out, tables) => tables.readRows(embeddings, tokens, out),
+      async fill({ tokens, runs }, out, tables): Promise<void> {
+        await tables.readRows(embeddings, tokens, out);
+        for (const run of runs) run.pictures?.writeEmbeddings(run, out);
+      },
     };
   }
 

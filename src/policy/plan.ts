@@ -16,6 +16,8 @@ export interface MemoryPlan {
   trunkBytes: number;
   /** What a prediction head takes of the trunk's and the state's bytes. It is absent where none is loaded. */
   predictionHeadBytes?: number;
+  /** What reading pictures takes of the scratch and the trunk's bytes. It is absent where the model reads none. */
+  visionBytes?: number;
   /** KV caches, recurrent state and their snapshots. */
   stateBytes: number;
   /** Activations of one chunk, and each thread's tiles. */

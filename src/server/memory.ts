@@ -41,10 +41,12 @@ export const serverBytes = ({ requestBytes, replyBytes }: ServerMemory): number 
 /** A plain answer's share of memory, which the plan has for each sequence. */
 export const answerShareBytes = (context: number): number => ANSWER_TOKEN_BYTES * context;
 
-/** A token takes 8 bytes. The prompt that is being answered, and the grammar, are in the engine's thread too. */
+/** A token takes 8 bytes. The prompt that is being answered, its pictures and the grammar are in the engine's thread too. */
 export function promptsBytes(prompts: readonly Prompt[], grammar?: Grammar): number {
   const lengths = [...new Set(prompts)].map(({ tokens }) => tokens.length);
   const arrays = Object.values(grammar ?? {}).filter(ArrayBuffer.isView);
   const grammarBytes = sum(arrays.map(({ byteLength }) => byteLength));
-  return REQUEST_BYTES + 8 * (sum(lengths) + 2 * Math.max(...lengths)) + 2 * grammarBytes;
+  const files = new Set(prompts.flatMap(({ pictures = [] }) => pictures.map(({ file }) => file)));
+  const pictureBytes = sum(Array.from(files, ({ length }) => length));
+  return REQUEST_BYTES + 2 * pictureBytes + 8 * (sum(lengths) + 2 * Math.max(...lengths)) + 2 * grammarBytes;
 }

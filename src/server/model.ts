@@ -32,12 +32,21 @@ export interface ModelFacts {
   /** What the plan takes, on the host and on all cards. */
   ramBytes: number;
   vramBytes: number;
+  readsPictures?: true;
 }
 
 export function factsOf(name: string, planned: Planned): ModelFacts {
   const { backend, plan, gpu } = planned;
   const memory = { ramBytes: plan.totalBytes, vramBytes: sum(gpu.cards.map(({ usedBytes }) => usedBytes)) };
-  return { name, backend, cards: cardNames(planned), context: plan.context, parallel: plan.sequences, ...memory };
+  return {
+    name,
+    backend,
+    cards: cardNames(planned),
+    context: plan.context,
+    parallel: plan.sequences,
+    ...memory,
+    ...(plan.visionBytes !== undefined && { readsPictures: true }),
+  };
 }
 
 /** Why a loaded model cannot answer. docs/faults.md explains each. */

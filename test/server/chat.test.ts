@@ -124,7 +124,11 @@ test.each([
   [{ messages: [] }, "messages", />=1/],
   [{ messages: [{ role: "robot", content: "" }] }, "messages[0].role", /"user"/],
   [{ messages: [{ role: "user" }] }, "messages[0].content", /a string or a list/],
-  [{ messages: [{ role: "user", content: [{ type: "image_url" }] }] }, "messages[0].content[0].type", /images are not/],
+  [
+    { messages: [{ role: "user", content: [{ type: "image_url" }] }] },
+    "messages[0].content[0].type",
+    /a picture must be/,
+  ],
   [{ max_tokens: -3 }, "max_tokens", />=-2/],
   [{ temperature: "hot" }, "temperature", /expected number/],
   [{ top_logprobs: 21 }, "top_logprobs", /<=20/],

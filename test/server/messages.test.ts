@@ -115,11 +115,11 @@ test("a system message within the conversation may add and remove tools", async 
 });
 
 const inUserTurn = (block) => ({ messages: [{ role: "user", content: [block] }] });
-const IMAGE = { type: "image", source: { type: "base64", media_type: "image/png", data: "" } };
+const IMAGE = { type: "image", source: { type: "file", file_id: "f" } };
 
 test.each([
   [{ max_tokens: undefined, stream: true }, /max_tokens is not valid/],
-  [inUserTurn(IMAGE), /images are not/],
+  [inUserTurn(IMAGE), /a picture must be/],
   [inUserTurn({ type: "document", source: { type: "base64", data: "" } }), /reads only text/],
 ])("%j is refused", async (fields, message) => {
   const { anthropic } = await serve(scripted());

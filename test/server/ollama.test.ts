@@ -158,7 +158,7 @@ test.each([
   ["/api/generate", { prompt: "Hi", context: [1] }, /^context.*\/api\/chat/],
   ["/api/generate", { prompt: "Hi", raw: true, system: "Be brief" }, /^system/],
   ["/api/generate", { keep_alive: 0 }, /^keep_alive/],
-  ["/api/chat", { messages: [{ ...HI[0], images: ["AA=="] }] }, /^messages\[0\]\.images/],
+  ["/api/chat", { messages: [{ ...HI[0], images: [1] }] }, /^messages\[0\]\.images/],
   ["/api/chat", { ...CHAT, format: "yaml" }, /^format/],
   ["/api/chat", { ...CHAT, options: { top_p: 7 } }, /^top_p/],
   ["/api/embed", { input: [1] }, /^input\[0\]/],

@@ -113,7 +113,7 @@ test("a schema is passed on, and a cut answer is incomplete", async () => {
 test.each([
   [{ previous_response_id: "resp_1" }, /whole conversation/],
   [{ input: [{ type: "item_reference", id: "msg_1" }] }, /whole conversation/],
-  [{ input: [{ role: "user", content: [{ type: "input_image", image_url: "data:," }] }] }, /images are not/],
+  [{ input: [{ role: "user", content: [{ type: "input_image", file_id: "f" }] }] }, /a picture must be/],
   [{ input: undefined }, /input is not valid/],
   [{ tools: [{ type: "function" }] }, /tools\[0\].name/],
 ])("%j is refused", async (fields, message) => {

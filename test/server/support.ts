@@ -85,7 +85,7 @@ export function scripted(...answers) {
       else yield step.type === "finish" ? { ...step, thinkingTokens } : step;
     }
   }
-  const jobOf = (body) => ({ ...body, modelName: "scripted" });
+  const jobOf = (body) => ({ ...body, modelName: "scripted", bounds: { model: { sight: { kind: "none" } } } });
   return {
     asked,
     facts: { name: "scripted", backend: "none", context: 65_536, parallel: 1 },

@@ -1,7 +1,7 @@
 import { TierwiseError } from "../../errors.js";
 import { formatCount, printNote } from "../output.js";
 import { type Conversation, textOf } from "./conversation.js";
-import { attachFile, loadChat, saveChat } from "./files.js";
+import { attachFile, attachPicture, loadChat, saveChat } from "./files.js";
 import type { ChatInput } from "./input.js";
 import { changeSetting } from "./settings.js";
 
@@ -72,6 +72,12 @@ const COMMANDS: Map<string, Command> = new Map(
       run: (text, { flags }) => changeSetting(flags, text),
     },
     file: { takes: "FILE|none", help: "Sends a text file with the next message.", run: file },
+    image: {
+      takes: "FILE",
+      help: "Sends a picture with the next message.",
+      needsTurns: true,
+      run: (text, conversation) => attachPicture(conversation, text),
+    },
     drop: { takes: "[COUNT]", help: "Forgets the oldest turns, by default half.", needsTurns: true, run: drop },
     clear: { help: "Starts again, with the same system prompt.", run: clear },
     help: { help: "Shows this list.", run: help },

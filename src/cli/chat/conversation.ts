@@ -1,19 +1,19 @@
-import type { Message } from "../../chat/message.js";
+import { type Message, type PicturePart, piecesOf } from "../../chat/message.js";
 import type { Usage } from "../../library/answer.js";
 import type { Model } from "../../library/model.js";
 import type { Session } from "../../library/session.js";
+import { question } from "../pictures.js";
 import { type AnswerFlags, takeTurn } from "../turn.js";
 
-/** A text file that goes with the next message. */
-export interface Attachment {
-  name: string;
-  text: string;
-}
+/** A text file or a picture that goes with the next message. */
+export type Attachment = { name: string } & ({ text: string } | { picture: PicturePart });
 
 const isSystem = ({ role }: Message): boolean => role === "system" || role === "developer";
 
 export const textOf = ({ content }: Message): string =>
-  Array.isArray(content) ? content.map((part) => part.text).join("") : (content ?? "");
+  piecesOf(content)
+    .map((piece) => (typeof piece === "string" ? piece : "[picture] "))
+    .join("");
 
 /** The state of a terminal chat: its session, its settings, and what waits to be sent. */
 export class Conversation {
@@ -56,12 +56,17 @@ export class Conversation {
 
   /** The message as the model will get it. */
   withAttachments(text: string): string {
-    return [...this.attachments.map(({ name, text }) => `File ${name}:\n\n${text.trimEnd()}`), text].join("\n\n");
+    const files = this.attachments.filter((attachment) => "text" in attachment);
+    return [...files.map(({ name, text }) => `File ${name}:\n\n${text.trimEnd()}`), text].join("\n\n");
+  }
+
+  get #pictures(): PicturePart[] {
+    return this.attachments.flatMap((attachment) => ("picture" in attachment ? attachment.picture : []));
   }
 
   /** The tokens of the prompt that would ask `text`, without the oldest `dropped` turns. */
   countTokens(text: string, dropped = 0): number {
-    const messages: Message[] = [...this.system, ...this.turns.slice(dropped).flat(), { role: "user", content: text }];
+    const messages: Message[] = [...this.system, ...this.turns.slice(dropped).flat(), question(text, this.#pictures)];
     return this.model.countTokens(messages, { think: this.flags.think });
   }
 
@@ -71,7 +76,7 @@ export class Conversation {
     const isKept = (): boolean => this.flags.raw === true || this.#session.messages.length > lengthBefore;
     let isWritten = false;
     try {
-      const usage = await takeTurn(this.model, this.#session, text, this.flags, signal);
+      const usage = await takeTurn(this.model, this.#session, text, this.flags, signal, this.#pictures);
       isWritten = this.flags.session !== undefined;
       return usage;
     } finally {

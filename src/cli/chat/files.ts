@@ -6,6 +6,7 @@ import { textLimits } from "../../library/memory.js";
 import { explainFileError } from "../../platform/file-errors.js";
 import { decodeText, hasBadBytes, readBytes } from "../../platform/files.js";
 import { formatCount, printNote } from "../output.js";
+import { question, readPicture } from "../pictures.js";
 import { type Conversation, textOf } from "./conversation.js";
 import type { ChatInput } from "./input.js";
 
@@ -89,5 +90,15 @@ export function attachFile(conversation: Conversation, typed: string): void {
   }
   if (hasBadBytes(bytes, text)) printNote(`${path} is not plain UTF-8, so the model may see wrong characters.`);
   conversation.attachments.push({ name: basename(path), text });
+  printNote(`${path} (${formatCount(tokens, "token")}) goes with your next message.`);
+}
+
+export function attachPicture({ model, attachments }: Conversation, typed: string): void {
+  if (typed === "") throw new TierwiseError("/image needs a file's name, as in /image photo.jpg.");
+  const path = pathOf(typed);
+  checkIsFile(path, "read");
+  const picture = readPicture(path);
+  const tokens = model.countTokens([question("", [picture])]) - model.countTokens([question("", [])]);
+  attachments.push({ name: basename(path), picture });
   printNote(`${path} (${formatCount(tokens, "token")}) goes with your next message.`);
 }

@@ -6,7 +6,7 @@ import { formatHardware, printError, printNote } from "../output.js";
 import type { AnswerFlags } from "../turn.js";
 import { runCommand } from "./commands.js";
 import { makeRoom, warnIfFilling } from "./context.js";
-import { Conversation } from "./conversation.js";
+import { type Attachment, Conversation } from "./conversation.js";
 import { showLastTurn } from "./files.js";
 import { History } from "./history.js";
 import { ChatInput } from "./input.js";
@@ -31,8 +31,14 @@ function reportFailure(error: unknown): void {
 }
 
 /** Chats in the terminal until the user leaves. */
-export async function chat(model: Model, session: Session, flags: AnswerFlags & { history?: boolean }): Promise<void> {
+export async function chat(
+  model: Model,
+  session: Session,
+  flags: AnswerFlags & { history?: boolean },
+  attachments: Attachment[] = [],
+): Promise<void> {
   const conversation = new Conversation(model, session, { ...flags });
+  conversation.attachments = attachments;
   printNote(`${model.name} on ${formatHardware(model)}, with a context of ${model.context} tokens.`);
   showLastTurn(conversation);
   printNote("/help lists the commands. Ctrl-C stops an answer, and Ctrl-D or /bye leaves.");

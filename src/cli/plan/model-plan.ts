@@ -59,6 +59,10 @@ export async function planModel(planner: Planner, { checkpoint, download }: Insp
         memory.predictionHeadBytes !== undefined &&
           `${formatBytes(memory.predictionHeadBytes)}, of the trunk and the state`,
       ],
+      [
+        "Vision tower",
+        memory.visionBytes !== undefined && `${formatBytes(memory.visionBytes)}, of the scratch and the trunk`,
+      ],
       ["Experts kept", expertBytes > 0 && `${held}${gpu.hitRate > 0 ? ", with the cards'" : ""}`],
       [
         "Smallest budget",

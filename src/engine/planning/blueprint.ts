@@ -1,6 +1,8 @@
+import type { NoSight } from "../../formats/pictures/views.js";
 import type { CardPlan } from "./card-plan.js";
 import type { GpuReport } from "./card-report.js";
 import type { HostBlueprint } from "./host-plan.js";
+import type { SizedTower } from "./vision.js";
 
 /** Every decision about a model that can be made before a weight is read. */
 export interface Blueprint extends HostBlueprint {
@@ -9,6 +11,7 @@ export interface Blueprint extends HostBlueprint {
   readonly cards?: { readonly plan: CardPlan; readonly fallback?: HostBlueprint };
   /** Set when the trunk is quantised without the user having asked. */
   readonly trunkNotice?: string;
+  readonly vision?: SizedTower | NoSight;
 }
 
 export const backendName = ({ choice, cards, gpu }: Blueprint): string =>

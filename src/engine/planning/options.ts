@@ -29,6 +29,9 @@ export interface RuntimeOptions {
   draft?: Draft;
   /** A GGUF with a prediction head. */
   draftModel?: string;
+  /** A GGUF with a vision tower. */
+  mmproj?: string;
+  imageMaxTokens?: number;
   readAhead?: boolean;
   /** Cards to find, or some that were found. Without it none is used. */
   gpu?: GpuChoice | readonly Card[];

@@ -12,7 +12,7 @@ export function commonLength(a: readonly number[], b: readonly number[], most: n
 /** One sequence, with the tokens that it was fed and the snapshots that were taken on the way. */
 export class CachedSequence {
   readonly state: Sequence;
-  /** The state is of the first `state.position` of them. The rest are still to be fed, or never were. */
+  /** The state is of the first `state.position` of them. The rest are still to be fed, or never were. See `cacheKeys`. */
   tokens: readonly number[] = [];
   landmarks: Landmarks = landmarksOf(1, []);
   readonly #mostSnapshots: number;

@@ -1,5 +1,6 @@
 import { TierwiseError } from "../../errors.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
+import type { SpanKey } from "../../formats/pictures/views.js";
 import { sum } from "../../numbers.js";
 import { writeAtomically } from "../../platform/files.js";
 import { parseJson } from "../../platform/json.js";
@@ -15,7 +16,7 @@ import {
 // The layout is in docs/internals/file-formats.md.
 const FORMAT: FileFormat = {
   magic: "TIERSESS",
-  version: 1,
+  version: 2,
   noun: "session",
   remedy: { foreign: "Name another file.", damaged: "Delete it to start again, or name another file." },
 };
@@ -33,6 +34,8 @@ export interface Conversation {
   messages: readonly unknown[];
   /** The last prompt and its answer. */
   tokens: number[];
+  /** Those among the tokens. The pictures themselves are in the messages. */
+  pictures?: SpanKey[];
 }
 
 /** A run of the file that holds the model's memory of the first `position` tokens. */
@@ -62,15 +65,22 @@ export function writeSessionFile(
     checksum: checksumOf(buffers),
   }));
   const header = Buffer.from(JSON.stringify({ ...facts, sections } satisfies SessionHeader));
-  const preamble = encodeHeader(FORMAT, [header.length, checksumOf([header])]);
+  // Version 2 only adds pictures, so earlier releases can still open a session without any.
+  const preamble = encodeHeader({ ...FORMAT, version: facts.pictures ? 2 : 1 }, [header.length, checksumOf([header])]);
   writeAtomically(path, [preamble, header, ...parts.flatMap((part) => part.buffers)]);
 }
 
 const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
 
 function isHeader(header: Partial<SessionHeader> | null): header is SessionHeader {
-  const { model, precision, trunk = "keep", tokens, messages, sections } = header ?? {};
+  const { model, precision, trunk = "keep", tokens, messages, sections, pictures = [] } = header ?? {};
   if (!Array.isArray(tokens) || !Array.isArray(sections) || sections.length < 1 || sections.length > 2) return false;
+  const isSpan = (span: SpanKey | null): boolean =>
+    isCount(span?.start) &&
+    isCount(span.tokens) &&
+    span.start + span.tokens <= tokens.length &&
+    typeof span.hash === "string" &&
+    /^[0-9a-f]{64}$/.test(span.hash);
   const inOrder = (section: Section | null, i: number): boolean =>
     isCount(section?.bytes) &&
     isCount(section.position) &&
@@ -79,6 +89,8 @@ function isHeader(header: Partial<SessionHeader> | null): header is SessionHeade
     [model?.name, model?.fingerprint, precision, trunk].every((text: unknown): boolean => typeof text === "string") &&
     Array.isArray(messages) &&
     tokens.every(isCount) &&
+    Array.isArray(pictures) &&
+    pictures.every(isSpan) &&
     sections.every(inOrder)
   );
 }

@@ -2,6 +2,7 @@ import { totalBytes } from "../../platform/versioned-file.js";
 import { landmarksOf } from "../../policy/snapshots.js";
 import type { Runtime } from "../runtime/types.js";
 import type { PrefixCache } from "./cache.js";
+import { cacheKeys } from "./keys.js";
 import { type Conversation, type ModelIdentity, readSessionFile, writeSessionFile } from "./session-file.js";
 
 /** A loaded model with its sequences. */
@@ -14,7 +15,7 @@ export interface Residence {
 /** Writes a conversation with as much of its state as the cache still holds, and nothing of any other. */
 export async function saveSession(residence: Residence, path: string, conversation: Conversation): Promise<void> {
   const { model, runtime, cache } = residence;
-  const { sequence, position } = cache.match(conversation.tokens, Infinity);
+  const { sequence, position } = cache.match(cacheKeys(conversation.tokens, conversation.pictures), Infinity);
   await sequence.state.settle();
   const parts = [{ position, buffers: position > 0 ? sequence.buffers(position) : [] }];
   const snapshot = sequence.snapshotBefore(position);
@@ -30,8 +31,8 @@ export async function loadSession(
   path: string,
 ): Promise<Conversation & { stale?: string }> {
   const file = readSessionFile(path, model);
-  const { messages, tokens, precision, trunk = "keep", sections, readSection } = file;
-  const conversation = { messages, tokens };
+  const { messages, tokens, pictures, precision, trunk = "keep", sections, readSection } = file;
+  const conversation = { messages, tokens, ...(pictures && { pictures }) };
   const [state, snapshot] = sections;
   if (precision !== runtime.precision) return { ...conversation, stale: `was saved with precision ${precision}` };
   if (trunk !== runtime.trunk) return { ...conversation, stale: `was saved with trunk ${trunk}` };
@@ -48,7 +49,8 @@ export async function loadSession(
     if (totalBytes(into) !== sections[index].bytes) throw new OtherLayout();
     readSection(index, into);
   };
-  const sequence = await cache.claim(tokens);
+  const keys = cacheKeys(tokens, pictures);
+  const sequence = await cache.claim(keys);
   try {
     sequence.rewind(0);
     if (snapshot?.position && !sequence.state.canTruncate) {
@@ -56,7 +58,7 @@ export async function loadSession(
       await sequence.takeSnapshot();
     }
     read(0, sequence.state.buffersAt(state.position));
-    sequence.tokens = tokens;
+    sequence.tokens = keys;
     sequence.landmarks = landmarksOf(state.position + 1, snapshot ? [snapshot.position] : []);
     return conversation;
   } catch (error) {

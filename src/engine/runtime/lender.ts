@@ -26,6 +26,7 @@ export class Lender {
   private touchedRows = 1;
   private recentRows: number[] = [];
   private hasStopped = false;
+  private otherIdleBytes = 0;
 
   constructor(
     private readonly blueprint: Blueprint,
@@ -55,6 +56,12 @@ export class Lender {
     this.balance();
   }
 
+  /** Planned memory of another kind that is now unused, such as a vision tower's. */
+  setOtherIdle(bytes: number): void {
+    this.otherIdleBytes = bytes;
+    this.balance();
+  }
+
   /** For when the system is short of memory. The loan ends with the next pass. */
   stop(): void {
     this.hasStopped = true;
@@ -77,6 +84,6 @@ export class Lender {
     let bytes = Math.max(this.arena.bytes - needs.arenaBytes(this.touchedRows) - SCRATCH_SLACK_BYTES, 0);
     bytes += Math.max(memory.sequences - this.reach.size, 0) * this.state.untouchedBytes(0);
     for (const position of this.reach.values()) bytes += this.state.untouchedBytes(position);
-    return bytes;
+    return bytes + this.otherIdleBytes;
   }
 }

@@ -1,7 +1,9 @@
 import { chooseBackend } from "../../backends/select.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
+import { NO_TOWER } from "../../formats/pictures/views.js";
 import { buildHead, locateHead } from "../../models/prediction-head.js";
 import { type BuiltModel, buildModel } from "../../models/registry.js";
+import { locateTower } from "../../models/vision.js";
 import type { TrunkForm } from "../../quant/encoders.js";
 import { SavedHeat } from "../../store/experts/saved-heat.js";
 import { type Blueprint, backendName } from "../planning/blueprint.js";
@@ -13,6 +15,7 @@ import { planHost, type Sized, sizeModel } from "../planning/host-plan.js";
 import { type OpenCards, openCards } from "../planning/open-cards.js";
 import type { RuntimeOptions } from "../planning/options.js";
 import { firstTrunkThatFits } from "../planning/trunk-choice.js";
+import { planWithTower, sizeTower } from "../planning/vision.js";
 import { LoadedModel } from "./model.js";
 import type { LoadObserver, Runtime } from "./types.js";
 
@@ -39,14 +42,20 @@ async function prepare(
   if (options.draft === "off" && options.draftModel) notice("--draft-model has no effect, since nothing is drafted.");
   const isDrafting = options.draft !== "off" && first.network.parts.head.matrices.length > 0;
   const headFiles = isDrafting ? locateHead(checkpoint, first, options.draftModel, notice) : undefined;
+  const found = checkpoint.embedsOnly ? NO_TOWER : locateTower(checkpoint, first, options.mmproj);
   const size = (model: BuiltModel, form: TrunkForm): Promise<Sized> =>
     sizeModel(checkpoint, model, choice, options, headFiles && buildHead(headFiles, form));
   const firstSized = await size(first, firstForm);
   const cards = await openCards(firstSized, options, notice);
   const draw = async (form: TrunkForm): Promise<Blueprint> => {
     const sized = form === firstForm ? firstSized : await size(buildModel(checkpoint, form), form);
-    if (cards.links.length > 0) return planWithCards(checkpoint, sized, options, cards, heat.saved);
-    return { ...planHost(sized, options), gpu: noGpu(cards.declined) };
+    const tower = found.kind === "none" ? found : sizeTower(found, sized.facts.hidden, sized.arithmetic, options);
+    return planWithTower(tower, options, async (asideBytes: number): Promise<Blueprint> => {
+      const own = { ...sized, needs: { ...sized.needs, runtimeBytes: sized.needs.runtimeBytes + asideBytes } };
+      const chosen = { ...options, reservedBytes: (options.reservedBytes ?? 0) + asideBytes };
+      if (cards.links.length > 0) return planWithCards(checkpoint, own, chosen, cards, heat.saved);
+      return { ...planHost(own, chosen), gpu: noGpu(cards.declined) };
+    });
   };
   try {
     const blueprint: Blueprint = await (trunk === "auto" ? firstTrunkThatFits(draw) : draw(trunk));

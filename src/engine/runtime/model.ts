@@ -3,6 +3,7 @@ import type { CardLink } from "../../backends/gpu/link.js";
 import { formatBytes, TierwiseError } from "../../errors.js";
 import type { Checkpoint } from "../../formats/checkpoint.js";
 import { weightFiles } from "../../formats/identity.js";
+import { NO_TOWER, type PictureSpan, spansWithin } from "../../formats/pictures/views.js";
 import { sum } from "../../numbers.js";
 import { noScreenCounts } from "../../pass/head.js";
 import { SequenceState } from "../../pass/state.js";
@@ -22,6 +23,7 @@ import { CardRecovery } from "./recovery.js";
 import { keptTokens, layOut } from "./segments.js";
 import { LiveSequence } from "./sequence.js";
 import type { Counters, LoadObserver, Profile, Runtime, Segment, Sequence, Speculation, TierReport } from "./types.js";
+import { Vision } from "./vision.js";
 import { LoadedWeights, type Machinery } from "./weights.js";
 
 /** When other programs leave the system less than this, the expert cache gives up memory rather than be paged out. */
@@ -35,6 +37,8 @@ export class LoadedModel implements Runtime {
   readonly facts: ModelFacts;
   readonly threads: number;
   readonly precision: Runtime["precision"];
+  readonly sight: Runtime["sight"];
+  private readonly vision?: Vision;
   private readonly machinery: Machinery;
   /** Every card that was used, even after a failure. */
   private readonly links: readonly CardLink[];
@@ -66,9 +70,23 @@ export class LoadedModel implements Runtime {
     this.machinery = { cpu, disk, heat: heat.heat, counts: noExpertCounts(), screenCounts: noScreenCounts() };
     this.links = [...cards.links];
     this.weights = new LoadedWeights(blueprint, this.links, this.machinery);
+    const { vision: tower = NO_TOWER, arithmetic } = blueprint;
+    if (tower.kind === "none") {
+      this.sight = tower;
+    } else {
+      this.vision = new Vision(tower, {
+        cpu,
+        arithmetic,
+        hidden: facts.hidden,
+        openDisk: (): Disk => new Disk(cpu.openReader(), disk.bypassCache, (): void => {}),
+        lend: (idleBytes: number): void => this.weights.lender?.setOtherIdle(idleBytes),
+      });
+      this.sight = this.vision.sight;
+    }
     if (this.links.length === 0) return;
     this.recovery = new CardRecovery({
       sequences: this.sequences,
+      pictureTokens: tower.kind === "none" ? 0 : tower.mostTokens,
       pass: (segments, cancelled) => this.pass(segments, cancelled),
       reloadOnCpu: (failure) => this.reloadOnCpu(failure),
     });
@@ -104,6 +122,12 @@ export class LoadedModel implements Runtime {
     this.machinery.disk.open(files);
     for (const file of files) this.weights.tables.open(file);
     await this.guard((): Promise<void> => this.weights.load(this.observer.progress));
+    if (this.vision) this.weights.lender?.setOtherIdle(this.vision.plannedBytes);
+  }
+
+  async encodePictures(spans: readonly PictureSpan[], pause: () => Promise<void>): Promise<void> {
+    if (!this.vision) throw new RangeError("This model has no vision tower.");
+    await this.vision.encode(spans, pause);
   }
 
   createSequence(): Sequence {
@@ -154,6 +178,7 @@ export class LoadedModel implements Runtime {
     const swapBytes = total(({ stagedBytes }): number => stagedBytes);
     return {
       ...screenCounts,
+      encodedViews: this.vision?.encodedViews ?? 0,
       expertHits: counts.expertHits,
       expertMisses: counts.expertMisses,
       vramHits: counts.vramHits,
@@ -200,13 +225,19 @@ export class LoadedModel implements Runtime {
     await this.machinery.disk.close();
     await this.cards.close();
     for (const sequence of this.sequences) sequence.free();
+    this.vision?.free();
     this.weights.free();
     this.machinery.cpu.close();
   }
 
   private async pass(segments: readonly Segment[], cancelled: () => boolean): Promise<boolean> {
-    const layout = layOut(segments, this.sequences, this);
+    const layout = layOut(segments, this.sequences, this, this.vision);
     if (layout.tokens.length === 0) return true;
+    const spans = layout.segments.flatMap(({ pictures = [], state, tokens }) =>
+      spansWithin(pictures, state.position, state.position + tokens.length),
+    );
+    if (spans.length > 0) await this.encodePictures(spans, async (): Promise<void> => {});
+    if (this.recovery) for (const { state, pictures } of segments) (state as LiveSequence).pictures = pictures;
     if (performance.now() - this.memoryCheckedAt >= MEMORY_CHECK_MS) await this.yieldMemory();
     const rows = layout.tokens.length;
     const hasDrafts = layout.runs.some(({ drafts }): boolean => Boolean(drafts));

@@ -1,6 +1,7 @@
 import { DeviceFailure } from "../../backends/gpu/device.js";
 import type { LiveSequence } from "./sequence.js";
 import type { Segment } from "./types.js";
+import { rowsWithPictures } from "./vision.js";
 
 /** The most tokens that a card's failure can cost, beside those of one pass. */
 const MAX_LEAD_TOKENS = 4096;
@@ -8,6 +9,8 @@ const MAX_LEAD_TOKENS = 4096;
 /** What recovery needs of a model. */
 export interface Recoverable {
   readonly sequences: ReadonlySet<LiveSequence>;
+  /** The most tokens of pictures in one pass. */
+  readonly pictureTokens: number;
   /** One pass, which throws a `DeviceFailure` if a card fails. */
   pass(segments: readonly Segment[], cancelled: () => boolean): Promise<boolean>;
   /** Closes the cards and loads the weights again for the CPU alone. Gives the new chunk. */
@@ -58,8 +61,16 @@ export class CardRecovery {
     const chunk = await this.model.reloadOnCpu(failure);
     for (const state of this.model.sequences) {
       const tokens = state.leaveCards();
-      for (let at = 0; at < tokens.length; at += chunk) {
-        const segment = { kind: "prefill", state, tokens: tokens.slice(at, at + chunk), logitsWanted: "none" } as const;
+      const { pictures } = state;
+      while (tokens.length > 0) {
+        const rows = rowsWithPictures(pictures ?? [], state.position, chunk, this.model.pictureTokens);
+        const segment = {
+          kind: "prefill",
+          state,
+          pictures,
+          tokens: tokens.splice(0, rows),
+          logitsWanted: "none",
+        } as const;
         await this.model.pass([segment], (): boolean => false);
       }
     }

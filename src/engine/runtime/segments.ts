@@ -4,6 +4,7 @@ import type { LogitsReceiver } from "../../pass/head.js";
 import type { PassRows } from "../../policy/heat.js";
 import type { LiveSequence } from "./sequence.js";
 import type { Runtime, Segment } from "./types.js";
+import type { Vision } from "./vision.js";
 
 export interface WantedRow extends LogitsReceiver {
   /** Within the pass. */
@@ -23,6 +24,7 @@ export function layOut(
   segments: readonly Segment[],
   live: ReadonlySet<LiveSequence>,
   { plan, facts, speculation }: Pick<Runtime, "plan" | "facts" | "speculation">,
+  vision?: Vision,
 ): PassLayout {
   const [{ context, chunk }, { vocabulary }, { mostDrafts, mostRows }] = [plan, facts, speculation];
   const tokens: number[] = [];
@@ -66,7 +68,8 @@ export function layOut(
     counts[segment.kind === "prefill" ? "prefill" : "decode"] += rows;
     counts.endsPrompt ||= segment.kind === "prefill" && segment.logitsWanted === "last";
     if (rows === 0) continue;
-    runs.push({ firstRow, rows, drafts, position, state, skipsHead: segment.skipsHead });
+    const pictures = segment.pictures && vision?.forRun(segment.pictures);
+    runs.push({ firstRow, rows, drafts, position, state, skipsHead: segment.skipsHead, pictures });
     fed.push(segment);
     accepted.push(0);
   }

@@ -1,4 +1,5 @@
 import { type Allocator, bytesAt, Region } from "../../backends/memory.js";
+import type { PictureSpan } from "../../formats/pictures/views.js";
 import type { SequenceState } from "../../pass/state.js";
 import type { CardState } from "./card-state.js";
 import type { Sequence, Snapshot } from "./types.js";
@@ -19,6 +20,8 @@ export class LiveSequence implements Sequence {
   readonly canTruncate: boolean;
   /** Set while cards are in use. */
   onCards?: CardState;
+  /** Those of its latest pass on cards, for feeding it again after their failure. */
+  pictures?: readonly PictureSpan[];
   private readonly snapshots = new Set<Region>();
 
   constructor(

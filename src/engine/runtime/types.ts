@@ -1,4 +1,5 @@
 import { KERNEL_PHASES } from "../../backends/program.js";
+import type { NoSight, PictureSpan, Sight } from "../../formats/pictures/views.js";
 import type { ScreenCounts, TopK } from "../../pass/head.js";
 import type { MemoryPlan } from "../../policy/plan.js";
 import type { TrunkForm } from "../../quant/encoders.js";
@@ -52,6 +53,8 @@ export interface Segment {
   readonly kind: "prefill" | "decode" | "verify";
   readonly tokens: ArrayLike<number>;
   readonly state: Sequence;
+  /** All the pictures of its sequence, which also move the positions of later tokens. */
+  readonly pictures?: readonly PictureSpan[];
   readonly logitsWanted: "none" | "last" | "all";
   /** Gives `onLogits` the final hidden state in place of logits. It is for a `prefill` that has its pass to itself. */
   readonly skipsHead?: boolean;
@@ -99,6 +102,8 @@ export interface Counters extends Omit<ScreenCounts, "savedBytes">, GuessCounts 
   diskBytes: number;
   /** Stored bytes of the weights that passes have used, wherever they were. */
   weightBytes: number;
+  /** Pictures, or tiles of them, that the vision tower has run on. */
+  encodedViews: number;
   gpuDispatches: number;
   gpuWaits: number;
   /** Activations and state that crossed the bus, and weights that did. */
@@ -130,7 +135,10 @@ export interface Runtime {
   readonly trunk: TrunkForm;
   readonly directIo: boolean;
   readonly speculation: Speculation;
+  readonly sight: Sight | NoSight;
   createSequence(): Sequence;
+  /** Runs the vision tower ahead of the pass that needs these. `pause` is awaited now and then, and may run other passes. */
+  encodePictures(spans: readonly PictureSpan[], pause: () => Promise<void>): Promise<void>;
   /**
    * Feeds at most `plan.chunk` tokens in all. Logits do not depend on how tokens are cut into passes. `cancelled` is
    * asked at each layer of a prompt, and every 50 ms of decoding, and the result is false if it said yes. After a

@@ -1,14 +1,21 @@
+import { setImmediate } from "node:timers/promises";
+import { spansWithin } from "../../formats/pictures/views.js";
 import { Pacer } from "../../policy/pacing.js";
 import type { Stop } from "../../policy/snapshots.js";
 import type { PrefixCache } from "../prefix/cache.js";
 import type { CachedSequence } from "../prefix/cached-sequence.js";
 import type { Runtime, Segment } from "../runtime/types.js";
+import { rowsWithPictures } from "../runtime/vision.js";
 import type { Drafter } from "../speculation/drafter.js";
 import type { Speculator } from "../speculation/speculator.js";
+import { Cancelled } from "./caller.js";
 import type { Generation } from "./generation.js";
 
 /** The prediction head reads only this much of a prompt's end, which bounds what it adds to the wait for an answer. */
 const HEAD_PROMPT_TOKENS = 2048;
+
+/** The vision tower lets the other answers have a token this often. */
+const ENCODING_PAUSE_MS = 200;
 
 /** An answer that has a sequence. */
 export interface Member {
@@ -43,6 +50,7 @@ function segmentOf({ member, from, rows }: Share, drafts: readonly number[] = []
     kind: drafts.length > 0 ? "verify" : isDecoding(member) ? "decode" : "prefill",
     tokens,
     state: sequence.state,
+    pictures: generation.prompt.pictures,
     logitsWanted: generation.isRating || drafts.length > 0 ? "all" : rows === unfedTokens(member) ? "last" : "none",
     topK: generation.topK,
     headReadsFrom: generation.prompt.tokens.length - HEAD_PROMPT_TOKENS,
@@ -79,13 +87,16 @@ export class Batch {
     const live = members.filter((member: Member): boolean => !isOver(member) && (withPrompts || isDecoding(member)));
     const suspect = live.find((member: Member): boolean => member.suspect === true);
     const chosen = suspect ? [suspect] : live;
-    const decoding = chosen
-      .filter(isDecoding)
-      .map((member): Share => ({ member, from: member.sequence.state.position, rows: 1 }));
-    const prompts = this.#sharePrompts(
+    const decoders = chosen.filter(isDecoding);
+    const granted = this.#sharePrompts(
       chosen.filter((member) => !isDecoding(member)),
-      decoding.length,
+      decoders.length,
     );
+    for (const share of granted) await this.#encodePictures(share, decoders);
+    const prompts = granted.filter(({ member }: Share): boolean => !isOver(member));
+    const decoding = decoders
+      .filter((member: Member): boolean => !isOver(member) && isDecoding(member))
+      .map((member): Share => ({ member, from: member.sequence.state.position, rows: 1 }));
     const shares = [...decoding, ...prompts];
     if (shares.length === 0) return;
 
@@ -103,11 +114,41 @@ export class Batch {
     }
   }
 
+  async #encodePictures({ member, from, rows }: Share, decoders: readonly Member[]): Promise<void> {
+    const { generation } = member;
+    const spans = spansWithin(generation.prompt.pictures ?? [], from, from + rows);
+    if (spans.length === 0) return;
+    let pausedMs = performance.now();
+    const pause = async (): Promise<void> => {
+      if (generation.cancelled()) throw new Cancelled();
+      if (performance.now() - pausedMs < ENCODING_PAUSE_MS) return;
+      await this.pass(decoders, false);
+      await setImmediate();
+      pausedMs = performance.now();
+    };
+    try {
+      await this.#runtime.encodePictures(spans, pause);
+    } catch (error) {
+      if (error instanceof Cancelled) return;
+      generation.hasFailedItself = true;
+      member.failure = { error };
+    }
+  }
+
   #sharePrompts(members: readonly Member[], decoders: number): Share[] {
+    const { sight } = this.#runtime;
     const wishes = members.map((member: Member): Share => {
       const from = member.sequence.state.position;
       const stop = this.#cache.nextStop(member.sequence);
-      return { member, from, stop, rows: stop ? stop.position - from : unfedTokens(member) };
+      const { pictures } = member.generation.prompt;
+      const rows = stop ? stop.position - from : unfedTokens(member);
+      const hasPictures = pictures && sight.kind !== "none";
+      return {
+        member,
+        from,
+        stop,
+        rows: hasPictures ? rowsWithPictures(pictures, from, rows, sight.mostTokens) : rows,
+      };
     });
     const granted = this.#pacer.divide(
       wishes.map(({ rows }: Share): number => rows),

@@ -1,4 +1,6 @@
+import type { PictureSpan } from "../../formats/pictures/views.js";
 import type { TopK } from "../../pass/head.js";
+import { cacheKeys } from "../prefix/keys.js";
 import { Constraint } from "../sampling/constraint.js";
 import type { Grammar } from "../sampling/constraint-grammar.js";
 import { chooseAndRate, type Logprobs } from "../sampling/logprobs.js";
@@ -13,6 +15,8 @@ export interface Prompt {
   tokens: number[];
   /** Where messages end, in order. A later prompt is likely to part from this one there. */
   boundaries: number[];
+  /** In order. */
+  pictures?: PictureSpan[];
 }
 
 export interface GenerationRequest {
@@ -49,9 +53,11 @@ export class Generation {
   readonly prompt: Prompt;
   /** The prompt, and then the answer so far. */
   readonly tokens: number[];
+  /** The same, as the prefix cache compares them. */
+  readonly keys: number[];
   readonly cancelled: () => boolean;
   ended: boolean;
-  /** Its own sampling failed, as when no token fits its schema. That is no fault of the engine. */
+  /** Its own sampling or pictures failed, as when no token fits its schema. That is no fault of the engine. */
   hasFailedItself = false;
   /** Absent where sampling needs every logit. */
   readonly topK?: TopK;
@@ -74,6 +80,7 @@ export class Generation {
     const { prompt, sampling, maxTokens } = request;
     this.prompt = prompt;
     this.tokens = prompt.tokens.slice();
+    this.keys = prompt.pictures ? cacheKeys(prompt.tokens, prompt.pictures) : this.tokens;
     this.cancelled = caller.cancelled;
     this.#request = request;
     this.#caller = caller;
@@ -158,6 +165,7 @@ export class Generation {
         ? [this.#choose(logits, candidates)]
         : chooseAndRate(logits, alternatives, (): number => this.#choose(logits));
     this.ended = this.tokens.push(token) === this.#mostTokens || endTokens.includes(token);
+    if (this.keys !== this.tokens) this.keys.push(token);
     if (token === this.#drafts.shift()) this.draftCounts.acceptedTokens++;
     const seconds = (performance.now() - this.#startMs) / 1000;
     this.#caller.emit({ type: "token", token, seconds, logprobs, ...this.draftCounts });

@@ -114,7 +114,7 @@ export class Scheduler {
         item.resolve();
       } else {
         isBlocked ||= this.#running.length === this.#mostRunning;
-        if (!isBlocked && !this.#cache.willShare(item.generation.tokens)) await this.#start(item);
+        if (!isBlocked && !this.#cache.willShare(item.generation.keys)) await this.#start(item);
       }
     }
   }
@@ -123,7 +123,7 @@ export class Scheduler {
     const { generation } = answer;
     const { tokens, boundaries } = generation.prompt;
     const startMs = performance.now();
-    const sequence = await this.#cache.claim(tokens);
+    const sequence = await this.#cache.claim(generation.keys);
     let pausedMs = startMs;
     const pause = async (): Promise<void> => {
       if (generation.cancelled()) throw new Cancelled();
@@ -134,7 +134,7 @@ export class Scheduler {
     };
     try {
       const landmarks = landmarksOf(tokens.length, boundaries);
-      await this.#cache.resume(sequence, generation.tokens, generation.reusableTokens, landmarks, pause);
+      await this.#cache.resume(sequence, generation.keys, generation.reusableTokens, landmarks, pause);
       generation.start(sequence.state.position, startMs);
       this.#tokens.prompt += tokens.length;
       this.#tokens.cached += sequence.state.position;

@@ -47,7 +47,7 @@ export interface LoadRequest {
 /** What a model was loaded as. */
 export type Loaded = Pick<
   Runtime,
-  "facts" | "plan" | "gpu" | "backend" | "threads" | "precision" | "trunk" | "directIo"
+  "facts" | "plan" | "gpu" | "backend" | "threads" | "precision" | "trunk" | "directIo" | "sight"
 > & { identity: string };
 
 /** What a model would be loaded as. */
@@ -250,8 +250,8 @@ export class EngineService {
     };
     // The runtime opened the files by their paths.
     files.checkPaths();
-    const { facts, plan, gpu, backend, threads, precision, trunk, directIo } = runtime;
-    return { facts, plan, gpu, backend, threads, precision, trunk, directIo, identity };
+    const { facts, plan, gpu, backend, threads, precision, trunk, directIo, sight } = runtime;
+    return { facts, plan, gpu, backend, threads, precision, trunk, directIo, sight, identity };
   }
 
   get #loaded(): Hosted {

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { type ChatFormat, chatFormatOf, type Prompt } from "../../chat/format.js";
+import { type ChatFormat, chatFormatOf, type PictureSettings, type Prompt } from "../../chat/format.js";
 import type { Infill } from "../../chat/infill.js";
 import type { Message } from "../../chat/message.js";
 import { Shield } from "../../chat/shield.js";
@@ -18,7 +18,7 @@ import { type PreparedSteering, prepareSteering, type SteeringRequest } from "./
 
 /** A conversation, raw text or token ids, or a gap to fill. Raw text may follow earlier tokens. */
 export type Input =
-  | { messages: readonly Message[] }
+  | ({ messages: readonly Message[] } & Pick<PictureSettings, "pictureFiles">)
   | { raw: string | readonly number[]; after?: readonly number[] }
   | { infill: Infill };
 
@@ -46,7 +46,7 @@ export interface TextData {
 
 /** One request's bounds: the model's context and vocabulary, and the request's size, which sets its time limit. */
 export interface Bounds {
-  model: Pick<Loaded, "plan" | "facts">;
+  model: Pick<Loaded, "plan" | "facts" | "sight">;
   inputBytes: number;
 }
 
@@ -75,8 +75,11 @@ export function runSchema<T>(inputBytes: number, work: () => T): T {
   return withTimeLimit(1000 * seconds, work, () => new TierwiseError(message, { code: "too_large" }));
 }
 
-export const chatPrompt = (format: ChatFormat, messages: readonly Message[], options: ChatOptions): Prompt =>
-  format.prompt(messages, { ...options, thinking: options.think });
+export const chatPrompt = (
+  format: ChatFormat,
+  messages: readonly Message[],
+  options: ChatOptions & PictureSettings,
+): Prompt => format.prompt(messages, { ...options, thinking: options.think });
 
 /** Takes the place of old reasoning that is too long to render. If the template drops that, the prompt is the same. */
 const STAND_IN = randomUUID();
@@ -106,7 +109,8 @@ export class Preparer {
   /** Refuses a prompt that the model cannot continue. */
   prompt(input: Input, options: ChatOptions, { model, inputBytes }: Bounds): Prompt {
     const prompt = runTemplate(inputBytes, (): Prompt => {
-      if ("messages" in input) return this.#chat(input.messages, options, model);
+      if ("messages" in input)
+        return this.#chat(input.messages, { ...options, sight: model.sight, pictureFiles: input.pictureFiles }, model);
       if ("infill" in input) return this.#infill(input.infill, model);
       const { raw, after = [] } = input;
       if (typeof raw !== "string") return { tokens: [...raw], boundaries: [] };
@@ -185,7 +189,7 @@ export class Preparer {
     return this.#format.infill(infill);
   }
 
-  #chat(messages: readonly Message[], options: ChatOptions, model: Bounds["model"]): Prompt {
+  #chat(messages: readonly Message[], options: ChatOptions & PictureSettings, model: Bounds["model"]): Prompt {
     const reasoning = oldReasoning(messages);
     const isTooLong = !this.#fits(reasoning);
     // Only the rendered text shows what a template keeps and adds. An estimate's slices are short, and pass at once.

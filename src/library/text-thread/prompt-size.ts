@@ -1,4 +1,4 @@
-import type { Message } from "../../chat/message.js";
+import { type Message, piecesOf } from "../../chat/message.js";
 import type { Tokenizer } from "../../text/tokenizer.js";
 
 /** Up to this many characters are encoded whole, so that a refusal has the exact count. */
@@ -30,7 +30,7 @@ export function textsOf(messages: readonly Message[], tools: unknown = []): stri
     const calls = (tool_calls ?? []).map(({ id, function: call }) => ({ id, ...call }));
     const labels = [tool_call_id, name, ...calls.flatMap((call) => [call.id, call.name])];
     return [
-      ...(Array.isArray(content) ? content.map(({ text }) => text) : [content]),
+      ...piecesOf(content).filter((piece) => typeof piece === "string"),
       index > lastQuestion ? reasoning : "",
       ...calls.map((call) => (typeof call.arguments === "string" ? call.arguments : JSON.stringify(call.arguments))),
       ...labels.map((label) => label?.slice(LABEL_CHARACTERS)),

@@ -1,6 +1,6 @@
 // Ollama's store. `manifests/HOST/NAMESPACE/MODEL/TAG` lists a model's layers, and each layer is a file in `blobs`.
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { TierwiseError } from "../../errors.js";
 import { readJson } from "../files.js";
 import { filesUnder, sizeOnDisk } from "../folders.js";
@@ -47,12 +47,30 @@ function readLayers({ path }: Manifest): Map<string, Record<string, unknown>> {
   return new Map(records.map((layer) => [String(layer.mediaType).replace("application/vnd.ollama.image.", ""), layer]));
 }
 
+function blobOf({ store }: Manifest, layer?: Record<string, unknown>): string | undefined {
+  const sha256 = /^sha256[:-]([0-9a-f]{64})$/.exec(String(layer?.digest))?.[1];
+  return sha256 && join(store, "blobs", `sha256-${sha256}`);
+}
+
+/** The vision projectors that manifests list with the model in this blob. */
+export function ollamaProjectors(path: string): string[] {
+  if (!basename(path).startsWith("sha256-")) return [];
+  const silent: Notice = () => {};
+  return manifests(silent).flatMap((manifest: Manifest): string[] =>
+    skippingFaults(silent, () => {
+      const layers = readLayers(manifest);
+      const projector = blobOf(manifest, layers.get("projector"));
+      return projector && blobOf(manifest, layers.get("model")) === path ? [projector] : [];
+    }),
+  );
+}
+
 /** The model, or why tierwise cannot run it. */
-function modelOf({ name, store }: Manifest, layers: ReturnType<typeof readLayers>): StoredModel | string {
-  const sha256 = /^sha256[:-]([0-9a-f]{64})$/.exec(String(layers.get("model")?.digest))?.[1];
-  if (!sha256) return "has no GGUF: it runs in Ollama's cloud, or through MLX. Choose another tag";
+function modelOf(manifest: Manifest, layers: ReturnType<typeof readLayers>): StoredModel | string {
+  const { name } = manifest;
+  const path = blobOf(manifest, layers.get("model"));
+  if (!path) return "has no GGUF: it runs in Ollama's cloud, or through MLX. Choose another tag";
   if (layers.has("adapter")) return "has a LoRA adapter, which tierwise cannot apply. Merge it into the model first";
-  const path = join(store, "blobs", `sha256-${sha256}`);
   const bytes = sizeOnDisk(path);
   if (bytes === undefined) return `lacks its weights, ${path}. Fetch them with \`ollama pull ${name}\``;
   return { name: OLLAMA_PREFIX + name, path, bytes, source: "ollama", title: name };

@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
-import { joinParts, type Message } from "../../chat/message.js";
+import { contentOf, type Message } from "../../chat/message.js";
 import { isRecord } from "../../platform/json.js";
 import { invalid } from "../errors.js";
-import { withFileAsText, withNoteForMedia } from "./content-parts.js";
+import { pictureSchema, withAttachment, withNoteForMedia } from "./content-parts.js";
 import { jsonObject, maybe, partsOf, reshaped, unknownPart } from "./fields.js";
 
 const partSchema = z.discriminatedUnion(
@@ -10,6 +10,7 @@ const partSchema = z.discriminatedUnion(
   [
     z.object({ type: z.literal("text"), text: z.string() }),
     z.object({ type: z.literal("refusal"), refusal: z.string() }),
+    pictureSchema,
   ],
   unknownPart,
 );
@@ -43,7 +44,7 @@ export const messageSchema = z.discriminatedUnion(
   [
     z.object({
       role: z.enum(["system", "developer", "user", "assistant"]),
-      content: maybe(partsOf(reshaped(withFileAsText, partSchema))),
+      content: maybe(partsOf(reshaped(withAttachment, partSchema))),
       ...messageFields,
     }),
     z.object({
@@ -61,10 +62,12 @@ export function toMessage(message: z.output<typeof messageSchema>, index: number
     throw invalid(`messages[${index}].content`, "expected a string or a list of parts");
   }
   const role = message.role === "function" ? "tool" : message.role;
-  const texts = content?.map((part) => (part.type === "text" ? part.text : part.refusal));
+  const pieces = content?.map((part) =>
+    part.type === "text" ? part.text : part.type === "refusal" ? part.refusal : part,
+  );
   return {
     role,
-    content: texts ? joinParts(role, texts) : message.refusal,
+    content: pieces ? contentOf(role, pieces) : message.refusal,
     reasoning: message.reasoning_content ?? message.reasoning,
     tool_calls: tool_calls ?? (function_call && [{ function: function_call }]),
     tool_call_id,

@@ -60,8 +60,8 @@ export const unknownPart = {
   error({ input }: { input?: unknown }): string {
     const type = isRecord(input) ? input.type : undefined;
     if (typeof type !== "string") return "expected an object with a type";
-    if (type.includes("image")) return "images are not supported, since this server reads only text";
-    return `${JSON.stringify(type.slice(0, 64))} is not supported, since this server reads only text`;
+    if (type.includes("image")) return "a picture must be in a message, as base64 or a data: URL";
+    return `${JSON.stringify(type.slice(0, 64))} is not supported, since this server reads only text and pictures`;
   },
 };
 

@@ -1,10 +1,10 @@
 // The content blocks of Anthropic's API, as messages and tools.
 import * as z from "zod/mini";
 import { stringifyExact } from "../../chat/exact-json.js";
-import { joinParts, type Message } from "../../chat/message.js";
+import { contentOf, type Message, type Piece, piecesOf } from "../../chat/message.js";
 import { isRecord } from "../../platform/json.js";
 import { anthropicTool } from "./client-tools.js";
-import { withNoteForMedia } from "./content-parts.js";
+import { pictureSchema, withNoteForMedia, withUsualPicture } from "./content-parts.js";
 import { jsonObject, maybe, partsOf, reshaped, unknownPart } from "./fields.js";
 import { thinkingIn } from "./signature.js";
 
@@ -40,8 +40,9 @@ const documentSource = z.discriminatedUnion(
   unknownPart,
 );
 
-/** Blocks that come down to text. */
+/** Blocks that come down to text or a picture. */
 const readableBlocks = [
+  pictureSchema,
   textBlock,
   z.object({
     type: z.literal("document"),
@@ -80,7 +81,7 @@ const UNREADABLE = [
 /** The SDK allows any value as a call's input. */
 const callInput = reshaped((input) => (isRecord(input) || input === undefined ? input : { input }), jsonObject);
 
-const blockSchema = z.discriminatedUnion(
+const usualBlock = z.discriminatedUnion(
   "type",
   [
     ...readableBlocks,
@@ -116,6 +117,8 @@ const blockSchema = z.discriminatedUnion(
   unknownPart,
 );
 
+const blockSchema = reshaped(withUsualPicture, usualBlock);
+
 export const turnSchema = z.discriminatedUnion("role", [
   z.object({ role: z.enum(["user", "assistant"]), content: partsOf(blockSchema) }),
   z.object({ role: z.literal("system"), content: maybe(partsOf(blockSchema)) }),
@@ -125,22 +128,24 @@ type Block = z.output<typeof blockSchema>;
 type Turn = z.output<typeof turnSchema>;
 export type AnthropicTool = z.output<typeof toolSchema>;
 
-function textsOf(block: Block): string[] {
+function piecesIn(block: Block): Piece[] {
+  if (block.type === "image_url") return [block];
   if (block.type === "text") return [block.text];
-  if (block.type === "search_result") return [block.title, block.source, ...block.content.flatMap(textsOf)];
+  if (block.type === "search_result") return [block.title, block.source, ...block.content.flatMap(piecesIn)];
   if (block.type === "tool_reference") return [block.tool_name];
   if (block.type === "browser_state") return [`Open tabs: ${stringifyExact(block.tabs)}`];
   if (block.type !== "document") return [];
   const { title = "", context = "", source } = block;
-  return [title, context, ...(source.type === "text" ? [source.data] : source.content.flatMap(textsOf))];
+  return [title, context, ...(source.type === "text" ? [source.data] : source.content.flatMap(piecesIn))];
 }
 
 function resultsOf(blocks: readonly Block[]): Message[] {
   return blocks.flatMap((block): Message[] => {
     if (!("tool_use_id" in block)) return [];
-    const text = joinParts("tool", (block.content ?? []).flatMap(textsOf));
+    const pieces = (block.content ?? []).flatMap(piecesIn);
     const isError = "is_error" in block && block.is_error;
-    return [{ role: "tool", tool_call_id: block.tool_use_id, content: isError ? `Error: ${text}` : text }];
+    if (isError) pieces.unshift(`Error: ${typeof pieces[0] === "string" ? pieces.shift() : ""}`);
+    return [{ role: "tool", tool_call_id: block.tool_use_id, content: contentOf("tool", pieces) }];
   });
 }
 
@@ -164,7 +169,8 @@ function assistantMessages(blocks: readonly Block[]): Message[] {
     } else if (block.type === "tool_use" || ("id" in block && answered.has(block.id))) {
       open().tool_calls?.push({ id: block.id, function: { name: block.name ?? "", arguments: block.input } });
     } else {
-      for (const text of textsOf(block)) open().content += text;
+      for (const piece of piecesIn(block))
+        open().content = contentOf("assistant", [...piecesOf(open().content), piece]);
     }
   }
   return messages;
@@ -174,7 +180,7 @@ function assistantMessages(blocks: readonly Block[]): Message[] {
 function turnMessages({ role, content: blocks = [] }: Turn): Message[] {
   if (role === "assistant") return assistantMessages(blocks);
   const results = resultsOf(blocks);
-  const content = joinParts(role, blocks.flatMap(textsOf));
+  const content = contentOf(role, blocks.flatMap(piecesIn));
   return content === "" && (results.length > 0 || role === "system") ? results : [...results, { role, content }];
 }
 
@@ -191,8 +197,8 @@ export function toMessages(turns: readonly Turn[]): Message[] {
   const later = [...rest, ...turns.slice(at + 1)].flatMap(turnMessages);
   const summary = blocks.findLast(isSummary)?.content ?? "";
   // Some templates insist that the roles alternate.
-  const question = later[0]?.role === "user" ? String(later.shift()?.content) : "";
-  return [{ role: "user", content: joinParts("user", [summary, question]) }, ...later];
+  const question = later[0]?.role === "user" ? piecesOf(later.shift()?.content) : [];
+  return [{ role: "user", content: contentOf("user", [summary, ...question]) }, ...later];
 }
 
 /** A conversation may add and remove tools as it goes. Templates have one list, so it gets the outcome. */

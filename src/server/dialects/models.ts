@@ -4,8 +4,10 @@ import { nowSeconds } from "./fields.js";
 const STARTED_SECONDS = nowSeconds();
 
 /** In Ollama's words. Any model can embed, but clients take one that says so for one that cannot chat. */
-export const capabilitiesOf = ({ embedsOnly, details }: ListedModel): string[] =>
-  embedsOnly ? ["embedding"] : ["completion", "tools", ...(details.thinks ? ["thinking"] : [])];
+export const capabilitiesOf = ({ embedsOnly, details, facts }: ListedModel): string[] =>
+  embedsOnly
+    ? ["embedding"]
+    : ["completion", "tools", ...(details.thinks ? ["thinking"] : []), ...(facts.readsPictures ? ["vision"] : [])];
 
 /** Anthropic's SDKs expect an object under the same name. */
 function anthropicCapabilities(model: ListedModel): object {

@@ -1,18 +1,22 @@
 // Ollama's /api/chat and /api/generate. Their `options` go through the table of fields that all routes share.
+
 import * as z from "zod/mini";
-import type { Message } from "../../chat/message.js";
+import { contentOf, type Message } from "../../chat/message.js";
 import type { Input } from "../../library/text-thread/preparer.js";
 import { invalid } from "../errors.js";
 import type { Dialect, ParsedRequest } from "../request.js";
+import { base64Picture } from "./content-parts.js";
 import { ANY_OBJECT } from "./field-values.js";
 import { jsonObject, maybe, reshaped } from "./fields.js";
 import { OllamaReply, type OllamaSettings } from "./ollama-reply.js";
 import { alternatives, functionSchema, toTool } from "./openai.js";
 import { commonSchema, parseFields, readFields } from "./shared-fields.js";
 
-const noImages = maybe(
-  z.array(z.unknown()).check(z.maxLength(0, "images are not supported, since this server reads only text")),
-);
+const images = maybe(z.array(z.string()));
+
+/** As in Ollama, a message's pictures come before its text. */
+const withImages = (role: Message["role"], text: string, given: readonly string[] = []): Message["content"] =>
+  contentOf(role, [...given.map(base64Picture), text]);
 
 const sharedSchema = z.extend(commonSchema, {
   format: maybe(z.union([z.enum(["", "json"]), jsonObject], 'expected "json" or a JSON schema')),
@@ -30,7 +34,7 @@ const messageSchema = z.object({
   ),
   content: maybe(z.string()),
   thinking: maybe(z.string()),
-  images: noImages,
+  images,
   tool_calls: maybe(
     z.array(
       z.object({ id: maybe(z.string()), function: z.object({ name: z.string(), arguments: maybe(jsonObject) }) }),
@@ -50,7 +54,7 @@ const generateSchema = z.extend(sharedSchema, {
   system: maybe(z.string()),
   suffix: maybe(z.string()),
   raw: maybe(z.boolean()),
-  images: noImages,
+  images,
   template: maybe(z.literal("", "the model's own template is used. Send a finished prompt with raw")),
   context: maybe(z.array(z.unknown()).check(z.maxLength(0, "it is not supported. Send the conversation to /api/chat"))),
 });
@@ -93,21 +97,24 @@ function toRequest(
 /** Most of Ollama's clients send no ids, and some templates need them. So a result goes with the first open call of its tool. */
 function toMessages(messages: readonly z.output<typeof messageSchema>[]): Message[] {
   let open: { id: string; function: { name: string } }[] = [];
-  return messages.map(({ role, content = "", thinking, tool_calls, tool_name, tool_call_id }): Message => {
-    if (role !== "tool") {
-      const calls = tool_calls?.map((call, index) => ({
-        ...call,
-        id: call.id || `functions.${call.function.name}:${index}`,
-      }));
-      open = [...(calls ?? [])];
-      return { role, content, reasoning: thinking, tool_calls: calls };
-    }
-    const index = open.findIndex(({ id, function: { name } }) =>
-      tool_call_id ? id === tool_call_id : !tool_name || name === tool_name,
-    );
-    const [call] = index < 0 ? [] : open.splice(index, 1);
-    return { role, content, tool_call_id: tool_call_id || call?.id, name: tool_name || call?.function.name };
-  });
+  return messages.map(
+    ({ role, content: text = "", images, thinking, tool_calls, tool_name, tool_call_id }): Message => {
+      const content = withImages(role, text, images);
+      if (role !== "tool") {
+        const calls = tool_calls?.map((call, index) => ({
+          ...call,
+          id: call.id || `functions.${call.function.name}:${index}`,
+        }));
+        open = [...(calls ?? [])];
+        return { role, content, reasoning: thinking, tool_calls: calls };
+      }
+      const index = open.findIndex(({ id, function: { name } }) =>
+        tool_call_id ? id === tool_call_id : !tool_name || name === tool_name,
+      );
+      const [call] = index < 0 ? [] : open.splice(index, 1);
+      return { role, content, tool_call_id: tool_call_id || call?.id, name: tool_name || call?.function.name };
+    },
+  );
 }
 
 function parseChat(json: unknown, model: string): ParsedRequest<OllamaSettings> {
@@ -122,12 +129,20 @@ function parseChat(json: unknown, model: string): ParsedRequest<OllamaSettings> 
   return { ...request, options };
 }
 
-function generateInput({ prompt, system, suffix, raw }: z.output<typeof generateSchema>): Input | undefined {
+function generateInput({
+  prompt,
+  system,
+  suffix,
+  raw,
+  images = [],
+}: z.output<typeof generateSchema>): Input | undefined {
+  if (images.length > 0 && (raw || suffix))
+    throw invalid("images", "they need a template, so leave out raw and suffix");
   if (suffix) return { infill: { prefix: prompt ?? "", suffix, field: "suffix" } };
-  if (!prompt) return undefined;
+  if (!prompt && images.length === 0) return undefined;
   if (raw && system) throw invalid("system", "a raw prompt has no template to put it in");
-  if (raw) return { raw: prompt };
-  const question: Message = { role: "user", content: prompt };
+  if (raw) return { raw: prompt ?? "" };
+  const question: Message = { role: "user", content: withImages("user", prompt ?? "", images) };
   return { messages: system ? [{ role: "system", content: system }, question] : [question] };
 }
 

@@ -1,8 +1,8 @@
 // The items of a conversation in the Responses API, as messages.
 import * as z from "zod/mini";
-import { joinParts, type Message } from "../../chat/message.js";
+import { contentOf, type Message, type Piece, piecesOf } from "../../chat/message.js";
 import { isRecord } from "../../platform/json.js";
-import { withFileAsText, withNoteForMedia } from "./content-parts.js";
+import { pictureSchema, withAttachment, withNoteForMedia } from "./content-parts.js";
 import { jsonObject, maybe, partsOf, reshaped, unknownPart } from "./fields.js";
 import { fullName, type Tools, toolsSchema } from "./responses-tools.js";
 
@@ -14,11 +14,12 @@ const partSchema = z.discriminatedUnion(
       text: z.string(),
     }),
     z.object({ type: z.literal("refusal"), refusal: z.string() }),
+    pictureSchema,
   ],
   unknownPart,
 );
 
-const parts = partsOf(reshaped(withFileAsText, partSchema));
+const parts = partsOf(reshaped(withAttachment, partSchema));
 const resultParts = partsOf(reshaped(withNoteForMedia, partSchema));
 const call = { call_id: z.string(), name: z.string(), namespace: maybe(z.string()) };
 
@@ -126,8 +127,11 @@ export const itemSchema = reshaped(withType, typedItem);
 export type Item = z.output<typeof typedItem>;
 type Call = NonNullable<Message["tool_calls"]>[number];
 
-const textsOf = (list: z.output<typeof parts> = []): string[] =>
-  list.map((part) => (part.type === "refusal" ? part.refusal : part.text));
+const piecesIn = (list: z.output<typeof parts> = []): Piece[] =>
+  list.map((part) => (part.type === "refusal" ? part.refusal : part.type === "image_url" ? part : part.text));
+
+const textsOf = (list?: z.output<typeof parts>): string[] =>
+  piecesIn(list).filter((piece) => typeof piece === "string");
 
 function callOf(item: Item): Call | undefined {
   const named = (id: string, name: string, values: Call["function"]["arguments"]): Call => ({
@@ -170,13 +174,13 @@ const shellTexts = ({ stdout, stderr, outcome: { exit_code: code } }: z.output<t
   code === undefined ? "The command timed out." : `Exit code: ${code}`,
 ];
 
-/** The id of the call that an item answers, and the texts of the result. */
-function resultOf(item: Item): [id: string | undefined, texts: string[]] | undefined {
+/** The id of the call that an item answers, and the result. */
+function resultOf(item: Item): [id: string | undefined, pieces: Piece[]] | undefined {
   switch (item.type) {
     case "function_call_output":
     case "custom_tool_call_output":
     case "computer_call_output":
-      return [item.call_id, textsOf(item.output)];
+      return [item.call_id, piecesIn(item.output)];
     case "local_shell_call_output":
       return [item.call_id ?? item.id, [item.output]];
     case "shell_call_output":
@@ -210,9 +214,9 @@ export function toMessages(items: readonly Item[]): Message[] {
   };
   for (const item of items) {
     if (item.type === "message") {
-      const content = joinParts(item.role, textsOf(item.content));
-      if (item.role === "assistant") assistantTurn().content += content;
-      else messages.push({ role: item.role, content });
+      if (item.role !== "assistant") messages.push({ role: item.role, content: "" });
+      const turn = item.role === "assistant" ? assistantTurn() : messages[messages.length - 1];
+      turn.content = contentOf(item.role, [...piecesOf(turn.content), ...piecesIn(item.content)]);
     } else if (item.type === "reasoning") {
       const text = textsOf(item.content).join("") || textsOf(item.summary).join("\n\n");
       if (text !== "") assistantTurn().reasoning = (assistantTurn().reasoning ?? "") + text;
@@ -223,7 +227,7 @@ export function toMessages(items: readonly Item[]): Message[] {
       turn.tool_calls ??= [];
       turn.tool_calls.push(made);
     }
-    if (result) messages.push({ role: "tool", tool_call_id: result[0], content: joinParts("tool", result[1]) });
+    if (result) messages.push({ role: "tool", tool_call_id: result[0], content: contentOf("tool", result[1]) });
   }
   return messages;
 }

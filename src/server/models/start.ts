@@ -43,7 +43,7 @@ function offerOf(located: Located, planned: Planned, settings: LoadSettings, log
   };
 }
 
-function checkChoices(choices: ModelChoices, { heat = "auto", draftModel }: RuntimeOptions): void {
+function checkChoices(choices: ModelChoices, { heat = "auto", draftModel, mmproj }: RuntimeOptions): void {
   const { models, aliases, embeddingModel, embeddingContext } = choices;
   if (aliases.length > models.length) {
     throw new TierwiseError("There are more aliases than models. The first --alias names the first model, and so on.");
@@ -53,6 +53,9 @@ function checkChoices(choices: ModelChoices, { heat = "auto", draftModel }: Runt
   }
   if (models.length > 1 && draftModel !== undefined) {
     throw new TierwiseError("A --draft-model is one model's. With several models, put each one's file beside it.");
+  }
+  if (models.length > 1 && mmproj !== undefined) {
+    throw new TierwiseError("An --mmproj is one model's. With several models, put each one's file beside it.");
   }
   if (embeddingContext !== undefined && embeddingModel === undefined) {
     throw new TierwiseError("--embedding-context needs an --embedding-model. The other models have --context.");

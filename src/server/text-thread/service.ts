@@ -6,6 +6,7 @@ import { encodeInputs } from "../../library/text-thread/embedding-inputs.js";
 import type { Bounds, Input, Preparer } from "../../library/text-thread/preparer.js";
 import { steeringBytes } from "../../library/text-thread/steering.js";
 import { tidyHeap } from "../../platform/garbage.js";
+import { withNotesForPictures } from "../dialects/content-parts.js";
 import { EMBEDDING_DIALECTS } from "../dialects/embeddings.js";
 import { DIALECTS } from "../dialects/index.js";
 import { QUERIES } from "../dialects/queries.js";
@@ -129,7 +130,11 @@ export class RequestService {
     return { prompts, grammar: this.#preparer.grammar(prompts[0], options, bounds), options };
   }
 
-  #prompt(input: Input, options: ChatOptions, bounds: Bounds, truncates = false): Prompt {
+  #prompt(given: Input, options: ChatOptions, bounds: Bounds, truncates = false): Prompt {
+    const input =
+      "messages" in given
+        ? { messages: withNotesForPictures(given.messages, bounds.model.sight.kind !== "none") }
+        : given;
     if (!truncates || !("messages" in input)) return this.#preparer.prompt(input, options, bounds);
     const { context } = bounds.model.plan;
     const room = Math.min(options.maxTokens ?? Infinity, ANSWER_SHARE * context);
