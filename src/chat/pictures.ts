@@ -27,6 +27,10 @@ export const asParts = (text: string): object[] =>
       { type: "text", text: piece },
     ]);
 
+/** SmolVLM's template writes other punctuation before a picture, so it must see one as a part. */
+export const needsParts = (template: string, text: string): boolean =>
+  text.includes(SECRET) && template.includes(PLACEHOLDERS.tiled);
+
 /** The file in a `data:` URL. Nothing is ever fetched. */
 export function pictureIn(url: string, name: string): Uint8Array {
   const [head] = /^data:[^,]{0,200};base64,/i.exec(url) ?? [];

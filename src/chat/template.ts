@@ -3,7 +3,7 @@ import { type CallSyntax, recogniseSyntax } from "./calls/syntax.js";
 import { stringifyExact } from "./exact-json.js";
 import { compileTemplate, type Render } from "./jinja/compile.js";
 import type { Turn } from "./message.js";
-import { asParts } from "./pictures.js";
+import { asParts, needsParts } from "./pictures.js";
 import type { PromptSettings } from "./prompt.js";
 import type { Tool } from "./tool.js";
 
@@ -79,7 +79,7 @@ export class ChatTemplate {
   private callStyle = CALL_STYLES[0];
   /** transformers gives none. A template that loops over its tools without looking gets an empty list. */
   private noTools: [] | null = null;
-  /** SmolVLM's template shows a message only if it is a list of parts. */
+  /** Some of SmolVLM's templates show a message only if it is a list of parts. */
   private takesParts = false;
 
   constructor(
@@ -118,7 +118,14 @@ export class ChatTemplate {
     const effort = settings.reasoningEffort ?? (thinking === false ? "low" : undefined);
     return this.template({
       ...this.variables,
-      messages: turns.map((turn) => toTemplateMessage(turn, this.callStyle, this.syntax?.resultRole, this.takesParts)),
+      messages: turns.map((turn) =>
+        toTemplateMessage(
+          turn,
+          this.callStyle,
+          this.syntax?.resultRole,
+          this.takesParts || needsParts(this.source, turn.content),
+        ),
+      ),
       add_generation_prompt: opensReply,
       tools: tools?.length ? tools : this.noTools,
       ...(thinking !== undefined && { enable_thinking: thinking, thinking }),

@@ -126,8 +126,8 @@ test.each([
   [{ messages: [{ role: "user" }] }, "messages[0].content", /a string or a list/],
   [
     { messages: [{ role: "user", content: [{ type: "image_url" }] }] },
-    "messages[0].content[0].type",
-    /a picture must be/,
+    "messages[0].content[0].image_url",
+    /expected object/,
   ],
   [{ max_tokens: -3 }, "max_tokens", />=-2/],
   [{ temperature: "hot" }, "temperature", /expected number/],
