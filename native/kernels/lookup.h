@@ -1,5 +1,5 @@
 // Products with vector-quantised matrices, which are never expanded: each codebook entry's product with the input is
-// tabulated, and a row sums the table entries that its indices name. docs/waste.md describes the arithmetic.
+// tabulated, and a row sums the table entries that its indices name. docs/internals/encodings.md has the arithmetic.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
