@@ -35,7 +35,9 @@ static float *next_floats(arguments *a, size_t count) {
 }
 
 static head_screen next_screen(arguments *a, const matrix *m) {
-  head_screen h = {.codes = {m->rows, m->cols, ceiling(m->cols, SCREEN_LINE_COLUMNS) * SCREEN_LINE_COLUMNS}};
+  head_screen h = {.codes = {.rows = m->rows,
+                             .cols = m->cols,
+                             .padded = ceiling(m->cols, SCREEN_LINE_COLUMNS) * SCREEN_LINE_COLUMNS}};
   screen *s = &h.codes;
   require(a, m->rows <= MAX_SCREEN_ROWS && m->cols <= MAX_SCREEN_COLUMNS && m->cols % GROUP == 0,
           "a matrix cannot be screened");
@@ -262,7 +264,7 @@ static void sweep_panels(const void *job, size_t begin, size_t end, void *scratc
     for (size_t row = unit * SWEPT_PANELS * PANEL_ROWS, last = panel_end(r, (unit + 1) * SWEPT_PANELS - 1); row < last;
          row++) {
       rows[count] = (uint32_t)row;
-      count += may_reach(r, 0, row, estimates[row]) & (hint_of(r, row) != -INFINITY);
+      count += (int)may_reach(r, 0, row, estimates[row]) & (hint_of(r, row) != -INFINITY);
     }
     for (size_t i = 0; i < count + AHEAD; i++) {
       for (size_t at = 0; i < count && at < s->padded / 4; at += SCREEN_LINE_BYTES)

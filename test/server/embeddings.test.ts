@@ -22,7 +22,7 @@ test("OpenAI's client gets the same vectors as base64 and as numbers", async () 
     packed.data.map(({ embedding }) => embedding),
   );
   expect(packed.data[0].embedding).not.toEqual(packed.data[1].embedding);
-  expect(lines[0]).toMatch(/\/v1\/embeddings: 200 .* 2 embedded, with 40 tokens$/);
+  expect(lines[0]).toMatch(/\/v1\/embeddings: 200 .* 2 embedded, with 40 tokens, req_/);
 });
 
 test("an input is a text, ids, or a list of either", async () => {
