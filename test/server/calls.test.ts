@@ -92,7 +92,8 @@ function prepare({ format, tokenizer }, path, body) {
     },
   });
   const text = typeof body === "string" ? body : JSON.stringify(body);
-  const request = structuredClone(service.prepare({ path, body: Buffer.from(text), modelName: "m" }));
+  const bounds = { model: { sight: { kind: "none" } } };
+  const request = structuredClone(service.prepare({ path, body: Buffer.from(text), modelName: "m", bounds }));
   return { ...request, demands, text: decode(tokenizer, request.prompts[0].tokens) };
 }
 
