@@ -31,6 +31,21 @@ export function table(rows: Record<string, string>[]): string {
   return columns[0].map((_, line): string => `| ${columns.map((cells) => cells[line]).join(" | ")} |`).join("\n");
 }
 
+/** Prints a Markdown table a row at a time, for rows that are slow to come. The first row sets the columns' widths. */
+export function rowPrinter(print: (line: string) => void): (row: Record<string, string>) => void {
+  let widths: number[] | undefined;
+  const printCells = (cells: string[]): void =>
+    print(`| ${cells.map((cell: string, i: number): string => cell.padEnd(widths?.[i] ?? 0)).join(" | ")} |`);
+  return (row: Record<string, string>): void => {
+    if (!widths) {
+      widths = Object.entries(row).map(([heading, cell]): number => Math.max(heading.length, cell.length, 3));
+      printCells(Object.keys(row));
+      printCells(widths.map((): string => "---"));
+    }
+    printCells(Object.values(row));
+  };
+}
+
 /** For each contender: the median, the spread, and how many times faster it is than the fastest peer. */
 function standings(rounds: Rounds<number>, unit: "Tokens/s" | "Seconds"): Record<string, string>[] {
   const middle = (values: number[]): number => median(values) ?? Number.NaN;

@@ -8,7 +8,7 @@ import { Tensor } from "../../src/backends/tensor.js";
 import type { Encoding } from "../../src/quant/encoding.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";
 import { VQ3R, VQ4P, type VqCodec, vqEncoding } from "../../src/quant/vq.js";
-import { table } from "../report.js";
+import { rowPrinter } from "../report.js";
 import { Stand } from "./stand.js";
 import { HIDDEN, layerParts, products, type Workload } from "./workloads.js";
 
@@ -115,30 +115,29 @@ export async function microbenchmark(
   print: (text: string) => void,
 ): Promise<void> {
   const stand = new Stand(device, planes);
-  const printTable = (rows: (Row | undefined)[]): void => {
-    const present = rows.filter((row) => row !== undefined);
-    if (present.length > 0) print(`${table(present)}\n`);
-  };
-  async function rowsOf<T>(named: Record<string, T>, measure: (name: string, item: T) => Promise<Row | undefined>) {
-    const rows: (Row | undefined)[] = [];
-    for (const [name, item] of Object.entries(named)) if (only.test(name)) rows.push(await measure(name, item));
-    return rows;
+  async function printTable<T>(named: Record<string, T>, measure: (name: string, item: T) => Promise<Row | undefined>) {
+    const printRow = rowPrinter(print);
+    let hasRows = false;
+    for (const [name, item] of Object.entries(named)) {
+      const row = only.test(name) ? await measure(name, item) : undefined;
+      if (row) printRow(row);
+      hasRows ||= row !== undefined;
+    }
+    if (hasRows) print("");
   }
   try {
     const encodings = Object.fromEntries(WEIGHT_ENCODINGS.map((encoding) => [`multiply ${encoding.name}`, encoding]));
     const copy = await copyBandwidth(stand);
     print(`Copy bandwidth: ${gigabytes(copy, 1)} GB/s, read plus written by a kernel\n`);
-    printTable(await rowsOf(encodings, (_: string, encoding: Encoding) => productRow(stand, encoding, copy)));
-    printTable(
-      await rowsOf(layerParts(stand), async (name: string, make: () => Workload): Promise<Row | undefined> => {
-        const workload = make();
-        const seconds = await timeCalls(stand, workload);
-        return Number.isNaN(seconds)
-          ? undefined
-          : { Part: name, µs: micros(seconds), "GB/s": gigabytes(workload.bytes, seconds) };
-      }),
-    );
-    printTable(await rowsOf(queueCosts(stand), async (name, measure) => ({ Queue: name, Cost: await measure() })));
+    await printTable(encodings, (_: string, encoding: Encoding) => productRow(stand, encoding, copy));
+    await printTable(layerParts(stand), async (name: string, make: () => Workload): Promise<Row | undefined> => {
+      const workload = make();
+      const seconds = await timeCalls(stand, workload);
+      return Number.isNaN(seconds)
+        ? undefined
+        : { Part: name, µs: micros(seconds), "GB/s": gigabytes(workload.bytes, seconds) };
+    });
+    await printTable(queueCosts(stand), async (name, measure) => ({ Queue: name, Cost: await measure() }));
   } finally {
     stand.close();
   }

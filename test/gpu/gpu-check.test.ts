@@ -1,8 +1,9 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { rowPrinter } from "../../bench/report.js";
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
-import { checkCard } from "./check/card.js";
+import { checkCard, checkCards } from "./check/card.js";
 import { Report } from "./check/report.js";
 import { hostCard } from "./host-device.js";
 
@@ -21,7 +22,8 @@ async function reportOf(parts, only, spoil = () => {}, options = {}) {
 test("a sound card passes, and what it may lack is listed", async () => {
   const only = /^center|exact Q5_0|fp8/;
   const { text, failures } = await reportOf(["self-test", "suite", "models"], only, undefined, { lacks: ["Q5_0"] });
-  expect(text).toMatch(/Self-test: passed.*1 of 2 passed, 1 skipped for lack of Q5_0 products.*Tiny models: 1 of 1/s);
+  expect(text).toMatch(/1 of 2 passed, 1 skipped for lack of Q5_0 products.*Self-test: passed.*Tiny models: 1 of 1/s);
+  expect(text).toMatch(/ok center\nskipped multiply exact Q5_0: the device lacks Q5_0.*ok model qwen3_5_moe_fp8/s);
   expect(failures).toBe(0);
 });
 
@@ -30,8 +32,50 @@ test("a wrong kernel fails the self-test, the suite and the models", async () =>
     kernels.norm = (x, weight, width, _, out) => norm(x, weight, width, 0.01, out);
   };
   const { text, failures } = await reportOf(["self-test", "suite", "models"], /^norm|fp8/, spoil);
-  expect(text).toMatch(/FAILED self-test: .*FAILED norm: .* is off by.*FAILED model qwen3_5_moe_fp8/s);
+  expect(text).toMatch(/FAILED norm: .* is off by.*FAILED self-test: .*FAILED model qwen3_5_moe_fp8/s);
   expect(failures).toBe(3);
+});
+
+test("CUDA's suite comes first, and each result is printed before the next check starts", async () => {
+  const events = [];
+  const list = async (api) => {
+    events.push(`list ${api}`);
+    if (api === "webgpu") return "WebGPU is unavailable: no driver";
+    const card = hostCard({ software: true });
+    const open = async () => {
+      const device = await card.open();
+      const { center } = device.kernels;
+      device.kernels.center = (...args) => {
+        events.push("run center");
+        return center(...args);
+      };
+      return device;
+    };
+    return [{ ...card, api, open }];
+  };
+  const options = { gpu: { api: "auto" }, parts: ["self-test", "suite"], only: /^(mix|center)$/, precision: "high" };
+  const cards = await checkCards(options, new Report(undefined, (text) => events.push(text.trim())), list);
+  expect(cards.map(({ api }) => api)).toEqual(["cuda"]);
+  expect([...new Set(events)]).toEqual([
+    "list cuda",
+    expect.stringMatching(/^## cuda:0/),
+    "ok mix",
+    "run center",
+    "ok center",
+    "Kernel suite: 2 of 2 passed",
+    "Self-test: passed",
+    "list webgpu",
+    "- WebGPU is unavailable: no driver",
+  ]);
+});
+
+test("a table of timings grows a row at a time", () => {
+  const lines = [];
+  const printRow = rowPrinter((line) => lines.push(line));
+  printRow({ Part: "attend", µs: "12" });
+  expect(lines).toEqual(["| Part   | µs  |", "| ---    | --- |", "| attend | 12  |"]);
+  printRow({ Part: "norm", µs: "3" });
+  expect(lines.slice(3)).toEqual(["| norm   | 3   |"]);
 });
 
 let turn = 0;

@@ -83,7 +83,7 @@ export class Suite {
   }
 }
 
-/** Runs checks in turn, and tells `print` of each failure. It stops at a failure of the device itself. */
+/** Runs checks in turn, and tells `print` of each result as it comes. It stops at a failure of the device itself. */
 export async function runSuite(device, checks, print = console.log) {
   const [suite, lacking] = [new Suite(device), new Set()];
   const counts = { passed: 0, failed: 0, skipped: 0 };
@@ -92,6 +92,7 @@ export async function runSuite(device, checks, print = console.log) {
       const lacks = await suite.run(check);
       if (lacks) lacking.add(lacks);
       counts[lacks ? "skipped" : "passed"]++;
+      print(lacks ? `skipped ${check.name}: the device lacks ${lacks}` : `ok ${check.name}`);
     } catch (error) {
       counts.failed++;
       print(`FAILED ${check.name}: ${error.message}`);

@@ -1,5 +1,6 @@
 import { microbenchmark } from "../../../bench/gpu/microbenchmark.js";
-import { cardName } from "../../../src/backends/gpu/device.js";
+import { cardName, GPU_APIS } from "../../../src/backends/gpu/device.js";
+import { listCards, namedCards } from "../../../src/backends/gpu/select.js";
 import { selfTest } from "../../../src/backends/gpu/self-test.js";
 import { chooseBackend } from "../../../src/backends/select.js";
 import { formatBytes } from "../../../src/errors.js";
@@ -12,14 +13,6 @@ const planesOf = (options) => PRECISIONS.find(({ precision }) => precision === o
 
 /** What can be done with an open device, in the order in which it is done. */
 export const CARD_PARTS = {
-  async "self-test"(device, options, report) {
-    const cpu = chooseBackend().start(1, 1);
-    const encodings = MODEL_ENCODINGS.filter(({ name }) => options.only.test(`multiply ${name}`));
-    const disagreement = await selfTest(device, cpu, encodings, planesOf(options)).finally(() => cpu.close());
-    if (disagreement) report.fail("self-test", disagreement);
-    else report.print("Self-test: passed\n");
-  },
-
   async suite(device, options, report) {
     const checks = suiteChecks(options);
     if (checks.length === 0) return;
@@ -27,6 +20,14 @@ export const CARD_PARTS = {
     report.failures += failed;
     const lacks = skipped > 0 ? `, ${skipped} skipped for lack of ${lacking.join(", ")}` : "";
     report.print(`Kernel suite: ${passed} of ${checks.length} passed${lacks}\n`);
+  },
+
+  async "self-test"(device, options, report) {
+    const cpu = chooseBackend().start(1, 1);
+    const encodings = MODEL_ENCODINGS.filter(({ name }) => options.only.test(`multiply ${name}`));
+    const disagreement = await selfTest(device, cpu, encodings, planesOf(options)).finally(() => cpu.close());
+    if (disagreement) report.fail("self-test", disagreement);
+    else report.print("Self-test: passed\n");
   },
 
   async models(device, options, report) {
@@ -53,4 +54,28 @@ export async function checkCard(card, options, report) {
   } finally {
     await device?.close();
   }
+}
+
+/** An emulated card is left out where its API has a real one. */
+async function cardsOf(api, report, list) {
+  const found = await list(api, true);
+  if (typeof found !== "string")
+    return found.filter(({ software }) => !software || found.every((card) => card.software));
+  report.print(`- ${found}\n`);
+  return [];
+}
+
+/**
+ * Checks the cards that `options.gpu` names, and returns them. CUDA's are done before WebGPU's are looked for, since
+ * that search can take half a minute.
+ */
+export async function checkCards(options, report, list = listCards) {
+  const { api: wanted, indices } = options.gpu;
+  const checked = [];
+  for (const api of wanted === "auto" ? GPU_APIS : [wanted]) {
+    const cards = await (indices ? namedCards(api, indices) : cardsOf(api, report, list));
+    for (const card of cards) await checkCard(card, options, report);
+    checked.push(...cards);
+  }
+  return checked;
 }

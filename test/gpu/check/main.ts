@@ -3,11 +3,10 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { runScript } from "../../../bench/script.js";
-import { GPU_APIS } from "../../../src/backends/gpu/device.js";
-import { GPU_PATTERN, listCards, namedCards, parseGpu } from "../../../src/backends/gpu/select.js";
+import { GPU_PATTERN, parseGpu } from "../../../src/backends/gpu/select.js";
 import { PRECISIONS } from "../../../src/engine/planning/options.js";
 import { TierwiseError } from "../../../src/errors.js";
-import { CARD_PARTS, checkCard } from "./card.js";
+import { CARD_PARTS, checkCards } from "./card.js";
 import { timeModel } from "./model-speed.js";
 import { pack } from "./pack.js";
 import { Report, systemLines } from "./report.js";
@@ -36,25 +35,11 @@ function gpuWish(text) {
   return parseGpu(text);
 }
 
-/** An emulated card is left out where its API has a real one, unless it is named. */
-async function findCards({ api, indices }, report) {
-  if (indices) return namedCards(api, indices);
-  const cards = [];
-  for (const each of api === "auto" ? GPU_APIS : [api]) {
-    const found = await listCards(each, true);
-    if (typeof found === "string") report.print(`- ${found}`);
-    else cards.push(...found.filter(({ software }) => !software || found.every((card) => card.software)));
-  }
-  return cards;
-}
-
 async function check(options) {
   const report = new Report(options.model);
-  report.print(`# gpu-check\n\n${systemLines()}`);
-  const cards = await findCards(options.gpu, report);
-  report.print("");
+  report.print(`# gpu-check\n\n${systemLines()}\n`);
+  const cards = await checkCards(options, report);
   if (cards.length === 0) throw new TierwiseError("There is no card to check.");
-  for (const card of cards) await checkCard(card, options, report);
   // An emulated card would take many minutes over the model that this makes.
   const timed = cards.filter(({ software }) => !software || options.model);
   if (options.parts.includes("speed") && options.only.test("speed") && timed.length > 0) {

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { extname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { run, TIERWISE_CLI } from "../../../bench/command.js";
-import { table } from "../../../bench/report.js";
+import { rowPrinter } from "../../../bench/report.js";
 import { formatBytes, TierwiseError } from "../../../src/errors.js";
 
 /** Three layers of the delta rule and one of attention, as Qwen3.6 repeats them ten times. */
@@ -50,15 +50,16 @@ function speedRow(path, gpu, precision) {
 /** Times `tierwise bench` on the CPU and on each card, with automatic placement. */
 export function timeModel(cards, { model, precision }, report) {
   const time = (path) => {
-    const rows = [speedRow(path, "off", precision)];
+    const printRow = rowPrinter(report.print);
+    printRow(speedRow(path, "off", precision));
     for (const gpu of cards.map(({ api, index }) => `${api}:${index}`)) {
       try {
-        rows.push(speedRow(path, gpu, precision));
+        printRow(speedRow(path, gpu, precision));
       } catch (error) {
         report.fail(`--gpu ${gpu}`, error.message);
       }
     }
-    report.print(`${table(rows)}\n`);
+    report.print("");
   };
   report.print(
     `## Speed of ${model ? "the given model" : `${NOISE_LAYERS} layers of Qwen3.6-35B-A3B's shape, filled with noise`}\n`,

@@ -33,6 +33,7 @@ export async function checkModels(device, models, report) {
       errors.push(
         Math.max(await errorOf(model, whole), await errorOf(model, await withRoomFor(0.6, model.path, whole))),
       );
+      report.print(`ok model ${model.name}`);
     } catch (error) {
       report.fail(`model ${model.name}`, error.message);
     }
