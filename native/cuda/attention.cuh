@@ -14,21 +14,25 @@ struct attention {
   uint32_t tokens, position, window, group_size;
   // The heads that share a KV head, and the places that they take in blocks. Tokens that select keys share no block.
   uint32_t sharing, places;
-  uint32_t splits;
+  // Of all launches that share the softmax. This one's are the grid's z, from `first_split` on.
+  uint32_t splits, first_split;
+  // The positions that a row of the cache stands for: more than 1 for pooled keys.
+  uint32_t row_positions;
   float scale;
 
-  INLINE bool selects(uint32_t token) const { return groups.data && (position + token + 1) / group_size > groups.cols; }
+  INLINE uint32_t rows_until(uint32_t token) const { return (position + token + 1) / row_positions; }
+  INLINE bool selects(uint32_t token) const { return groups.data && rows_until(token) / group_size > groups.cols; }
 
-  // A token sees a range of positions, or of places in its selection.
-  INLINE uint32_t first_key(uint32_t token) const { return larger(position + token + 1, window) - window; }
+  // A token sees a range of rows, or of places in its selection.
+  INLINE uint32_t first_key(uint32_t token) const { return larger(rows_until(token), window) - window; }
   INLINE uint32_t end_key(uint32_t token) const {
-    uint32_t end = position + token + 1;
+    uint32_t end = rows_until(token);
     return selects(token) ? groups.cols * group_size + end % group_size : end;
   }
 
   INLINE uint32_t slot_of(uint32_t token, uint32_t key) const {
     if (selects(token)) {
-      uint32_t whole = (position + token + 1) / group_size, n = key / group_size;
+      uint32_t whole = rows_until(token) / group_size, n = key / group_size;
       key = (n < groups.cols ? clamp_index(groups.indices(token)[n], whole) : whole) * group_size + key % group_size;
     }
     return key % cache.capacity;
@@ -92,7 +96,7 @@ struct query_state {
       output = a.out.row(token) + head * a.cache.value_size;
       return 1.0f / (sum + expf(a.sink(head) - peak));
     }
-    output = a.part(token, head, blockIdx.z);
+    output = a.part(token, head, a.first_split + blockIdx.z);
     if (threadIdx.x % WARP == 0) output[a.cache.value_size] = peak, output[a.cache.value_size + 1] = sum;
     return 1;
   }
@@ -107,7 +111,7 @@ template <class Arithmetic> INLINE void attend(const launch &given) {
   uint32_t first_token = first_place / a.places,
            last_token = smaller((first_place + QUERIES - 1) / a.places, a.tokens - 1);
   uint32_t all_first = a.first_key(first_token), all_end = a.end_key(last_token);
-  uint32_t share = ceiling(ceiling(all_end - all_first, a.splits), WARP) * WARP;
+  uint32_t share = ceiling(ceiling(all_end - all_first, gridDim.z), WARP) * WARP;
   uint32_t start = all_first + blockIdx.z * share, end = smaller(start + share, all_end);
   query_state own[QUERIES / WARPS];
   UNROLLED_FOR (uint32_t n = 0; n < QUERIES / WARPS; n++) {

@@ -1,12 +1,12 @@
 // Each case has a name, a function that calls kernels on a workbench, and how many seeds to run it with. A device may
 // lack what an `optional` one needs.
-import { cacheRowValues } from "../../src/backends/operands.js";
+import { cacheRowValues, rowsToStore } from "../../src/backends/operands.js";
 import { Tensor } from "../../src/backends/tensor.js";
 import { ENCODINGS } from "../../src/quant/encodings.js";
 import { VQ3R, VQ4P, vqEncoding } from "../../src/quant/vq.js";
 import { attendOnce, SITUATIONS } from "../backends/cases/attention.js";
 import { BOUNDS, CODECS, someProducts } from "../backends/cases/lookups.js";
-import { POOLING_CASES } from "../backends/cases/pooling.js";
+import { attendPooledOnce, POOLING_CASES } from "../backends/cases/pooling.js";
 import {
   columnsFor,
   isQuantized,
@@ -167,16 +167,32 @@ function decodingLoop(bench) {
   }
 }
 
-/** A card may leave any other kernel to the CPU. */
-const REQUIRED_KERNELS = /^(norm|mix|gate|rotate|center|agreement|decay|blend|sumRows)\b/;
+/** Tensor cores take heads of a multiple of 32. */
+const WIDE_POOLED_HEADS = { keySize: 64, valueSize: 64, position: 1, tokens: 40, groupSize: 4 };
+const CARD_POOLING_CASES = {
+  ...POOLING_CASES,
+  "attendPooled, with heads of 64": attendPooledOnce(() => WIDE_POOLED_HEADS),
+  "attendPooled, with heads of 64 and a choice": attendPooledOnce(() => ({ ...WIDE_POOLED_HEADS, chosen: 5 })),
+};
+
+/** A card's own `storeKeys` knows no groups. This hands it the rows that end one, as `checkedKernels` does. */
+export const storingGroupEnds = (run) => (bench) => {
+  const { kernels } = bench;
+  const storeKeys = (x, cache, position, at) => {
+    const { rows, first } = rowsToStore(x, cache, position);
+    if (rows) kernels.storeKeys(rows, { ...cache, groupSize: undefined }, first, at);
+  };
+  bench.kernels = { ...kernels, storeKeys };
+  try {
+    run(bench);
+  } finally {
+    bench.kernels = kernels;
+  }
+};
 
 export const KERNEL_CASES = [
-  ...Object.entries({ ...ROWWISE_CASES, ...POOLING_CASES }).map(([name, run]) => ({
-    name,
-    run,
-    seeds: 10,
-    optional: !REQUIRED_KERNELS.test(name),
-  })),
+  ...Object.entries(ROWWISE_CASES).map(([name, run]) => ({ name, run, seeds: 10 })),
+  ...Object.entries(CARD_POOLING_CASES).map(([name, run]) => ({ name, run: storingGroupEnds(run), seeds: 10 })),
   { name: "convolve", run: convolveOnce(), seeds: 8 },
   { name: "convolve one token", run: convolveOnce({ tokens: 1 }) },
   ...["head", "channel"].flatMap((per) => [

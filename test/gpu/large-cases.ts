@@ -3,10 +3,11 @@ import { ENCODINGS } from "../../src/quant/encodings.js";
 import { VQ3R, VQ4P } from "../../src/quant/vq.js";
 import { attendOnce } from "../backends/cases/attention.js";
 import { BOUNDS } from "../backends/cases/lookups.js";
+import { attendPooledOnce } from "../backends/cases/pooling.js";
 import { PRECISIONS } from "../backends/cases/products.js";
 import { convolveOnce, deltaRuleOnce } from "../backends/cases/recurrence.js";
 import { selectOnce } from "../backends/cases/selection.js";
-import { SAME_BITS } from "./kernel-cases.js";
+import { SAME_BITS, storingGroupEnds } from "./kernel-cases.js";
 import { expertGroup, lookupGroup, perHead, projections } from "./product-lists.js";
 
 const { F32, MXFP4, Q4_K, Q6_K, Q8_0 } = ENCODINGS;
@@ -52,6 +53,9 @@ const ATTENTIONS = {
   "a latent's prompt": { ...LATENT, position: 300, tokens: 64 },
 };
 
+/** DeepSeek V4's heads, with more tokens than a card's workspace has room for at once. */
+const POOLED = { ...LATENT, keySize: 512, sharing: 64, position: 200, tokens: 130, groupSize: 4, chosen: 60 };
+
 /** More rows than a grid has along one of its shorter sides. */
 function manyRows(bench) {
   const x = bench.updated(bench.input(70000, 128));
@@ -85,6 +89,7 @@ export const LARGE_CASES = [
     bound: SAME_BITS,
     optional: true,
   },
+  { name: "attendPooled", run: storingGroupEnds(attendPooledOnce(() => POOLED)) },
   { name: "many rows", run: manyRows },
   { name: "a prompt's rows", run: promptRows },
 ].map((each) => ({ ...each, name: `large ${each.name}`, seeds: 1 }));

@@ -29,6 +29,9 @@ test.each([
   ...["norm", "mix", "gate", "rotate", "center", "agreement", "decay", "blend", "sumRows", "convolve", "deltaRule"].map(
     (name) => [name, name],
   ),
+  ...["softCap", "combine", "weighStreams"].map((name) => [name, name]),
+  ["poolKeys", "pooled keys"],
+  ["attendPooled", "pooled keys"],
   ["storeKeys", "attention"],
   ["attend", "attention"],
   ["quantize", "Q4_K products"],

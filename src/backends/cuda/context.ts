@@ -7,6 +7,12 @@ export interface Hardware {
   readonly multiprocessors: number;
   /** Whether it is integrated, and caches the host's memory as it does its own. */
   readonly coherent: boolean;
+  /** Without them, `mma` instructions still run, but several times slower than plain arithmetic. */
+  readonly tensorCores: boolean;
+  /** Whether the driver holds work back until its stream is queried or waited for. */
+  readonly defersWork: boolean;
+  /** The most multiply-adds that one launch should have. */
+  readonly launchWork: number;
 }
 
 /** Page-locked memory of the host, which the card reaches at `address`. */
@@ -56,6 +62,11 @@ export class Context {
     this.driver.attempt(name, ...args);
   }
 
+  /** Makes sure that the card starts on a stream's work, so that it does not idle until the host waits. */
+  submit(stream: number): void {
+    if (this.hardware.defersWork) this.call("cuStreamQuery", stream);
+  }
+
   pin(bytes: number): Pinned {
     const pointer = this.make("cuMemHostAlloc", bytes, CONSTANTS.CU_MEMHOSTALLOC_DEVICEMAP);
     return { pointer, address: this.make("cuMemHostGetDevicePointer_v2", pointer, 0) };
@@ -78,6 +89,7 @@ export class Context {
 
   private check(name: FunctionName, status: number): void {
     if (status === CONSTANTS.CUDA_SUCCESS) return;
+    if (status === CONSTANTS.CUDA_ERROR_NOT_READY && name === "cuStreamQuery") return;
     this.failure = new DeviceFailure(this.driver.explain(name, status));
     throw this.failure;
   }

@@ -47,6 +47,7 @@ export class CopyQueue {
       this.usedBytes += count;
       done += count;
     }
+    context.submit(stream);
     compute.counters.uploadedBytes += bytes.length;
   }
 

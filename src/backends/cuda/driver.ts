@@ -48,6 +48,7 @@ export const FUNCTIONS = {
   cuModuleGetGlobal_v2: ["out address", "out size", "pointer", "text"],
   cuLaunchKernel: ["pointer", ...LAUNCH_SIZES, "pointer", "pointer", "pointer"],
   cuStreamCreate: ["out pointer", "unsigned"],
+  cuStreamQuery: ["pointer"],
   cuStreamSynchronize: ["pointer"],
   cuStreamWaitEvent: ["pointer", "pointer", "unsigned"],
   cuStreamBeginCapture_v2: ["pointer", "int"],
@@ -64,6 +65,7 @@ export const FUNCTIONS = {
 export const CONSTANTS = {
   CUDA_SUCCESS: 0,
   CUDA_ERROR_NO_DEVICE: 100,
+  CUDA_ERROR_NOT_READY: 600,
   CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: 16,
   CU_DEVICE_ATTRIBUTE_INTEGRATED: 18,
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: 75,

@@ -2,6 +2,7 @@ import { type Card, type Device, NoCards } from "../gpu/device.js";
 import type { Hardware } from "./context.js";
 import { CudaDevice } from "./device.js";
 import { type Argument, CONSTANTS, type Driver, type FunctionName, loadDriver } from "./driver.js";
+import { defersWork, hasTensorCores, LAUNCH_WORK_PER_MULTIPROCESSOR } from "./hardware.js";
 
 /** The PTX is that of CUDA 12.2, for Turing. */
 const OLDEST_VERSION = 12020;
@@ -38,10 +39,16 @@ function describe(driver: Driver, version: number, index: number): { card: Card;
   // Some integrated and virtual cards are on no bus.
   const onBus = driver.attempt("cuDeviceGetPCIBusId", text, text.length - 1, handle) === CONSTANTS.CUDA_SUCCESS;
   const unified = attribute(CONSTANTS.CU_DEVICE_ATTRIBUTE_INTEGRATED) !== 0;
+  const major = attribute(CONSTANTS.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const capability = major + attribute(CONSTANTS.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) / 10;
+  const multiprocessors = attribute(CONSTANTS.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   const hardware: Hardware = {
     handle,
-    multiprocessors: attribute(CONSTANTS.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    multiprocessors,
     coherent: unified && attribute(CONSTANTS.CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) !== 0,
+    tensorCores: hasTensorCores(model, capability),
+    defersWork: defersWork(),
+    launchWork: multiprocessors * LAUNCH_WORK_PER_MULTIPROCESSOR,
   };
   const card: Card = {
     api: "cuda",
@@ -54,8 +61,7 @@ function describe(driver: Driver, version: number, index: number): { card: Card;
     software: false,
     open: async (): Promise<Device> => CudaDevice.open(driver, card, hardware),
   };
-  const major = attribute(CONSTANTS.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-  return { card, capability: major + attribute(CONSTANTS.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) / 10 };
+  return { card, capability };
 }
 
 /** The cards that are new enough, with CUDA's own numbers. */

@@ -1,7 +1,7 @@
 import type { Encoding } from "../../quant/encoding.js";
 import type { KernelCall } from "../kernels.js";
 import { type Matrix, takesPlanes } from "../matrix.js";
-import { type Operand, type Planes, type Product, quantizedWords } from "../operands.js";
+import { type KvCache, type Operand, type Planes, type Product, quantizedWords } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import type { NoiseLayout } from "./noise-layout.js";
 
@@ -55,6 +55,27 @@ function attention(on: NoiseLayout, valueBytes: number): KernelCall[] {
   return [{ kernel: "storeKeys", args: [on.input(keys, size), cache, 0, 0] }, ...ROW_COUNTS.map(ofTokens)];
 }
 
+/** Pools keys in overlapping groups, and attends to the results beside a window of single keys. */
+function pooledKeys(on: NoiseLayout): KernelCall[] {
+  const [tokens, size, groupSize] = [12, 32, 4];
+  const cacheOf = (keySize: number, valueAt: number, capacity: number): KvCache => {
+    const shape = { heads: 1, keySize, valueAt, valueSize: keySize, capacity, valueBytes: 4 };
+    return { ...shape, ...on.reserve(4 * capacity * (valueAt + keySize)) };
+  };
+  const [ring, single, grouped] = [cacheOf(2 * size, 2 * size, tokens), cacheOf(size, 0, tokens), cacheOf(size, 0, 3)];
+  const inputs = { cache: single, position: 0, queries: on.input(tokens, 2 * size), scale: 1, window: 3 };
+  return [
+    { kernel: "storeKeys", args: [on.input(tokens, 4 * size), ring, 0, 0] },
+    {
+      kernel: "poolKeys",
+      args: [{ cache: ring, position: 0, bias: on.input(groupSize, 2 * size) }, result(on, tokens, size)],
+    },
+    { kernel: "storeKeys", args: [on.input(tokens, size), single, 0, 0] },
+    { kernel: "storeKeys", args: [on.input(grouped.capacity, size), grouped, 0, 0] },
+    { kernel: "attendPooled", args: [inputs, { cache: { ...grouped, groupSize } }, result(on, tokens, 2 * size)] },
+  ];
+}
+
 function deltaRule(on: NoiseLayout): KernelCall[] {
   const [tokens, heads, size] = [3, 2, 32];
   const [q, k, v] = [on.input(tokens, size), on.input(tokens, size, -0.2, 0.2), on.input(tokens, heads * size)];
@@ -73,6 +94,7 @@ const SINGLE_CALLS: Record<string, (on: NoiseLayout) => KernelCall> = {
   mix: (on) => ({ kernel: "mix", args: [rows(on), 0.5, row(on), 2, out(on)] }),
   gate: (on) => ({ kernel: "gate", args: ["silu", rows(on), rows(on), out(on)] }),
   rotate: (on) => ({ kernel: "rotate", args: [on.output(rows(on)), on.input(ROWS, 32), 64, false] }),
+  softCap: (on) => ({ kernel: "softCap", args: [rows(on), 0.5, out(on)] }),
   center: (on) => ({ kernel: "center", args: [on.input(ROWS, COLS, 0, 1), out(on)] }),
   agreement: (on) => ({
     kernel: "agreement",
@@ -80,6 +102,11 @@ const SINGLE_CALLS: Record<string, (on: NoiseLayout) => KernelCall> = {
   }),
   decay: (on) => ({ kernel: "decay", args: [rows(on), row(on), on.input(1, COLS, -1, 0), out(on)] }),
   blend: (on) => ({ kernel: "blend", args: [rows(on), row(on, 64), 1e-6, out(on, 64)] }),
+  combine: (on) => ({ kernel: "combine", args: [rows(on), on.input(ROWS, 16), COLS / 4, out(on)] }),
+  weighStreams: (on) => {
+    const weighing = { streams: 4, scale: row(on, 24), bias: row(on, 24), rounds: 3, epsilon: 1e-6 };
+    return { kernel: "weighStreams", args: [on.input(ROWS, 24), weighing, out(on, 24)] };
+  },
   sumRows: (on) => ({ kernel: "sumRows", args: [rows(on), on.indices(2, 0, 1, 1, 0, 2), on.input(ROWS, 2), out(on)] }),
   convolve: (on) => ({ kernel: "convolve", args: [rows(on), on.input(4, COLS), on.output(rows(on)), out(on)] }),
 };
@@ -92,4 +119,5 @@ export const LAYER_TRIALS: readonly Trial[] = [
   { name: "deltaRule", bound: FLOAT_BOUND, calls: deltaRule },
   { name: "attention over float16", bound: HALF_BOUND, calls: (on) => attention(on, 2) },
   { name: "attention over float32", bound: FLOAT_BOUND, calls: (on) => attention(on, 4) },
+  { name: "pooled keys", bound: FLOAT_BOUND, calls: pooledKeys },
 ];

@@ -9,6 +9,8 @@ const ASSUMED_FREE_SHARE = 0.75;
 const APPLE_SHARE = 2 / 3;
 /** Windows and Linux let an integrated GPU map this share of the RAM. */
 const INTEGRATED_SHARE = 1 / 2;
+/** A carve-out of this share of the RAM serves as a card's own memory. With a smaller one, borrowing RAM gives far more. */
+const LEAST_CARVE_OUT_SHARE = 1 / 4;
 
 export interface Adapter extends Omit<Card, "api" | "index" | "open"> {
   readonly freeBytes: number;
@@ -34,6 +36,10 @@ export function describeAdapter(
   const twins = known.filter(({ name }: VulkanCard): boolean => plainName(name) === plainName(model));
   const card = twins.at(0);
   const software = info.isFallbackAdapter || card?.software === true;
+  if (card?.carveOut && card.carveOut.totalBytes >= ramBytes * LEAST_CARVE_OUT_SHARE) {
+    const freeBytes = Math.min(card.carveOut.freeBytes, card.freeBytes ?? card.totalBytes);
+    return { model, busId: card.busId, software, unified: false, totalBytes: card.carveOut.totalBytes, freeBytes };
+  }
   const apple = info.vendor === "apple";
   // Where Vulkan is silent, an Intel GPU is far more often integrated than not.
   const unified = software || apple || (card ? card.integrated : info.vendor === "intel");

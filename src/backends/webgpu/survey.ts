@@ -2,18 +2,10 @@
 import { totalmem } from "node:os";
 import { type Adapter, describeAdapter, namesIn, type Survey } from "./adapters.js";
 import { dawnFor, requestDevice } from "./dawn.js";
+import { firstLine, loadingProblem } from "./loading-problem.js";
 import { vulkanCards } from "./vulkan.js";
 
 const NO_SUCH_NAME = "?";
-
-const firstLine = (error: unknown): string => String((error as Error).message ?? error).split("\n")[0];
-
-function loadingProblem(error: unknown): string {
-  if ((error as NodeJS.ErrnoException).code !== "ERR_MODULE_NOT_FOUND") {
-    return `the package webgpu does not load (${firstLine(error)})`;
-  }
-  return "the optional package webgpu is not installed";
-}
 
 async function survey(dawn: GPU): Promise<Survey> {
   const names = namesIn(await dawn.requestAdapter().then(String, String));

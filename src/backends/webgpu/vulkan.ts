@@ -1,4 +1,5 @@
 // WebGPU tells nothing of a card's memory, so Vulkan is asked. The offsets are those of vulkan_core.h on 64-bit systems.
+import { type CarveOut, carveOutAt } from "./carve-out.js";
 import { type Koffi, type Library, loadKoffi } from "./koffi.js";
 
 const VERSION_1_1 = (1 << 22) | (1 << 12);
@@ -23,6 +24,7 @@ export interface VulkanCard {
   readonly totalBytes: number;
   /** What the driver would let this process have of that heap, if it says. */
   readonly freeBytes?: number;
+  readonly carveOut?: CarveOut;
 }
 
 /** A structure of any of the types here, which all fit in this size, chained to the `next`. */
@@ -48,10 +50,13 @@ function describe(koffi: Koffi, vulkan: Library, device: bigint): VulkanCard {
   const [domain, number, slot, part] = [16, 20, 24, 28].map((at: number): number => bus.readUInt32LE(at));
   const hex = (value: number, digits: number): string => value.toString(16).padStart(digits, "0");
   const type = properties.readUInt32LE(32);
+  const busId = domain + number + slot > 0 ? `${hex(domain, 4)}:${hex(number, 2)}:${hex(slot, 2)}.${part}` : undefined;
+  const integrated = type === DEVICE_TYPE.integrated;
   return {
     name: properties.toString("utf8", 36, properties.indexOf(0, 36)),
-    busId: domain + number + slot > 0 ? `${hex(domain, 4)}:${hex(number, 2)}:${hex(slot, 2)}.${part}` : undefined,
-    integrated: type === DEVICE_TYPE.integrated,
+    busId,
+    integrated,
+    carveOut: integrated && busId ? carveOutAt(busId) : undefined,
     software: type === DEVICE_TYPE.cpu,
     ...heaps.sort((a, b) => b.totalBytes - a.totalBytes)[0],
   };

@@ -21,7 +21,7 @@ const poolOnce = (overlap) => (bench) => {
   bench.kernels.poolKeys({ cache, position, bias: bench.input(groupSize, width) }, bench.output(tokens, size));
 };
 
-const attendPooledOnce = (situation) => (bench) => {
+export const attendPooledOnce = (situation) => (bench) => {
   const { groupSize, chosen, ...rest } = situation(bench);
   const near = { window: bench.int(2, 20), ring: true, sinks: true, latent: true, keySize: 24, valueSize: 24, ...rest };
   const { inputs, output } = attending(bench, () => near, bench.pick(2, 4));

@@ -61,6 +61,13 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return current->ruin;
 }
 
+CUresult cuStreamQuery(CUstream stream) {
+  ENTER_CONTEXT;
+  DEMAND_OWN(stream);
+  DEMAND(!stream->capture);
+  return stream->waiting.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
 CUresult cuEventCreate(CUevent *event, unsigned) {
   ENTER_CONTEXT;
   *event = current->add(CUevent_st{});

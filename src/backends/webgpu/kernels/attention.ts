@@ -1,4 +1,5 @@
-import type { Attending } from "../../operands.js";
+import { type KeySource, keySources, mostKeys, tokenWork } from "../../gpu/key-sources.js";
+import type { Attending, PooledKeys } from "../../operands.js";
 import type { Tensor } from "../../tensor.js";
 import { MAX_WORK } from "../commands.js";
 import { MAX_WORKGROUPS } from "../flags.js";
@@ -34,6 +35,7 @@ const SHARED = `
 /**
  * A workgroup takes `vectors` x 4 queries of one KV head through its split of the keys, with a running softmax. For the
  * scores a thread has a key. For the sums it has eight columns of the values, and its team has every so many keys.
+ * The dispatch has `own_splits` of the softmax's `splits`, and a row of its cache stands for `row_positions` positions.
  */
 function attendShader(reader: CacheReader, vectors: number): Shader {
   return {
@@ -41,6 +43,9 @@ function attendShader(reader: CacheReader, vectors: number): Shader {
     numbers: {
       value_size: "u32",
       splits: "u32",
+      first_split: "u32",
+      own_splits: "u32",
+      row_positions: "u32",
       key_size: "u32",
       value_at: "u32",
       position: "u32",
@@ -67,7 +72,7 @@ function attendShader(reader: CacheReader, vectors: number): Shader {
           finish(token, head, column, sum, peak, total);
           return;
         }
-        let at = partial_at(token, head, split);
+        let at = partial_at(token, head, p.first_split + split);
         set_partials(0, at + column, sum);
         if (column > 0) { return; }
         set_partials(0, at + p.value_size, peak);
@@ -81,6 +86,8 @@ function attendShader(reader: CacheReader, vectors: number): Shader {
         let last_token = min(first_token + p.tokens_each, p.queries.rows) - 1;
         var tokens: array<vec4u, VECTORS>;
         var heads: array<vec4u, VECTORS>;
+        // The last row that each query sees. Before the first it wraps around, and the query sees none.
+        var newest: array<vec4u, VECTORS>;
         var peak: array<vec4f, VECTORS>;
         var totals: array<vec4f, VECTORS>;
         var sums: array<array<vec4f, 8>, VECTORS>;
@@ -90,6 +97,7 @@ function attendShader(reader: CacheReader, vectors: number): Shader {
           let within = workgroup.y % chunks * p.heads_each + slots % p.heads_each;
           tokens[v] = min(first_token + slots / p.heads_each, vec4u(last_token));
           heads[v] = kv_head * p.sharing + min(within, vec4u(p.sharing - 1));
+          newest[v] = (p.position + tokens[v] + 1) / p.row_positions - 1;
           peak[v] = vec4f(NOTHING);
         }
         for (var d = thread; d < ceiling(p.key_size, 32) * 32; d += KEYS) {
@@ -101,14 +109,14 @@ function attendShader(reader: CacheReader, vectors: number): Shader {
         }
 
         // The workgroup's keys are those of the chosen groups, and then the range from begin to end.
-        let end = p.position + last_token + 1;
-        var begin = max(p.position + first_token + 1, p.window) - p.window;
+        let end = (p.position + last_token + 1) / p.row_positions;
+        var begin = max((p.position + first_token + 1) / p.row_positions, p.window) - p.window;
         var chosen = 0u;
         if (p.group_size > 0 && end / max(p.group_size, 1) > p.groups.cols) {
           chosen = p.groups.cols * p.group_size;
           begin = end - end % p.group_size;
         }
-        let share = ceiling(ceiling(chosen + end - begin, KEYS), p.splits) * KEYS;
+        let share = ceiling(ceiling(chosen + end - begin, KEYS), p.own_splits) * KEYS;
         let stop = min((workgroup.x + 1) * share, chosen + end - begin);
         let lanes = 1u << p.lane_bits;
         let teams = KEYS >> p.lane_bits;
@@ -137,7 +145,7 @@ function attendShader(reader: CacheReader, vectors: number): Shader {
           }
           unroll (v < ${vectors}) {
             // A later key's distance wraps around, beyond any window.
-            let seen = vec4(n < stop) & (p.position + tokens[v] - key < vec4u(p.window));
+            let seen = vec4(n < stop) & (newest[v] - key < vec4u(p.window));
             scores[v] = select(vec4f(NOTHING), scores[v], seen);
             weights[v * KEYS + thread] = scores[v];
           }
@@ -226,60 +234,92 @@ const JOIN_SPLITS: Shader = {
     )}`,
 };
 
-export function attend(launch: Launcher, inputs: Attending, out: Tensor): void {
-  const { cache, position, queries, sinks, selection } = inputs;
-  const { keySize, valueSize } = cache;
-  const { scratch, software } = launch.workspace;
-  const heads = queries.cols / keySize;
-  const sharing = heads / cache.heads;
-  const end = position + queries.rows;
-  const window = Math.min(inputs.window ?? end, end);
-  const keys = selection ? Math.min((selection.groups.cols + 1) * selection.groupSize, end) : window;
+/** How one source's dispatch is laid out. */
+interface Grid {
+  readonly shader: Shader;
+  /** A workgroup's heads and tokens. */
+  readonly headsEach: number;
+  readonly tokensEach: number;
+  readonly headGroups: number;
+  readonly tokenGroups: number;
+  readonly splits: number;
+}
 
+/** Of the scratch, for one split of one token. */
+const partialWords = ({ cache, queries }: Attending): number => (queries.cols / cache.keySize) * (cache.valueSize + 2);
+
+function gridFor(launch: Launcher, inputs: Attending, source: KeySource, scratchWords: number): Grid {
+  const { position, queries } = inputs;
+  const { cache, selection } = source;
+  const { software } = launch.workspace;
+  const sharing = queries.cols / cache.keySize / cache.heads;
   // Tokens with chosen keys share none. A software adapter is spared the second shader.
-  const eight = !software && keySize <= MAX_KEY_SIZE_OF_EIGHT && sharing * (selection ? 1 : queries.rows) > 4;
+  const eight = !software && cache.keySize <= MAX_KEY_SIZE_OF_EIGHT && sharing * (selection ? 1 : queries.rows) > 4;
   const slots = eight ? 8 : 4;
-  const shader = (eight ? ofEight : ofFour)(readerOf(launch, cache));
   const headsEach = Math.min(sharing, slots);
   const tokensEach = selection ? 1 : Math.floor(slots / headsEach);
   const headGroups = cache.heads * Math.ceil(sharing / headsEach);
-  const tokenWork = heads * keys * (keySize + valueSize);
-  const step = Math.min(Math.ceil(MAX_WORK / tokenWork), MAX_WORKGROUPS);
+  const tokenGroups = Math.ceil(queries.rows / tokensEach);
+  const splits = Math.min(
+    Math.ceil(WANTED_WORKGROUPS[software ? "software" : "card"] / (headGroups * tokenGroups)),
+    Math.ceil(mostKeys(source, position + queries.rows) / KEYS),
+    Math.floor(scratchWords / (queries.rows * partialWords(inputs))),
+    MAX_SPLITS,
+  );
+  const shader = (eight ? ofEight : ofFour)(readerOf(launch, cache));
+  return { shader, headsEach, tokensEach, headGroups, tokenGroups, splits: Math.max(splits, 1) };
+}
 
-  for (let first = 0; first < queries.rows; first += step) {
-    const tokens = Math.min(step, queries.rows - first);
-    const tokenGroups = Math.ceil(tokens / tokensEach);
-    const wanted = Math.min(
-      Math.ceil(WANTED_WORKGROUPS[software ? "software" : "card"] / (headGroups * tokenGroups)),
-      Math.ceil(keys / KEYS),
-      MAX_SPLITS,
-    );
-    const splits = Math.max(Math.min(wanted, Math.floor(SCRATCH_WORDS / (tokens * heads * (valueSize + 2)))), 1);
-    const results = out.sliceRows(first, tokens);
+/** Attention for so many tokens of a call: a dispatch for each source, and one that joins their splits. */
+function attendTokens(
+  launch: Launcher,
+  all: Attending,
+  sources: readonly KeySource[],
+  out: Tensor,
+  first: number,
+  tokens: number,
+): void {
+  const inputs = { ...all, position: all.position + first, queries: all.queries.sliceRows(first, tokens) };
+  const { position, queries, sinks } = inputs;
+  const { keySize, valueSize, heads } = inputs.cache;
+  const { scratch } = launch.workspace;
+  const [results, end] = [out.sliceRows(first, tokens), position + tokens];
+  const grids = sources.map((source): Grid => gridFor(launch, inputs, source, SCRATCH_WORDS / sources.length));
+  const allSplits = grids.reduce((count: number, { splits }: Grid): number => count + splits, 0);
 
+  for (let i = 0, firstSplit = 0; i < sources.length; firstSplit += grids[i++].splits) {
+    const { cache, rowPositions, window = end, selection } = sources[i];
+    const { shader, headsEach, tokensEach, headGroups, tokenGroups, splits } = grids[i];
     // An absent operand names the region that it would usually be in, which spares a variant of the pipeline.
-    addCache(launch.begin(shader).tensor(queries.sliceRows(first, tokens)), cache);
+    addCache(launch.begin(shader).tensor(queries), cache);
     if (sinks) launch.tensor(sinks);
     else launch.region(cache.region);
     if (selection) launch.tensor(selection.groups.sliceRows(first, tokens));
     else launch.region(queries.region);
-    launch.tensor(results).region(scratch).u32(valueSize).u32(splits).u32(keySize).u32(cache.valueAt);
-    launch
-      .u32(position + first)
-      .u32(window)
-      .u32(selection?.groupSize ?? 0);
-    launch
-      .u32(sharing)
-      .u32(headsEach)
-      .u32(tokensEach)
-      .u32(bitsFor(Math.ceil(valueSize / 8)))
-      .f32(inputs.scale);
-    launch.run(splits, headGroups, tokenGroups, tokens * tokenWork);
-    if (splits === 1) continue;
+    launch.tensor(results).region(scratch).u32(valueSize).u32(allSplits).u32(firstSplit).u32(splits);
+    launch.u32(rowPositions).u32(keySize).u32(cache.valueAt).u32(position).u32(Math.min(window, end));
+    launch.u32(selection?.groupSize ?? 0).u32(queries.cols / keySize / heads);
+    launch.u32(headsEach).u32(tokensEach);
+    launch.u32(bitsFor(Math.ceil(valueSize / 8))).f32(inputs.scale);
+    launch.run(splits, headGroups, tokenGroups, tokens * tokenWork(inputs, [sources[i]]));
+  }
+  if (allSplits === 1) return;
 
-    launch.begin(JOIN_SPLITS).region(scratch);
-    if (sinks) launch.tensor(sinks);
-    else launch.region(scratch);
-    runElements(launch.tensor(results).u32(valueSize).u32(splits), tokens * out.cols);
+  launch.begin(JOIN_SPLITS).region(scratch);
+  if (sinks) launch.tensor(sinks);
+  else launch.region(scratch);
+  runElements(launch.tensor(results).u32(valueSize).u32(allSplits), tokens * out.cols);
+}
+
+export function attendPooled(launch: Launcher, inputs: Attending, pooled: PooledKeys | undefined, out: Tensor): void {
+  const sources = keySources(inputs, pooled);
+  // With two sources, each token has at least two splits in the scratch.
+  const withRoom = pooled ? Math.floor(SCRATCH_WORDS / (2 * partialWords(inputs))) : MAX_WORKGROUPS;
+  const atOnce = Math.min(Math.ceil(MAX_WORK / tokenWork(inputs, sources)), withRoom, MAX_WORKGROUPS);
+  for (let first = 0; first < out.rows; first += atOnce) {
+    attendTokens(launch, inputs, sources, out, first, Math.min(atOnce, out.rows - first));
   }
 }
+
+export const attend = (launch: Launcher, inputs: Attending, out: Tensor): void =>
+  attendPooled(launch, inputs, undefined, out);

@@ -8,9 +8,17 @@ import { forElements, runElements } from "./common.js";
 export const addCache = (launch: Launcher, cache: KvCache): Launcher =>
   launch.region(cache.region, cache.offset / cache.valueBytes, cacheRowValues(cache), cache.capacity, cache.valueBytes);
 
-const CACHE_ROW = `
+export const CACHE_ROW = `
   fn cache_row(head: u32, position: u32) -> u32 {
     return p.cache.at + (head * p.cache.rows + position % p.cache.rows) * p.cache.stride;
+  }`;
+
+/** Reads one value of a cache of either precision. */
+export const CACHED_VALUE = `
+  fn cached_value(at: u32) -> f32 {
+    let halves = p.cache.cols == 2;
+    let word = cache_word(at >> u32(halves));
+    return select(bitcast<f32>(word), unpack2x16float(word >> (at % 2 * 16)).x, halves);
   }`;
 
 /** Defines `cached(at, count)`: eight values from `at`, of which those beyond `count` are zero. */
@@ -19,9 +27,9 @@ export interface CacheReader {
   readonly source: string;
 }
 
-const reader = (access: Access, statements: string): CacheReader => ({
+const reader = (access: Access, statements: string, functions = ""): CacheReader => ({
   access,
-  source: `${CACHE_ROW}
+  source: `${CACHE_ROW} ${functions}
     fn cached(at: u32, count: u32) -> mat2x4f { ${statements} }`,
 });
 
@@ -41,13 +49,12 @@ const UNALIGNED = reader(
   `var low = vec4f();
   var high = vec4f();
   for (var i = 0u; i < min(count, 8); i++) {
-    let halves = p.cache.cols == 2;
-    let word = cache_word((at + i) >> u32(halves));
-    let value = select(bitcast<f32>(word), unpack2x16float(word >> ((at + i) % 2 * 16)).x, halves);
+    let value = cached_value(at + i);
     low = select(low, vec4f(value), vec4u(0, 1, 2, 3) == vec4u(i));
     high = select(high, vec4f(value), vec4u(4, 5, 6, 7) == vec4u(i));
   }
   return mat2x4f(low, high);`,
+  CACHED_VALUE,
 );
 
 /** A software adapter takes seconds to compile each, so it gets the one that reads any cache. */

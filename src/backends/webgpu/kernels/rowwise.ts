@@ -80,6 +80,16 @@ export function rotate(launch: Launcher, x: Tensor, angles: Tensor, headSize: nu
   runElements(launch, x.rows * Math.ceil(x.cols / headSize) * pairs);
 }
 
+const SOFT_CAP: Shader = {
+  operands: { x: "read", out: "write" },
+  numbers: { bound: "f32" },
+  body: forOutputs("set_out(row, column, soft_bound(x(row, column), p.bound));"),
+};
+
+export function softCap(launch: Launcher, x: Tensor, bound: number, out: Tensor): void {
+  runOutputs(launch.begin(SOFT_CAP).tensor(x).tensor(out).f32(bound), out);
+}
+
 const DECAY: Shader = {
   operands: { x: "read", bias: "read", rate: "read", out: "write" },
   numbers: { lowest: "f32" },

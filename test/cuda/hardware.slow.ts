@@ -1,0 +1,60 @@
+// Cards that differ from the usual one, played by the stand-in.
+import { afterEach, expect, onTestFinished, test } from "vitest";
+import { CudaDevice } from "../../src/backends/cuda/device.js";
+import { loadDriver } from "../../src/backends/cuda/driver.js";
+import { Suite, suiteChecks } from "../gpu/suite.js";
+import { standIn, standInCards } from "./stand-in.js";
+
+const USUAL = {
+  handle: 0,
+  multiprocessors: 4,
+  coherent: false,
+  tensorCores: true,
+  defersWork: false,
+  launchWork: 2 ** 34,
+};
+
+afterEach(() => expect(standIn.misuses()).toBe(""));
+
+/** Runs one check of the suite, which must pass. Gives the names of the kernels that it used, and its dispatches. */
+async function runOn(hardware, name) {
+  const [[card], driver, kernels] = [await standInCards(), await loadDriver(), []];
+  const attempt = (symbol, ...args) => {
+    if (symbol === "cuModuleGetFunction") kernels.push(args[2]);
+    return driver.attempt(symbol, ...args);
+  };
+  const device = CudaDevice.open({ ...driver, attempt }, card, { ...USUAL, ...hardware });
+  const suite = new Suite(device);
+  onTestFinished(async () => {
+    suite.close();
+    await device.close();
+  });
+  const [check] = suiteChecks({ only: `^${name}` });
+  expect(await suite.run({ ...check, seeds: 2 })).toBeUndefined();
+  return { kernels, dispatches: device.counters.dispatches };
+}
+
+test.each([["attend float16 the first tokens, with heads of 64", "attend_halves"]])(
+  "without tensor cores, %s does without %s",
+  async (name, kernel) => {
+    expect((await runOn({}, name)).kernels).toContain(kernel);
+    expect((await runOn({ tensorCores: false }, name)).kernels).not.toContain(kernel);
+  },
+);
+
+test.each([
+  "attend float32 a prompt that outgrows its selection",
+  "attend float16 a ring that has wrapped",
+  "attendPooled, outgrowing its choice",
+  "selectKeys a prompt",
+])("%s is cut into launches of bounded work", async (name) => {
+  const whole = await runOn({}, name);
+  expect((await runOn({ launchWork: 2000 }, name)).dispatches).toBeGreaterThan(whole.dispatches);
+});
+
+test("a driver that defers work is queried, and its answer that work remains is no failure", async () => {
+  await runOn({}, "queue: staging follows");
+  expect(standIn.calls("cuStreamQuery")).toBe(0);
+  await runOn({ defersWork: true }, "queue: staging follows");
+  expect(standIn.calls("cuStreamQuery")).toBeGreaterThan(0);
+});
