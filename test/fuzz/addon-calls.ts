@@ -28,10 +28,12 @@ export function call(name, numbers, ...more) {
   return addon[name](numbers.length, ...more);
 }
 
-/** A region of exactly this size, so that a sanitiser sees a step of one byte beyond it. */
+/** A copy in a region of exactly its size, so that a sanitiser sees a step of one byte beyond it. */
 export function regionOf(content) {
   const handle = call("allocate", [content.length, 0]);
-  return { address: handle * REGION_SPACING, content, bytes: new Uint8Array(call("view", [handle])) };
+  const bytes = new Uint8Array(call("view", [handle]));
+  bytes.set(content);
+  return { handle, address: handle * REGION_SPACING, bytes };
 }
 
 function otherJobs(bench) {
@@ -92,23 +94,25 @@ class Recorder extends Workbench {
   }
 }
 
-/** By job: lists of arguments, each with the regions that it names and what those held. */
+/**
+ * By job: its calls. Each has its arguments, and for those that are addresses, the block's content and the offset in it.
+ * They get their regions only when they are used, since the addon has too few for all at once.
+ */
 export function soundCalls(set, threads) {
   const calls = {};
   let bench: Recorder | undefined;
   const takeDown = (name, numbers) => {
-    const regions = [];
-    const relocated = numbers.map((number) => {
+    const blocks = numbers.flatMap((number, index) => {
       const at = number - bench.region.base;
       const block = bench.blocks.findLast(({ offset }) => offset <= at);
-      if (!block) return number;
-      regions.push(regionOf(bench.region.views.bytes.slice(block.offset, block.offset + block.bytes)));
-      return regions.at(-1).address + at - block.offset;
+      if (!block) return [];
+      const content = bench.region.views.bytes.slice(block.offset, block.offset + block.bytes);
+      return { index, content, offset: at - block.offset };
     });
     // The kernels of a pass share one export, and are listed apart so that each gets its share of inputs.
     const key = name === "run_job" ? `${name} ${numbers[1]}` : name;
     calls[key] ??= [];
-    calls[key].push({ name, numbers: relocated, regions });
+    calls[key].push({ name, numbers, blocks });
   };
   const listen = (name) => (count) => {
     const numbers = [...list.subarray(0, count)];

@@ -1,6 +1,6 @@
 import { REGION_SPACING } from "../../src/backends/native/addon.js";
 import { fixture } from "../support/files.js";
-import { addon, call, soundCalls } from "./addon-calls.js";
+import { addon, call, regionOf, soundCalls } from "./addon-calls.js";
 import { mutateNumber, splice } from "./mutations.js";
 
 const isAddress = (number) => number >= REGION_SPACING;
@@ -55,21 +55,24 @@ function useResources(dice) {
 
 const SOME_FILE = fixture("models", "llama", "logits.f32");
 
-/** Picks a sound call and restores its memory, some of which it may then spoil. */
-function prepare(dice, jobs) {
-  const picked = dice.pick(dice.pick(jobs));
-  for (const { bytes, content } of picked.regions) bytes.set(content);
+/** Picks a sound call and gives it memory, some of which it may then spoil. The caller releases what is in `held`. */
+function prepare(dice, jobs, held) {
+  const { name, numbers: recorded, blocks } = dice.pick(dice.pick(jobs));
+  const [numbers, regions] = [[...recorded], blocks.map(({ content }) => regionOf(content))];
+  held.push(...regions);
+  for (const [i, { index, offset }] of blocks.entries()) numbers[index] = regions[i].address + offset;
   if (dice.oneIn(4)) {
-    const { bytes } = dice.pick(picked.regions);
+    const { bytes } = dice.pick(regions);
     const at = dice.below(bytes.length);
     bytes.fill(dice.pick([0, 0x7f, 0x80, 0xff]), at, at + dice.pick([1, 4, bytes.length]));
   }
-  return picked;
+  return { name, numbers };
 }
 
 /** A few sound calls as a program, with its steps' headers, their arguments, its bounds or its type spoiled. */
-function runProgram(dice, jobs) {
-  const calls = Array.from({ length: 1 + dice.below(4) }, () => prepare(dice, jobs).numbers);
+function runProgram(dice, jobs, held) {
+  const passJobs = jobs.filter(([{ name }]) => name === "run_job");
+  const calls = Array.from({ length: 1 + dice.below(4) }, () => prepare(dice, passJobs, held).numbers);
   const sound = calls.flatMap(([, job, ...rest]) => {
     const prefetch = dice.oneIn(2) ? [0] : [4, rest.find(isAddress)];
     return [2 + prefetch.length + rest.length, job, dice.below(4), ...prefetch, ...rest];
@@ -84,6 +87,11 @@ function runProgram(dice, jobs) {
   call("run_program", dice.oneIn(5) ? spoil(bounds, 10) : bounds, program);
 }
 
+function runCall(dice, jobs, held) {
+  const { name, numbers } = prepare(dice, jobs, held);
+  call(name, dice.oneIn(10) ? numbers : dice.repeat(numbers, (changed) => mutateArguments(dice, changed)));
+}
+
 export function addonArguments() {
   const sets = addon.instruction_sets(0).filter(({ usable }) => usable);
   // Each variant has kernels of its own behind the same checks.
@@ -91,12 +99,11 @@ export function addonArguments() {
   return (dice) => {
     if (dice.oneIn(20)) return useResources(dice);
     const jobs = dice.pick([variants[0], dice.pick(variants)]);
-    if (dice.oneIn(4))
-      return runProgram(
-        dice,
-        jobs.filter(([{ name }]) => name === "run_job"),
-      );
-    const { name, numbers } = prepare(dice, jobs);
-    call(name, dice.oneIn(10) ? numbers : dice.repeat(numbers, (changed) => mutateArguments(dice, changed)));
+    const held = [];
+    try {
+      (dice.oneIn(4) ? runProgram : runCall)(dice, jobs, held);
+    } finally {
+      for (const { handle } of held) call("release", [handle]);
+    }
   };
 }

@@ -14,7 +14,9 @@ function typed(value) {
   if (!Array.isArray(value)) return value;
   const fractional = value.some((item) => typeof item === "number" && !Number.isInteger(item));
   const isWide = value.some((item) => typeof item === "bigint" || (Number.isInteger(item) && item >= 2 ** 32));
-  const items = value.map(fractional ? float32 : (item) => typed(isWide ? BigInt(item) : item));
+  const items = value.map(
+    fractional ? float32 : (item) => typed(isWide && Number.isInteger(item) ? BigInt(item) : item),
+  );
   const bytes = Buffer.concat([u32(items[0]?.type ?? 4), u64(items.length), ...items.map((item) => item.bytes)]);
   return { type: 9, bytes };
 }
