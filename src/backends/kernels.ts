@@ -268,7 +268,7 @@ export const KERNELS = {
 export type KernelName = keyof typeof KERNELS;
 export const KERNEL_NAMES = Object.keys(KERNELS) as KernelName[];
 
-type ArgumentsOf<Declaration> = Declaration extends (a: Arguments, ...args: infer Args) => void ? Args : never;
+export type ArgumentsOf<Declaration> = Declaration extends (a: Arguments, ...args: infer Args) => void ? Args : never;
 
 /** A kernel gives `false` when it misses, which is when it needs an expert that is not in memory. */
 export type PassKernels = {

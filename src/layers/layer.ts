@@ -82,8 +82,6 @@ export interface Pass {
   /** What a step leaves for later ones, beside the residual stream. */
   readonly carried?: Tensor;
   input(source: PassInput): Tensor;
-  /** The same in the host's memory, where routing takes place. */
-  hostInput(source: PassInput): Tensor;
   startExperts(bank: ExpertBank, activation: Gate, x: Tensor, scores: RouterScores): PendingExperts;
   /** Says how the first `rows` of a run's drafts enter its state, once they have been accepted. */
   onCommit(run: Run, commit: (ops: Ops, rows: number) => void): void;

@@ -38,7 +38,7 @@ export class MixtureOfExperts implements Layer {
     const { scorer, norm, byToken } = this.router;
     const score = (input: Tensor, ops: Ops): Tensor => project(ops, norm?.apply(input, ops) ?? input, scorer)[0];
     const logits = score(x, pass.ops); // [tokens, experts]
-    const routing = byToken ? { ...this.router, given: pass.hostInput(byToken) } : this.router;
+    const routing = byToken ? { ...this.router, given: pass.input(byToken) } : this.router;
     const routed = this.experts.start(x, { logits, routing, input: x, score }, pass);
     // The shared expert is computed while missing experts are read.
     const shared = this.shared?.forward(x, pass);

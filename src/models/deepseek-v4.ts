@@ -75,7 +75,7 @@ function scoring(settings: Settings): Scoring {
 }
 
 function experts(model: Builder, layer: Weights, index: number): MixtureOfExperts {
-  const { settings, sites, hidden } = model;
+  const { settings, hidden } = model;
   const [count, width] = [expertCount(model), settings.size(EXPERT_WIDTH)];
   const isHashed = layer.has(EXPERTS_BY_TOKEN) || index < settings.count(["num_hash_layers", "hash_layer_count"]);
   // The last layer runs on only some of a pass's tokens.
@@ -89,9 +89,7 @@ function experts(model: Builder, layer: Weights, index: number): MixtureOfExpert
       scoring: scoring(settings),
       renormalize: settings.flag(["norm_topk_prob", "expert_weights_norm"], true),
       scale: settings.positive(["routed_scaling_factor", "expert_weights_scale"], 1),
-      ...sites.onHost(() =>
-        isHashed ? { byToken: expertsByToken(model, layer) } : { bias: layer.vector(ROUTER_BIAS, count) },
-      ),
+      ...(isHashed ? { byToken: expertsByToken(model, layer) } : { bias: layer.vector(ROUTER_BIAS, count) }),
     },
     routedExperts(model, layer, width, EXPERTS),
     model.placed("shexp", () =>

@@ -104,7 +104,7 @@ function feedForward(model: Builder, layer: Weights): Layer {
     {
       ...router(model, layer, { name: ROUTER, renormalize: true }),
       norm: model.norm(layer, ["router.scale", "ffn_gate_inp.scale"], hidden, hidden ** -0.5),
-      expertScales: scales && model.sites.onHost(() => layer.vector(scales, expertCount(model))),
+      expertScales: scales && layer.vector(scales, expertCount(model)),
     },
     expertSandwich(
       model.norm(layer, ["pre_feedforward_layernorm_2", "pre_ffw_norm_2"]),

@@ -16,7 +16,7 @@ function experts(model: Builder, layer: Weights): MixtureOfExperts {
     {
       ...router(model, layer, { name: "block_sparse_moe.gate", renormalize: true }),
       scoring: settings.choice(["scoring_func", ""], ["sigmoid"], "sigmoid"),
-      bias: biased ? model.sites.onHost(() => layer.vector(ROUTER_BIAS, expertCount(model))) : undefined,
+      bias: biased ? layer.vector(ROUTER_BIAS, expertCount(model)) : undefined,
     },
     routedExperts(model, layer, settings.size(DENSE_WIDTH), NUMBERED_EXPERT_NAMES),
   );

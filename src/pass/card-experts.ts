@@ -1,18 +1,20 @@
-// One layer's experts where cards are involved. The host routes, and each expert is computed wherever it is.
+// One layer's experts for many tokens, where cards are involved. The host groups the tokens by expert, and each expert is
+// computed once, wherever it is.
 
-import type { ExpertFormat, ExpertTable, ExpertWork } from "../backends/expert-operands.js";
+import type { ExpertTable, ExpertWork } from "../backends/expert-operands.js";
 import { multiplyExperts } from "../backends/expert-products.js";
 import type { WritingKernels } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { PendingExperts } from "../layers/layer.js";
 import { HOST } from "../policy/placement/layout.js";
+import type { CardBank } from "../store/experts/card-bank.js";
 import type { BankUse } from "../store/experts/ram.js";
 import type { PlacedExpert, PlacedFetch, VramTier } from "../store/experts/vram.js";
 import type { Places } from "./places.js";
 import { flushAll } from "./places.js";
 import type { PassContext } from "./recording.js";
 import type { Choices, RoutedLayer } from "./routed-experts.js";
-import { readyInputs, recordRouting, reserveWork } from "./routed-experts.js";
+import { readyInputs, recordRoute, recordSorting, reserveWork } from "./routed-experts.js";
 
 /** One place's share of the experts. Its results are in the order in which it got them. */
 interface Share {
@@ -44,7 +46,7 @@ class ExpertsAcrossPlaces {
     this.tokens = this.choices.tokens.indices().slice();
     this.resultRows = this.choices.resultRows.indices().slice();
     for (const share of this.shares.values()) share.sortedRows = [];
-    this.fetch = (context.vram as VramTier).fetchExperts(this.choices.use, this.use);
+    this.fetch = (context.vram as VramTier).fetchExperts(this.choices.use, this.use, true);
     this.compute(this.fetch.onCards, context);
     // A shared expert follows. On a card it joins this work, and on the host it runs beside it.
     if (this.own === HOST) flushAll(context.cards);
@@ -89,9 +91,9 @@ class ExpertsAcrossPlaces {
     if (!host) return own.sortedRows;
     const waits: Promise<void>[] = [];
     for (const [place, share] of this.shares) {
-      if (share === own || share === host || share.sortedRows.length === 0) continue;
-      cards[place].startFetch(filledRows(share), adopt(host, share));
-      waits.push(cards[place].wait());
+      if (share === own || share === host) continue;
+      if (share.sortedRows.length > 0) cards[place].startFetch(filledRows(share), adopt(host, share));
+      if (share.sortedRows.length > 0 || cards[place].expectsArrivals) waits.push(cards[place].wait());
     }
     await Promise.all(waits);
     if (own !== host && host.sortedRows.length > 0) cards[this.own].send(filledRows(host), adopt(own, host));
@@ -111,26 +113,27 @@ function adopt(share: Share, other: Share): Tensor {
   return room;
 }
 
-/** `own` is where the layer runs, and `formats` has the cards that hold some of its experts. */
+/** `own` is where the layer runs, and `homes` has the cards that hold some of its experts. */
 export function startAcrossPlaces(
   places: Places,
   layer: RoutedLayer,
   own: number,
-  formats: ReadonlyMap<number, ExpertFormat>,
+  homes: ReadonlyMap<number, CardBank>,
 ): PendingExperts {
-  const { bank, activation, x, scores } = layer;
+  const { bank, activation, x } = layer;
   const { recording, memory } = places;
   const staysOnCard = own !== HOST && memory.homes?.holdsAll(bank, own) === true;
-  const [logits, onHost] = places.toHost(own, scores.logits, ...(staysOnCard ? [] : [x]));
-  const choices = recordRouting(places, layer, logits);
+  const routes = recordRoute(places, layer, own);
+  const [chosen, onHost] = places.toHost(own, routes.experts, ...(staysOnCard ? [] : [x]));
+  const choices = recordSorting(places, bank, chosen);
 
   const shares = new Map<number, Share>();
-  for (const place of new Set(staysOnCard ? [own] : [own, HOST, ...formats.keys()])) {
+  for (const place of new Set(staysOnCard ? [own] : [own, HOST, ...homes.keys()])) {
     const ops = places.at(place);
     const isSent = place !== own && place !== HOST;
     const input = isSent ? ops.tensor(x.rows, x.cols) : place === own ? x : onHost;
     const tokens = place === HOST ? choices.tokens : ops.tensor(1, choices.tokens.cols);
-    const work = reserveWork(ops, formats.get(place) ?? bank, activation, input, tokens);
+    const work = reserveWork(ops, homes.get(place)?.format ?? bank, activation, input, tokens);
     shares.set(place, { work, inputOnHost: isSent ? onHost : undefined, sortedRows: [] });
   }
   const ops = places.at(own);
@@ -143,7 +146,7 @@ export function startAcrossPlaces(
       recording.act((context: PassContext): Promise<void> => experts.finish(context));
       const { results } = (shares.get(own) as Share).work;
       const y = ops.tensor(x.rows, results.cols);
-      ops.kernels.sumRows(results, rows, places.move(choices.weights, HOST, own), y);
+      ops.kernels.sumRows(results, rows, routes.weights, y);
       return y;
     },
   };

@@ -11,7 +11,6 @@ export class Executable {
   readonly lastGroup: Recording["lastGroup"];
   readonly hidden: Recording["hidden"];
   private readonly inputs: readonly (readonly [PassInput, Tensor])[];
-  private readonly actions: readonly Action[];
   private readonly traps: ReadonlyMap<number, Trap>;
   private readonly banks: readonly BankUse[];
   private readonly callCount: number;
@@ -23,12 +22,12 @@ export class Executable {
   constructor(
     recording: Recording,
     private readonly program: Program,
+    private readonly actions: readonly Action[],
     private readonly commitOf?: (run: number, rows: number) => Executable,
   ) {
     this.lastGroup = recording.lastGroup;
     this.hidden = recording.hidden;
     this.inputs = [...recording.inputs];
-    this.actions = recording.actions;
     this.traps = recording.traps;
     this.banks = recording.banks;
     this.callCount = recording.calls.length;
@@ -48,6 +47,7 @@ export class Executable {
       ram.endPass(finished);
       vram?.endPass();
       if (!finished) await ram.settle();
+      if (vram) await vram.settle();
     }
   }
 

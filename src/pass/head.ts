@@ -27,6 +27,8 @@ export interface TopK {
    * it may rise, and -Infinity if the token is banned.
    */
   hint?(hints: Float32Array): void;
+  /** Given beside `hint` where a few logits fall, and nothing else changes: whether this token's does. */
+  lowers?(token: number): boolean;
 }
 
 /** What takes the logits of one row. */
@@ -163,6 +165,10 @@ export interface HeadGroup {
   readonly products: readonly Product[];
   /** Bounds the logits softly. That keeps their order, so it can follow the screen. */
   readonly cap?: number;
+  /** Set where a card has sent only a shortlist, from which `logits` is still to be filled. */
+  readonly shortlist?: { readonly list: Tensor; readonly card: number; readonly allLogits: Tensor };
+  /** By row, where only these tokens have logits. */
+  readonly candidates?: readonly Int32Array[];
 }
 
 /** Times some work as a phase of a profile. */
@@ -170,7 +176,7 @@ export type Timer = <T>(phase: "trunk" | "sampling", work: () => T) => T;
 
 /** Runs the output matrix for a group of rows, through the screen if it can, and hands each row to its receiver. */
 export function deliverLogits(
-  { logits, products, cap }: HeadGroup,
+  { logits, products, cap, candidates: listed }: HeadGroup,
   receivers: readonly LogitsReceiver[],
   kernels: Kernels,
   screened: ScreenedHead | undefined,
@@ -187,7 +193,7 @@ export function deliverLogits(
     if (receiver.isWanted?.() === false) continue;
     const topK = receiver.topK as TopK;
     const hints = screen && time("sampling", () => screen.hintsOf(topK));
-    const candidates = screen && time("trunk", () => screen.refine(products[0], row, topK.k, hints));
+    const candidates = screen ? time("trunk", () => screen.refine(products[0], row, topK.k, hints)) : listed?.[row];
     if (cap) time("trunk", () => kernels.softCap(logits.sliceRows(row, 1), cap, logits.sliceRows(row, 1)));
     time("sampling", (): void => receiver.receive(logits.floats(row), candidates));
   }

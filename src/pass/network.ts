@@ -10,6 +10,7 @@ import { HEAD_ROWS } from "./head.js";
 import type { HiddenWish, PassShape } from "./placed-pass.js";
 import { PlacedPass } from "./placed-pass.js";
 import type { PassContext, Recording } from "./recording.js";
+import { gainsFromShortlist, recordShortlist } from "./shortlist.js";
 import { ResidualStream } from "./stream.js";
 
 export interface PlacedStep {
@@ -76,8 +77,8 @@ export class Network {
         step.remember(stream.values, stream.pass);
       else step.advance(stream.values, stream.pass);
       places.rewind(marks);
-      // No router makes the host wait in a dense layer, so nothing else would start the card before the head.
-      if (site.name === "mlp") places.flush();
+      // An eager pass takes the host a while, in which a card would idle: no router makes it wait in a dense layer.
+      if (beforeStep && site.name === "mlp") places.flush();
     }
     if (reachesHead) {
       stream.moveTo(shape.placeOf(head.site));
@@ -86,7 +87,7 @@ export class Network {
       if (head.matrices.length === 0 || shape.runs.some(({ skipsHead }) => skipsHead)) this.recordEmbeddings(stream);
       else this.recordHead(stream);
     }
-    places.flush();
+    places.finish();
     return places.recording;
   }
 
@@ -109,7 +110,7 @@ export class Network {
 
   private recordHead({ values, pass }: ResidualStream): void {
     const { embeddings, head } = this.parts;
-    const { places, placeOf } = pass.shape;
+    const { places, placeOf, shortlists } = pass.shape;
     const place = placeOf(head.matrixSite ?? head.site);
     const ops = places.at(place);
     for (let first = 0; first < values.rows; first += HEAD_ROWS) {
@@ -124,9 +125,11 @@ export class Network {
       if (place !== HOST) ops.kernels.multiply(products);
       const group = {
         first,
-        logits: places.toHost(place, out)[0],
         products: place === HOST ? products : [],
         cap: head.cap,
+        ...(place !== HOST && shortlists && values.rows <= HEAD_ROWS && gainsFromShortlist(out.cols)
+          ? recordShortlist(places, place, out)
+          : { logits: places.toHost(place, out)[0] }),
       };
       if (first + count === values.rows) places.recording.lastGroup = group;
       else places.recording.act((context: PassContext): void => context.deliver(group));

@@ -5,8 +5,10 @@ import type { Layer, Pass, PassInput, PendingExperts, RouterScores, Run } from "
 import { sum } from "../numbers.js";
 import { HOST } from "../policy/placement/layout.js";
 import type { ExpertBank } from "../store/experts/bank.js";
+import { routesOnCards } from "../store/experts/card-bank.js";
 import type { Site } from "../store/sites.js";
 import { startAcrossPlaces } from "./card-experts.js";
+import { startByChoice } from "./chosen-experts.js";
 import type { Places } from "./places.js";
 import type { Commit } from "./recording.js";
 import { startOnCpu } from "./routed-experts.js";
@@ -22,6 +24,8 @@ export interface PassShape {
   readonly places: Places;
   readonly runs: readonly Run[];
   readonly hidden?: HiddenWish;
+  /** Whether a head on a card sends only its largest logits. */
+  readonly shortlists?: boolean;
   /** Where a site runs. */
   placeOf(site: Site): number;
 }
@@ -41,16 +45,12 @@ export class PlacedPass implements Pass {
   }
 
   input(source: PassInput): Tensor {
-    return this.shape.places.move(this.hostInput(source), HOST, this.place);
-  }
-
-  hostInput(source: PassInput): Tensor {
     const { places } = this.shape;
     const { inputs } = places.recording;
     const tokens = sum(this.runs.map(({ rows }: Run): number => rows));
     const onHost = inputs.get(source) ?? places.inputBlock.tensor(tokens, source.cols);
     inputs.set(source, onHost);
-    return onHost;
+    return places.move(onHost, HOST, this.place);
   }
 
   onCommit(run: Run, record: Commit["record"]): void {
@@ -59,11 +59,10 @@ export class PlacedPass implements Pass {
 
   startExperts(bank: ExpertBank, activation: Gate, x: Tensor, scores: RouterScores): PendingExperts {
     const { places } = this.shape;
-    const formats = places.memory.homes?.formatsOf(bank) ?? new Map();
+    const homes = places.memory.homes?.homesOf(bank) ?? new Map();
     const layer = { bank, activation, x, scores };
-    return this.place === HOST && formats.size === 0
-      ? startOnCpu(places, layer)
-      : startAcrossPlaces(places, layer, this.place, formats);
+    if (this.place === HOST && homes.size === 0) return startOnCpu(places, layer);
+    return (routesOnCards(bank, x.rows) ? startByChoice : startAcrossPlaces)(places, layer, this.place, homes);
   }
 }
 

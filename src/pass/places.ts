@@ -7,11 +7,12 @@ import type { Tensor } from "../backends/tensor.js";
 import { HOST } from "../policy/placement/layout.js";
 import type { ExpertDirectory } from "../store/experts/directory.js";
 import type { VramTier } from "../store/experts/vram.js";
+import { ChoiceLog } from "./choice-log.js";
 import type { PassContext } from "./recording.js";
 import { Recording } from "./recording.js";
 
 /** Where experts may be computed, beside the CPU. */
-export type ExpertHomes = Pick<VramTier, "formatsOf" | "holdsAll">;
+export type ExpertHomes = Pick<VramTier, "homesOf" | "holdsAll">;
 
 /** The memory that a pass is recorded for. */
 export interface PassMemory {
@@ -21,6 +22,8 @@ export interface PassMemory {
   readonly inputBlock: Region;
   readonly directory: ExpertDirectory;
   readonly homes?: ExpertHomes;
+  /** By card. */
+  readonly maxRegionBytes?: readonly number[];
   /** Whether each layer guesses the next one's experts, so that they can be read early. */
   readonly readsAhead?: boolean;
 }
@@ -33,6 +36,7 @@ export class Places {
   readonly recording = new Recording();
   /** Hands out the tensors of the input block. */
   readonly inputBlock: Ops;
+  readonly choiceLog: ChoiceLog;
   private readonly ops: readonly Ops[];
 
   /** Sizing passes its own kind of `Ops`. */
@@ -47,6 +51,7 @@ export class Places {
       (arena: Region, i: number): Ops =>
         new OpsClass(i === 0 ? recording.kernels : recording.kernelsOn(i - 1), arena, planes),
     );
+    this.choiceLog = new ChoiceLog(recording, memory.directory, (place: number): Ops => this.at(place));
   }
 
   at(place: number): Ops {
@@ -71,12 +76,21 @@ export class Places {
     return out;
   }
 
-  /** Copies tensors from a card, with one wait for all. */
+  /** Ends a pass. The host has then heard of every choice, and the cards are at work. */
+  finish(): void {
+    for (const card of this.choiceLog.cards) this.fetch(card, [], []);
+    this.flush();
+  }
+
+  /** Copies tensors from a card, with one wait for all, and for the choices that it has made since the last. */
   fetch(card: number, tensors: readonly Tensor[], onHost: readonly Tensor[]): void {
+    const logged = this.choiceLog.take(card);
     this.recording.act(({ cards }: PassContext): Promise<void> => {
-      for (const [i, x] of tensors.entries()) cards[card].startFetch(x, onHost[i]);
+      for (let i = 0; i < tensors.length; i++) cards[card].startFetch(tensors[i], onHost[i]);
+      if (logged) cards[card].startFetch(logged.onCard, logged.onHost);
       return cards[card].wait();
     });
+    logged?.recordReading();
   }
 
   /** The same tensors in the host's memory. */

@@ -1,6 +1,8 @@
+import type { CardCall, CardKernels } from "../backends/gpu/device.js";
+import { cardKernelsCalling } from "../backends/gpu/device.js";
 import type { CardLink } from "../backends/gpu/link.js";
 import type { KernelCall, Kernels, PassKernels } from "../backends/kernels.js";
-import { callKernel, kernelsCalling } from "../backends/kernels.js";
+import { kernelsCalling } from "../backends/kernels.js";
 import type { Ops } from "../backends/ops.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { PassInput, RouterScores } from "../layers/layer.js";
@@ -29,7 +31,7 @@ export interface Action {
   readonly before: number;
   run(context: PassContext): unknown;
   /** Set where it is a kernel on a card. */
-  readonly onCard?: { readonly card: number; readonly call: KernelCall };
+  readonly onCard?: { readonly card: number; readonly call: CardCall };
 }
 
 /** A call that can miss. `findExperts` names its bank among `Recording.banks`; `experts` has no number. */
@@ -75,9 +77,9 @@ export class Recording {
   }
 
   /** Kernels that add actions for one card. */
-  kernelsOn(card: number): PassKernels {
-    return kernelsCalling((call: KernelCall): void =>
-      this.act(({ cards }: PassContext): void => void callKernel(cards[card].kernels, call), { card, call }),
+  kernelsOn(card: number): CardKernels {
+    return cardKernelsCalling((call: CardCall): void =>
+      this.act(({ cards }: PassContext): void => cards[card].call(call), { card, call }),
     );
   }
 

@@ -19,22 +19,30 @@ export interface RoutedLayer {
   readonly scores: RouterScores;
 }
 
-/** The router's choices, on the host. */
-export interface Choices extends Routes, SortedChoices {
+/** A router's choices, sorted by expert on the host. */
+export interface Choices extends SortedChoices {
   /** The bank's number among those of the pass. */
   readonly use: number;
 }
 
-/** Records the top-k choice from logits that are on the host, and its sorting by expert. */
-export function recordRouting(places: Places, { bank, scores }: RoutedLayer, logits: Tensor): Choices {
+/** Records the top-k choice in the place where the router ran. `experts` may give the room for its indices. */
+export function recordRoute(places: Places, { bank, scores }: RoutedLayer, place: number, experts?: Tensor): Routes {
+  const ops = places.at(place);
+  const { logits, routing } = scores;
+  const room = (): Tensor => ops.tensor(logits.rows, bank.perToken);
+  const routes = { experts: experts ?? room(), weights: room() };
+  ops.kernels.route(logits, routing, routes);
+  return routes;
+}
+
+/** Records the sorting of choices that are on the host, [tokens, top-k]. */
+export function recordSorting(places: Places, bank: ExpertBank, experts: Tensor): Choices {
   const { recording, memory } = places;
   const ops = places.at(HOST);
-  const [tokens, choices] = [logits.rows, logits.rows * bank.perToken];
-  const routes = { experts: ops.tensor(tokens, bank.perToken), weights: ops.tensor(tokens, bank.perToken) };
+  const choices = experts.rows * experts.cols;
   const sorted = { tokens: ops.tensor(1, choices), resultRows: ops.tensor(1, choices) };
-  recording.kernels.route(logits, scores.routing, routes);
-  recording.kernels.findExperts(routes.experts, memory.directory.tables[bank.index], sorted);
-  return { ...routes, ...sorted, use: recording.banks.push({ bank, tokens }) - 1 };
+  recording.kernels.findExperts(experts, memory.directory.tables[bank.index], sorted);
+  return { ...sorted, use: recording.banks.push({ bank, tokens: experts.rows }) - 1 };
 }
 
 /** Reserves one place's scratch memory for a layer's experts. `tokens` has a column for each choice. */
@@ -59,7 +67,8 @@ export function startOnCpu(places: Places, layer: RoutedLayer): PendingExperts {
   const { bank, activation, x, scores } = layer;
   const { recording, memory } = places;
   const ops = places.at(HOST);
-  const { use, tokens, resultRows, weights } = recordRouting(places, layer, scores.logits);
+  const { experts, weights } = recordRoute(places, layer, HOST);
+  const { use, tokens, resultRows } = recordSorting(places, bank, experts);
   recording.trap({ kernel: "findExperts", use });
   recordGuess(places, use, scores);
   return {

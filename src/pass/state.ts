@@ -1,4 +1,4 @@
-import { AliasRegion, type Allocator, advance, bytesAt, Region, type Span } from "../backends/memory.js";
+import { type Allocator, advance, bytesAt, Region, type Span } from "../backends/memory.js";
 import { cacheRowValues, type KvCache, type KvShape } from "../backends/operands.js";
 import { Tensor } from "../backends/tensor.js";
 import type { CacheId, LayerState, TensorId } from "../layers/layer.js";
@@ -152,32 +152,5 @@ export class SequenceState implements LayerState {
     const last = this.regions[this.regions.length - 1];
     if (last === this.fixed || last.bytes + bytes > 2 ** 30) this.regions.push(this.newRegion());
     return this.regions[this.regions.length - 1].reserve(bytes);
-  }
-}
-
-/** Stands for any sequence's state in a recorded pass. Its caches take their positions from `origin`. */
-export class AliasState implements LayerState {
-  private readonly state: SequenceState;
-
-  constructor(
-    layout: StateLayout,
-    size: StateSize,
-    private readonly origin: Tensor,
-  ) {
-    this.state = new SequenceState(layout, size, (): Region => new AliasRegion());
-  }
-
-  cache(id: CacheId): KvCache {
-    return { ...this.state.cache(id), origin: this.origin };
-  }
-
-  tensor(id: TensorId): Tensor {
-    return this.state.tensor(id);
-  }
-
-  /** Makes the recorded calls act on this state, from this position. */
-  pointAt({ regions }: SequenceState, position: number): void {
-    for (let i = 0; i < regions.length; i++) (this.state.regions[i] as AliasRegion).pointAt(regions[i]);
-    this.origin.region.views.ints[this.origin.offset / 4] = position;
   }
 }

@@ -1,5 +1,5 @@
 import type { Demand, Heat } from "./heat.js";
-import { type ExpertLayout, homeOf, poolIndex, type Workload } from "./placement/layout.js";
+import { type CardPool, type ExpertLayout, homeOf, poolIndex, type Workload } from "./placement/layout.js";
 
 /** Swaps in one layer of one pass. Each costs the host a copy of the expert. */
 const PROMPT_SWAPS = 24;
@@ -60,7 +60,7 @@ export class Residency {
     this.floors = pools.map((): number => -Infinity);
     this.credits = new Float32Array(cardSlots.length);
     this.promptUses = new Uint32Array(cardSlots.length);
-    this.fillHottestFirst();
+    this.fillHottestFirst(pools);
   }
 
   /** Gives slots to some of a bank's misses, which the heat has seen. The caller uploads them, or calls `vacate`. */
@@ -97,13 +97,16 @@ export class Residency {
 
   private readonly usesOf = (id: number): number => this.heat.uses(id) + this.credits[id];
 
-  /** Without heat, every layer gets the same share. */
-  private fillHottestFirst(): void {
+  /** Without heat, every layer gets the same share. A pool with room for all is filled in order, bank after bank. */
+  private fillHottestFirst(pools: readonly CardPool[]): void {
     const { bankOf, ids } = this.heat;
     const shares = this.heat.save();
     const numberInBank = (id: number): number => id - ids[bankOf[id]].firstId;
     const filled = this.residents.map((): number => 0);
-    for (const id of [...shares.keys()].sort((a, b) => shares[b] - shares[a] || numberInBank(a) - numberInBank(b))) {
+    const hasRoom = (id: number): boolean => pools[this.pools[id]]?.slots === pools[this.pools[id]]?.experts;
+    const competing = [...shares.keys()].filter((id: number): boolean => !hasRoom(id));
+    competing.sort((a, b) => shares[b] - shares[a] || numberInBank(a) - numberInBank(b));
+    for (const id of [...shares.keys()].filter(hasRoom).concat(competing)) {
       const pool = this.pools[id];
       if (pool >= 0 && filled[pool] < this.residents[pool].length) this.assign(id, filled[pool]++);
     }

@@ -34,6 +34,15 @@ export function lentCard(device, { failAt = Infinity, index = device.card.index 
       count("dispatch");
       device.kernels[kernel](...args);
     });
+    if (device.record) {
+      lent.record = (work) => {
+        const replay = device.record(work);
+        return () => {
+          count("dispatch");
+          replay();
+        };
+      };
+    }
     for (const kernel of Object.keys(lent.kernels)) if (!(kernel in device.kernels)) delete lent.kernels[kernel];
     const since = () => Object.fromEntries(Object.entries(device.counters).map(([key, n]) => [key, n - before[key]]));
     return Object.defineProperty(lent, "counters", { get: since });

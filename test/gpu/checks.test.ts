@@ -7,6 +7,7 @@ import { VQ3R, VQ4P } from "../../src/quant/vq.js";
 import { weights } from "../backends/cases/lookups.js";
 import { refusals } from "../backends/cases/refusals.js";
 import { Workbench } from "../backends/workbench.js";
+import { CHOICE_CASES } from "./choice-cases.js";
 import { KERNEL_CASES } from "./kernel-cases.js";
 import { deviceKernelsCalling, moveSpans } from "./spans.js";
 
@@ -80,10 +81,12 @@ test("the suite's calls pass unchanged, and each of their spans is checked for i
   const foreign = new Region(bench.region.bytes);
   const spoilers = [({ offset }) => ({ region: foreign, offset }), ({ region }) => ({ region, offset: region.bytes })];
   const kernels = new Set();
-  for (const { run } of KERNEL_CASES.filter(
-    ({ name }) => !/multiply|float32|thousands/.test(name) || /high (Q8G|VQ3R)/.test(name),
+  for (const { run } of [...KERNEL_CASES, ...CHOICE_CASES].filter(
+    ({ name }) => !/multiply|float32|thousands/.test(name) || /high (Q8G|VQ3R)|Chosen high Q4_K/.test(name),
   )) {
     for (const call of new Map(callsOf(run).map((each) => [each.kernel, each])).values()) {
+      // The addresses stand for what a card's directory holds, and are no argument of the kernel.
+      if (call.kernel === "multiplyChosen") delete call.args[0].addresses;
       const again = (args) => checked[call.kernel](...args);
       const [{ args }] = callsOf(() => again(call.args));
       expect(call.args.every((arg, i) => arg === args[i])).toBe(true);
@@ -98,4 +101,13 @@ test("the suite's calls pass unchanged, and each of their spans is checked for i
     }
   }
   expect([...kernels].sort()).toEqual(Object.keys(checked).sort());
+});
+
+test("a chosen expert's matrix must lie within its slot, in slabs of this card", () => {
+  const { run } = CHOICE_CASES.find(({ name }) => name === "multiplyChosen high Q4_K");
+  const [directory, ...others] = callsOf(run).find(({ kernel }) => kernel === "multiplyChosen").args;
+  const call = (changes) => () => checked.multiplyChosen({ ...directory, ...changes }, ...others);
+  expect(call({ slabs: [bench.region] })).not.toThrow();
+  expect(call({ slabs: [new Region(64)] })).toThrow(/no such region/);
+  expect(call({ slotBytes: directory.slotBytes - 1 })).toThrow(/outside its expert/);
 });

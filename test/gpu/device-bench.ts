@@ -1,3 +1,4 @@
+import { ENTRY_WORDS, writeEntry } from "../../src/backends/gpu/card-kernels.js";
 import { lackOf } from "../../src/backends/gpu/device.js";
 import { Region } from "../../src/backends/memory.js";
 import { chooseBackend } from "../../src/backends/select.js";
@@ -87,11 +88,21 @@ export class DeviceBench extends Workbench {
     }
   }
 
+  /** A case's directory lists its experts' addresses, which become entries only once they are the card's. */
+  written({ entries, addresses, slotBytes }) {
+    const words = new Uint32Array(ENTRY_WORDS * addresses.length);
+    for (const [expert, address] of addresses.entries()) writeEntry(words, expert, address);
+    this.device.upload(new Uint8Array(words.buffer), entries);
+    return { entries, slotBytes, slabs: [...new Set(addresses.flatMap((address) => address?.region ?? []))] };
+  }
+
   async replay(calls, before, after) {
     const { device } = this;
     for (const [region, image] of before) device.upload(image, { region, offset: 0 });
     for (const call of calls) {
-      if (call) device.kernels[call.kernel](...call.args);
+      if (call?.kernel === "multiplyChosen")
+        device.kernels.multiplyChosen(this.written(call.args[0]), ...call.args.slice(1));
+      else if (call) device.kernels[call.kernel](...call.args);
       else {
         device.flush();
         await device.wait();

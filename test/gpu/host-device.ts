@@ -1,6 +1,7 @@
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
 import { bytesAt, Region } from "../../src/backends/memory.js";
 import { chooseBackend } from "../../src/backends/select.js";
+import { multiplyChosen, shortlist } from "./own-kernels.js";
 import { deviceKernelsCalling, moveSpans } from "./spans.js";
 
 const POISON = 0xff;
@@ -143,8 +144,22 @@ class HostDevice {
   #launch(call) {
     const lacking = this.lacks(call);
     if (lacking) throw new Error(`The device lacks ${lacking}.`);
-    const args = moveSpans(call.args, (span) => this.#twinOf(span));
+    const { kernels } = this.#backend;
+    const move = (value) => moveSpans(value, (span) => this.#twinOf(span));
     this.counters.dispatches++;
-    this.#queue.push(() => this.#backend.kernels[call.kernel](...args));
+    if (call.kernel !== "multiplyChosen") {
+      const args = move(call.args);
+      this.#queue.push(() => (call.kernel === "shortlist" ? shortlist : kernels[call.kernel])(...args));
+      return;
+    }
+    const [{ entries, slabs }, ...others] = call.args;
+    const [table, args] = move([entries, others]);
+    const twins = new Map(slabs.map((region) => [region.base, this.#twinOf({ region }).region]));
+    const locate = (expert) => {
+      const [base, , offset, isThere] = table.sliceRows(expert, 1).indices();
+      if (isThere && !twins.has(base)) throw new Error("An expert lies outside its directory's slabs.");
+      return isThere ? { region: twins.get(base), offset } : undefined;
+    };
+    this.#queue.push(() => multiplyChosen(kernels, locate, ...args));
   }
 }

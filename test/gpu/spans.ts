@@ -1,5 +1,4 @@
-import { DEVICE_KERNEL_NAMES } from "../../src/backends/gpu/device.js";
-import { kernelsCalling } from "../../src/backends/kernels.js";
+import { cardKernelsCalling } from "../../src/backends/gpu/device.js";
 import { Tensor } from "../../src/backends/tensor.js";
 
 /** A copy of a kernel's arguments, with each span in the place that `move` gives for it. What was shared stays so. */
@@ -20,5 +19,5 @@ function copyOf(value, move, copies) {
     : { ...value, region, offset };
 }
 
-/** A table of `DeviceKernels` that hands each call to `take`, as a `KernelCall`. */
-export const deviceKernelsCalling = (take) => kernelsCalling((call) => void take(call), DEVICE_KERNEL_NAMES);
+/** A table of `CardKernels` that hands each call to `take`, as a `CardCall`. */
+export const deviceKernelsCalling = (take) => cardKernelsCalling((call) => void take(call));

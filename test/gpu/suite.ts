@@ -4,9 +4,11 @@ import { availableParallelism } from "node:os";
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
 import { chooseBackend } from "../../src/backends/select.js";
 import { errorOf, FLOAT_BOUND, Workbench } from "../backends/workbench.js";
+import { CHOICE_CASES } from "./choice-cases.js";
 import { DeviceBench, Lacking } from "./device-bench.js";
 import { KERNEL_CASES } from "./kernel-cases.js";
 import { LARGE_CASES } from "./large-cases.js";
+import { multiplyChosen, shortlist } from "./own-kernels.js";
 import { QUEUE_RULES } from "./queue-rules.js";
 
 const LARGE_MEMORY_BYTES = 320 << 20;
@@ -21,6 +23,18 @@ class ExactBench extends Workbench {
       ...this.kernels,
       tabulate: (input) => tabulate(exact(input)),
       multiply: (products) => multiply(products.map((product) => ({ ...product, input: exact(product.input) }))),
+    };
+  }
+}
+
+class BaselineBench extends Workbench {
+  constructor() {
+    super(chooseBackend("baseline"), 1);
+    const { kernels } = this;
+    this.kernels = {
+      ...kernels,
+      shortlist,
+      multiplyChosen: ({ addresses }, ...args) => multiplyChosen(kernels, (expert) => addresses[expert], ...args),
     };
   }
 }
@@ -49,7 +63,9 @@ async function compare({ run, seeds = 2, bound = FLOAT_BOUND }, reference, bench
 
 /** The checks whose names match `only`, a regular expression. `large` adds real sizes, which need a real card. */
 export const suiteChecks = ({ only = "", large = false } = {}) =>
-  [...QUEUE_RULES, ...KERNEL_CASES, ...(large ? LARGE_CASES : [])].filter(({ name }) => new RegExp(only).test(name));
+  [...QUEUE_RULES, ...KERNEL_CASES, ...CHOICE_CASES, ...(large ? LARGE_CASES : [])].filter(({ name }) =>
+    new RegExp(only).test(name),
+  );
 
 /** Runs checks on one device, which stays the caller's to close. */
 export class Suite {
@@ -76,7 +92,7 @@ export class Suite {
 
   #benchesFor(large) {
     if (!this.#benches.has(large)) {
-      const reference = large ? new ExactBench() : new Workbench(chooseBackend("baseline"), 1);
+      const reference = large ? new ExactBench() : new BaselineBench();
       this.#benches.set(large, [reference, new DeviceBench(this.device, large ? LARGE_MEMORY_BYTES : undefined)]);
     }
     return this.#benches.get(large);

@@ -1,15 +1,16 @@
 // Whole models on any device. `open` gives a device each time that it is called.
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { PassCompiler } from "../../src/pass/compiler.js";
 import { Heat } from "../../src/policy/heat.js";
 import { Residency } from "../../src/policy/residency.js";
 import { relativeError } from "../support/numbers.js";
-import { logitsOf, MODELS, recording, withRuntime } from "../support/runtime.js";
+import { logitsOf, MODELS, recording, sameBits, withRuntime } from "../support/runtime.js";
 import { lentCard, logitsInPhases, withRoomFor } from "./cards.js";
 
 export const QWEN = MODELS.find(({ name }) => name === "qwen3_5_moe (GGUF)");
 
 /** Until mocks are restored, every decoded token seems far hotter than all before it, so each layer swaps. */
-function forceSwaps() {
+export function forceSwaps() {
   const { uses } = Heat.prototype;
   const { promote } = Residency.prototype;
   let [weight, boosts] = [8, new Map()];
@@ -54,6 +55,26 @@ async function runFixture(model, options) {
 /** Models whose residual streams or shared KV caches keep some layers off a card. */
 const PARTLY_ON_CPU = /^(glm5_next|deepseek_v4|gemma4_dense)/;
 
+/** A segment that decodes its first token. The others are drafts, of which only the first is accepted. */
+const decoding = (state, tokens, logits) => ({
+  ...recording(state, tokens, logits),
+  kind: tokens.length > 1 ? "verify" : "decode",
+  accepts: (drafts) => drafts < 2,
+});
+
+/** The logits of two sequences that decode alone and together, with drafts and without. */
+async function decodeInTurns(runtime, tokens) {
+  const [first, second, logits] = [runtime.createSequence(), runtime.createSequence(), []];
+  await runtime.forward([recording(first, tokens.slice(0, 12), logits), recording(second, tokens.slice(0, 3), logits)]);
+  const next = (state, rows) => decoding(state, tokens.slice(state.position, state.position + rows), logits);
+  for (let round = 0; round < 3; round++) {
+    for (const state of [first, second]) await runtime.forward([next(state, 1)]);
+    await runtime.forward([next(round % 2 ? first : second, 4)]);
+    await runtime.forward([next(second, 1), next(first, 1)]);
+  }
+  return Float32Array.from(logits);
+}
+
 export function testPlacements(open, models = MODELS) {
   const devices = useDevices(open, 2);
   const cards = (count) => devices.slice(0, count).map((device, index) => lentCard(device, { index }));
@@ -97,15 +118,51 @@ export function testPlacements(open, models = MODELS) {
     });
   });
 
+  test("with everything resident, a token costs one wait, with drafts too, and the heat hears of every choice", async () => {
+    await withRuntime(QWEN.path, { gpu: cards(1), place: "all", draft: 3 }, async (runtime) => {
+      const { layers, expertsPerToken } = runtime.facts;
+      const state = runtime.createSequence();
+      await logitsOf(runtime, QWEN.tokens.slice(0, 20), undefined, state);
+      for (const rows of [1, 1, 4, 1, 1]) {
+        const before = runtime.counters();
+        await runtime.forward([decoding(state, QWEN.tokens.slice(state.position, state.position + rows), [])]);
+        const after = runtime.counters();
+        expect(after.gpuWaits - before.gpuWaits).toBe(1);
+        expect(after.vramHits - before.vramHits).toBe(after.expertHits - before.expertHits);
+        if (rows === 1) expect(after.vramHits - before.vramHits).toBe(layers * expertsPerToken);
+      }
+      const heat = runtime.tiers().heat.reduce((a, b) => a + b);
+      expect(heat).toBeCloseTo(layers * expertsPerToken, 3);
+    });
+  });
+
+  test.each([
+    ["everything on one card", 1, 1],
+    ["some of the experts on one card", 1, 0.6],
+    ["some of the experts on two cards", 2, 0.6],
+  ])("recorded and eager passes give equal bits, with %s", async (_, count, share) => {
+    const wishes = { gpu: cards(count), place: "all", home: "expert", chunk: 32, sequences: 2, draft: 3 };
+    const options = await withRoomFor(share, QWEN.path, wishes);
+    const run = (runtime) => decodeInTurns(runtime, QWEN.tokens);
+    forceSwaps();
+    const recorded = await withRuntime(QWEN.path, options, run);
+    vi.restoreAllMocks();
+    forceSwaps();
+    const replayed = vi.spyOn(PassCompiler.prototype, "replayed").mockImplementation(PassCompiler.prototype.eager);
+    const eager = await withRuntime(QWEN.path, options, run);
+    expect(replayed).toHaveBeenCalled();
+    expect(sameBits(recorded, eager)).toBe(true);
+  });
+
   test("a decoded token of Qwen3.6 waits once a layer and once more, and only activations cross the bus", async () => {
     const options = await withRoomFor(0.5, QWEN.path, { gpu: cards(1), place: "all", chunk: 32 });
     forceSwaps();
     await withRuntime(QWEN.path, options, async (runtime) => {
-      const { layers, hidden, vocabulary, expertsPerLayer, expertsPerToken } = runtime.facts;
+      const { layers, hidden, vocabulary, expertsPerToken } = runtime.facts;
       const state = runtime.createSequence();
       await logitsOf(runtime, QWEN.tokens.slice(0, 20), undefined, state);
-      // A layer's input and scores come up; results, three lists of indices or weights, and angles go down.
-      const layerValues = hidden + expertsPerLayer + expertsPerToken * (hidden + 3) + 8;
+      // A layer's input and choices come up. Results, angles and two entries of the directory go down.
+      const layerValues = hidden + expertsPerToken * (hidden + 1) + 8 + 8;
       const first = runtime.counters();
       for (const token of QWEN.tokens.slice(20, 28)) {
         const before = runtime.counters();
@@ -128,7 +185,7 @@ export const MIXED_PLACES = {
   experts: [{ place: 0, layers: 2 }],
 };
 
-/** A prompt, a snapshot, a token, a step back, and more tokens. Gives the error of all logits, and the notices. */
+/** A prompt, a snapshot, a token, a step back, drafts and a token. Gives the error of all logits, and the notices. */
 export async function converse(options) {
   const { tokens, vocab, path } = QWEN;
   const [logits, notices] = [[], []];
@@ -139,15 +196,23 @@ export async function converse(options) {
     const snapshot = state.snapshot();
     await runtime.forward([{ kind: "decode", state, tokens: [5], logitsWanted: "none" }]);
     state.restore(snapshot);
-    for (const token of tokens.slice(10, 12)) await runtime.forward([recording(state, [token], logits)]);
+    await runtime.forward([decoding(state, [...tokens.slice(10, 12), 5], logits)]);
+    await runtime.forward([decoding(state, [tokens[12]], logits)]);
     return runtime.backend;
   };
   const backend = await withRuntime(path, options, run, { notice: (text) => notices.push(text) });
-  return { error: relativeError(logits, QWEN.logits().subarray(0, 12 * vocab)), notices, backend };
+  return { error: relativeError(logits, QWEN.logits().subarray(0, 13 * vocab)), notices, backend };
 }
 
 export const mixedOptions = (card) =>
-  withRoomFor(0.6, QWEN.path, { gpu: [card], place: MIXED_PLACES, precision: "exact", chunk: 16, threads: 1 });
+  withRoomFor(0.6, QWEN.path, {
+    gpu: [card],
+    place: MIXED_PLACES,
+    precision: "exact",
+    chunk: 16,
+    threads: 1,
+    draft: 2,
+  });
 
 export function expectFallback({ error, notices, backend }, where) {
   expect(error, where).toBeLessThan(1e-4);

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
 import { planRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
@@ -11,7 +11,7 @@ import { relativeError } from "../support/numbers.js";
 import { logitsOf, MODELS, recording, sameBits, withRuntime } from "../support/runtime.js";
 import { logitsInPhases, withRoomFor } from "./cards.js";
 import { hostCard } from "./host-device.js";
-import { QWEN, testFailures, testPlacements } from "./test-models.js";
+import { forceSwaps, QWEN, testFailures, testPlacements } from "./test-models.js";
 
 const named = (name) => MODELS.find((model) => model.name === name);
 const open = () => hostCard().open();
@@ -207,4 +207,25 @@ test("sequences never keep more snapshots than the CPU's plan has room for after
     expect(runtime.backend).not.toMatch(/webgpu/);
     expect(snapshots).toBeLessThanOrEqual(runtime.plan.snapshots);
   });
+});
+
+test.each([
+  ["its layers", "all"],
+  ["only experts", "off"],
+])("an expert that leaves a card with %s goes to RAM without a read of the file", async (_, place) => {
+  const options = await withRoomFor(0.4, noise, onCard({ place, chunk: 64 }));
+  const tokens = [...noiseTokens(20), ...new Array(44).fill(9), ...noiseTokens(30, 2)];
+  const expected = await withRuntime(noise, { precision: "exact" }, (runtime) => logitsOf(runtime, tokens));
+  forceSwaps();
+  await withRuntime(noise, options, async (runtime) => {
+    const [state, loaded, homes] = [runtime.createSequence(), runtime.counters(), homesOf(runtime)];
+    const prompt = await logitsOf(runtime, tokens.slice(0, 64), undefined, state);
+    const afterPrompt = homesOf(runtime);
+    const answer = await logitsOf(runtime, tokens.slice(64), 1, state);
+    expect(afterPrompt).not.toEqual(homes);
+    expect(homesOf(runtime)).not.toEqual(afterPrompt);
+    expect(homesOf(runtime)).not.toContain("disk");
+    expect(runtime.counters()).toMatchObject({ diskBytes: loaded.diskBytes, expertMisses: 0 });
+    expect(relativeError([...prompt, ...answer], expected)).toBeLessThan(1e-4);
+  }).finally(() => vi.restoreAllMocks());
 });

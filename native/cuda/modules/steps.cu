@@ -1,5 +1,7 @@
 // Runs steps. A launch costs more than a small step does, so one block runs a whole chain of those, with a barrier
 // between them. A large step has a launch of its own.
+constexpr int LANES = 1;
+#include "../choices.cuh"
 #include "../rowwise.cuh"
 
 namespace {
@@ -72,6 +74,12 @@ INLINE void run(const step &s) {
     return convolve(s);
   case 12:
     return store_keys(s);
+  case 13:
+    return route(s);
+  case 14:
+    return shortlist(s);
+  case 15:
+    return write_jobs(s);
   }
 }
 } // namespace

@@ -4,27 +4,35 @@ import type { Context } from "./context.js";
 import { Header, Launch, Launcher } from "./launcher.js";
 import { declareKernel, type Kernel } from "./modules.js";
 import { RecordWriter } from "./records.js";
+import { type Entry, type Tape, TapeRecorder } from "./tape.js";
 
 // These mirror native/cuda/step.cuh and modules/steps.cu.
 const STEPS = declareKernel("steps", "steps");
-const STEP_BYTES = 96;
+export const STEP_BYTES = 96;
 const MAX_CHAIN = 16;
 export const MAX_STEP_THREADS = 1024;
 export const WARP = 32;
+const EMPTY_CHAIN: Entry = { kernel: STEPS, x: 1, y: 1, z: 1, threads: WARP, recordBytes: 0, steps: 0, writtenAt: -1 };
 
 /** In a slot, small uploads grow down from the records, so one run of bytes has both and no record moves. */
 export const INLINE_BYTES = 32 << 10;
+/** A batch takes one slot or several. */
 const SLOT_BYTES = 128 << 10;
-const SLOTS = 64;
-export const COMPUTE_QUEUE_BYTES = SLOTS * SLOT_BYTES;
+const BATCH_BYTES = 4 * SLOT_BYTES;
+export const COMPUTE_QUEUE_BYTES = 64 * SLOT_BYTES;
+/** The room for records that a step writes on the card, for a launch that follows it. */
+export const WRITTEN_RECORDS_BYTES = 64 << 10;
 /** Batches that differ by less than this in what they fetch can share a graph. */
 const FETCH_GRAIN_BYTES = 512;
-/** A long batch is started in parts, so that the card works while the host writes. */
-const MAX_LAUNCHES = 128;
+/**
+ * A long batch is started in parts, so that the card works while the host writes. Replaying takes the host so little
+ * that a whole token is better sent as one graph.
+ */
+const MAX_LAUNCHES = { written: 128, replayed: 2048 };
 
 /**
- * The compute stream. Launches gather in a batch, whose arguments are records in a slot of pinned memory. The batch's
- * first kernel copies them to the card. A slot is used again only after a wait.
+ * The compute stream. Launches gather in a batch, whose arguments are records in pinned memory. The batch's first kernel
+ * copies them to the card. That memory is used again only after a wait.
  */
 export class ComputeQueue {
   readonly stream: number;
@@ -36,9 +44,13 @@ export class ComputeQueue {
   private readonly writer: RecordWriter;
   private readonly slots: Uint8Array;
   private readonly copyAddress: number;
-  private readonly description = new Int32Array(Header.WORDS + MAX_LAUNCHES * Launch.WORDS);
+  private readonly description = new Int32Array(Header.WORDS + MAX_LAUNCHES.replayed * Launch.WORDS);
   private length: number = Header.WORDS;
-  private slot = 0;
+  private mostLaunches = MAX_LAUNCHES.written;
+  /** Where the batch starts in the pinned memory. */
+  private start = 0;
+  /** Set while launches are recorded, in place of being queued. */
+  private recorder?: TapeRecorder;
   private inlineStart = INLINE_BYTES;
   private recordsEnd = INLINE_BYTES;
   /** Where the last launch is described, if more small steps may join it. */
@@ -53,7 +65,7 @@ export class ComputeQueue {
     const buffer = context.driver.view(pointer, COMPUTE_QUEUE_BYTES);
     this.slots = new Uint8Array(buffer);
     this.writer = new RecordWriter(buffer);
-    this.copyAddress = context.make("cuMemAlloc_v2", SLOT_BYTES);
+    this.copyAddress = context.make("cuMemAlloc_v2", BATCH_BYTES + WRITTEN_RECORDS_BYTES);
     this.launcher = new Launcher(context, this.stream, address, this.copyAddress);
   }
 
@@ -61,35 +73,52 @@ export class ComputeQueue {
     return !this.busy && this.length === Header.WORDS;
   }
 
-  /** Adds a launch, and returns the writer of its records, which take a multiple of 16 bytes. */
-  launch(kernel: Kernel, x: number, y: number, z: number, threads: number, recordBytes: number): RecordWriter {
-    this.makeRoom(recordBytes, 0);
-    this.fetchFirst();
-    this.describe(kernel, x, y, z, threads);
-    this.counters.dispatches++;
-    return this.reserve(recordBytes);
+  /** Where a step may write records. */
+  get writtenRecords(): number {
+    return this.copyAddress + BATCH_BYTES;
   }
 
-  /** Adds a step. One of a single block joins those before it. */
-  step(blocks: number, threads: number): RecordWriter {
-    const { description } = this;
-    this.makeRoom(STEP_BYTES, 0);
-    if (blocks > 1) this.fetchFirst();
-    if (blocks > 1 || !this.chainAt || description[this.chainAt + Launch.COUNT] === MAX_CHAIN) {
-      this.describe(STEPS, blocks, 1, 1, threads);
+  /** Adds a launch, and returns the writer of its records, which take a multiple of 16 bytes. */
+  launch(kernel: Kernel, x: number, y: number, z: number, threads: number, recordBytes: number): RecordWriter {
+    this.counters.dispatches++;
+    return this.add({ kernel, x, y, z, threads, recordBytes, steps: 0, writtenAt: -1 });
+  }
+
+  /** Adds a launch whose records start so many bytes into `writtenRecords`. */
+  launchWritten(kernel: Kernel, x: number, y: number, threads: number, writtenAt: number): void {
+    this.counters.dispatches++;
+    this.add({ kernel, x, y, z: 1, threads, recordBytes: 0, steps: 0, writtenAt });
+  }
+
+  /** Adds a step, whose arguments take `records` of them. One of a single block joins those before it. */
+  step(blocks: number, threads: number, records = 1): RecordWriter {
+    const recordBytes = records * STEP_BYTES;
+    return this.add({ kernel: STEPS, x: blocks, y: 1, z: 1, threads, recordBytes, steps: records, writtenAt: -1 });
+  }
+
+  /** As in `Device`. The launches join a batch just as they would have when they were made. */
+  record(work: () => void): () => void {
+    const { counters } = this;
+    const [recorder, before] = [new TapeRecorder(), counters.dispatches];
+    this.recorder = recorder;
+    try {
+      work();
+    } finally {
+      this.recorder = undefined;
     }
-    const at = this.length - Launch.WORDS;
-    this.chainAt = blocks > 1 ? 0 : at;
-    description[at + Launch.COUNT]++;
-    description[at + Launch.THREADS] = Math.max(description[at + Launch.THREADS], threads);
-    return this.reserve(STEP_BYTES);
+    const [tapes, dispatches] = [recorder.finish(), counters.dispatches - before];
+    counters.dispatches = before;
+    return (): void => {
+      counters.dispatches += dispatches;
+      for (const tape of tapes) this.replay(tape);
+    };
   }
 
   /** Sends some bytes along with the records. Returns where the next step finds them. */
   inline(bytes: Uint8Array): number {
-    this.makeRoom(STEP_BYTES, bytes.length);
+    this.makeRoom(1, STEP_BYTES, bytes.length);
     this.inlineStart -= bytes.length;
-    this.slots.set(bytes, this.slot * SLOT_BYTES + this.inlineStart);
+    this.slots.set(bytes, this.start + this.inlineStart);
     return this.copyAddress + this.inlineStart;
   }
 
@@ -98,16 +127,17 @@ export class ComputeQueue {
     if (length === Header.WORDS) return;
     const first = this.inlineStart - (this.inlineStart % FETCH_GRAIN_BYTES);
     const bytes = roundUp(this.recordsEnd, FETCH_GRAIN_BYTES) - first;
-    description[Header.FROM] = this.slot * SLOT_BYTES + first;
+    description[Header.FROM] = this.start + first;
     description[Header.TO] = first;
     description[Header.BYTES] = bytes;
     // Each turn of the fetch's loop is a round trip over the bus.
     const threadsAt = Header.WORDS + Launch.THREADS;
     while (description[threadsAt] < Math.min(bytes / 16, MAX_STEP_THREADS)) description[threadsAt] *= 2;
     this.length = Header.WORDS;
+    this.mostLaunches = MAX_LAUNCHES.written;
+    this.start += roundUp(this.recordsEnd, SLOT_BYTES);
     this.inlineStart = this.recordsEnd = INLINE_BYTES;
     this.chainAt = 0;
-    this.slot++;
     this.noteWork();
     this.launcher.start(description, length);
   }
@@ -123,7 +153,7 @@ export class ComputeQueue {
     this.counters.waits++;
     this.context.call("cuStreamSynchronize", this.stream);
     this.busy = false;
-    this.slot = 0;
+    this.start = 0;
   }
 
   close(): void {
@@ -131,34 +161,56 @@ export class ComputeQueue {
     this.launcher.close();
   }
 
-  private makeRoom(recordBytes: number, inlineBytes: number): void {
+  private add(entry: Entry): RecordWriter {
+    if (this.recorder) return this.recorder.add(entry);
+    this.makeRoom(1, entry.recordBytes, 0);
+    this.writer.at = (this.start + this.recordsEnd) / 4;
+    this.place(entry);
+    return this.writer;
+  }
+
+  private replay({ entries, records }: Tape): void {
+    this.mostLaunches = MAX_LAUNCHES.replayed;
+    this.makeRoom(entries.length, records.length, 0);
+    this.mostLaunches = MAX_LAUNCHES.replayed;
+    this.slots.set(records, this.start + this.recordsEnd);
+    for (let i = 0; i < entries.length; i++) this.place(entries[i]);
+  }
+
+  private makeRoom(launches: number, recordBytes: number, inlineBytes: number): void {
     this.context.demandAlive();
-    const isFull = this.length === this.description.length || this.recordsEnd + recordBytes > SLOT_BYTES;
+    const isFull =
+      this.length + launches * Launch.WORDS > Header.WORDS + this.mostLaunches * Launch.WORDS ||
+      this.recordsEnd + recordBytes > BATCH_BYTES;
     if (isFull || inlineBytes > this.inlineStart) this.flush();
-    if (this.slot === SLOTS) this.finish();
+    if (this.start + BATCH_BYTES > COMPUTE_QUEUE_BYTES) this.finish();
   }
 
-  /** A batch begins with a chain, if only an empty one. */
-  private fetchFirst(): void {
-    if (this.length === Header.WORDS) this.describe(STEPS, 1, 1, 1, WARP);
+  /** Describes a launch whose records are the batch's next. */
+  private place(entry: Entry): void {
+    const { description } = this;
+    const { steps, threads } = entry;
+    const joinsChain = steps > 0 && entry.x === 1;
+    // A batch begins with a chain, if only an empty one, since that fetches the records.
+    if (!joinsChain && this.length === Header.WORDS) this.describe(EMPTY_CHAIN);
+    if (!joinsChain || !this.chainAt || description[this.chainAt + Launch.COUNT] + steps > MAX_CHAIN)
+      this.describe(entry);
+    const at = this.length - Launch.WORDS;
+    this.chainAt = joinsChain ? at : 0;
+    description[at + Launch.COUNT] += steps;
+    description[at + Launch.THREADS] = Math.max(description[at + Launch.THREADS], threads);
+    this.recordsEnd += entry.recordBytes;
   }
 
-  private describe(kernel: Kernel, x: number, y: number, z: number, threads: number): void {
+  private describe({ kernel, x, y, z, threads, writtenAt }: Entry): void {
     const { description, length } = this;
     description[length + Launch.KERNEL] = kernel.id;
     description[length + Launch.X] = x;
     description[length + Launch.Y] = y;
     description[length + Launch.Z] = z;
     description[length + Launch.THREADS] = threads;
-    description[length + Launch.RECORDS] = this.recordsEnd;
+    description[length + Launch.RECORDS] = writtenAt < 0 ? this.recordsEnd : BATCH_BYTES + writtenAt;
     description[length + Launch.COUNT] = 0;
     this.length += Launch.WORDS;
-    this.chainAt = 0;
-  }
-
-  private reserve(bytes: number): RecordWriter {
-    this.writer.at = (this.slot * SLOT_BYTES + this.recordsEnd) / 4;
-    this.recordsEnd += bytes;
-    return this.writer;
   }
 }

@@ -1,5 +1,7 @@
-import { type Card, type Device, type DeviceCounters, DeviceFailure, type DeviceKernels } from "../gpu/device.js";
+import { type Card, type CardKernels, type Device, type DeviceCounters, DeviceFailure } from "../gpu/device.js";
+import type { KernelCall } from "../kernels.js";
 import type { Allocation, Span } from "../memory.js";
+import { choosingKernels, lacksRouting } from "./choices.js";
 import { COMPUTE_QUEUE_BYTES, ComputeQueue } from "./compute-queue.js";
 import { Context, type Hardware } from "./context.js";
 import { COPY_QUEUE_BYTES, CopyQueue } from "./copy-queue.js";
@@ -20,8 +22,7 @@ export class CudaDevice implements Device {
   readonly hostBytes = DRIVER_HOST_BYTES + COMPUTE_QUEUE_BYTES + COPY_QUEUE_BYTES + TRANSFER_BYTES;
   readonly maxRegionBytes = MAX_REGION_BYTES;
   readonly freeBytes: number;
-  readonly kernels: Partial<DeviceKernels>;
-  readonly lacks = lacks;
+  readonly kernels: Partial<CardKernels>;
   private readonly compute: ComputeQueue;
   private readonly copies: CopyQueue;
   private readonly transfers: Transfers;
@@ -45,8 +46,16 @@ export class CudaDevice implements Device {
     this.compute = new ComputeQueue(context, this.counters);
     this.copies = new CopyQueue(this.compute);
     this.transfers = new Transfers(this.compute);
-    this.kernels = cudaKernels(this.compute);
+    this.kernels = { ...cudaKernels(this.compute), ...choosingKernels(this.compute) };
     this.freeBytes = Math.max(context.make("cuMemGetInfo_v2", [0]) - SPARE_BYTES, 0);
+  }
+
+  lacks(call: KernelCall): string | undefined {
+    return call.kernel === "route" ? lacksRouting(call.args[1]) : lacks(call);
+  }
+
+  record(work: () => void): () => void {
+    return this.compute.record(work);
   }
 
   allocate(bytes: number): Allocation {

@@ -8,7 +8,7 @@ import { addressOf, type RecordWriter } from "./records.js";
 import { ceilLog2 } from "./steps.js";
 
 // These mirror native/cuda/job.cuh, few_tokens.cuh and the modules `tiles` and `exact`.
-const JOB_BYTES = 80;
+export const JOB_BYTES = 80;
 const FEW_TOKENS = 8;
 const PIECE_GROUPS = 2;
 const MAX_TEAM = 256;
@@ -26,7 +26,7 @@ const SHORT_ROWS = 256;
 const SHORT_TILE_TOKENS = 16;
 
 /** How one product is computed. These are reused, so that a call allocates nothing. */
-class Plan {
+export class Plan {
   /** None once it is launched. */
   kernel?: Kernel;
   encodingId = 0;
@@ -70,7 +70,12 @@ class Plan {
 const isInWholeGroups = (x: Tensor): boolean =>
   x.cols % GROUP === 0 && x.offset % 16 === 0 && (x.rows === 1 || x.stride % 4 === 0);
 
-function writeJob(record: RecordWriter, { matrix, input, selection, out }: Product, plan: Plan, first: number): void {
+export function writeJob(
+  record: RecordWriter,
+  { matrix, input, selection, out }: Product,
+  plan: Plan,
+  first: number,
+): void {
   const x = plan.planes ? (input.quantized as Tensor) : input.values;
   const skipped = selection ? 0 : first;
   const codebooks = plan.encodingId === 0 ? input.codebooks : undefined;

@@ -20,6 +20,8 @@ const STEP_KINDS = {
   convolve: 11,
   storeKeys: 12,
 } as const;
+/** The kinds of choices.ts. */
+export const CHOOSING_KINDS = { route: 13, shortlist: 14, writeJobs: 15 } as const;
 
 /** The numbers that a thread loads at once. */
 const BATCH = 4;
@@ -33,20 +35,27 @@ const CONVOLVED_TOKENS = 8;
 export const ceilLog2 = (n: number): number => 32 - Math.clz32(Math.max(n, 1) - 1);
 
 /** Begins a step with work for so many threads, up to its `whole` numbers. A block has whole teams. */
-function begin(queue: ComputeQueue, kind: number, rows: number, work: number, teamBits = 0): RecordWriter {
+export function begin(
+  queue: ComputeQueue,
+  kind: number,
+  rows: number,
+  work: number,
+  teamBits = 0,
+  records = 1,
+): RecordWriter {
   const isSmall = work <= CHAINED_THREADS;
   const threads = Math.max(isSmall ? 1 << ceilLog2(work) : BLOCK_THREADS, 1 << teamBits, WARP);
   const mostBlocks = BLOCKS_PER_MULTIPROCESSOR * queue.context.hardware.multiprocessors;
   const blocks = isSmall ? 1 : Math.min(Math.ceil(work / threads), mostBlocks);
   if (kind !== STEP_KINDS.copy) queue.counters.dispatches++;
   return queue
-    .step(blocks, threads)
+    .step(blocks, threads, records)
     .whole(kind | (teamBits << 16))
     .whole(rows)
     .whole(work);
 }
 
-function numbers(record: RecordWriter, a = 0, b = 0, c = 0, first = 0, second = 0): RecordWriter {
+export function numbers(record: RecordWriter, a = 0, b = 0, c = 0, first = 0, second = 0): RecordWriter {
   return record.whole(a).whole(b).whole(c).real(first).real(second);
 }
 

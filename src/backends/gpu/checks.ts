@@ -1,16 +1,16 @@
 import { CELL_COLS, isVq } from "../../quant/vq.js";
 import type { Arguments } from "../arguments.js";
 import { codebooksShape, tableWords } from "../codebooks.js";
-import type { KernelCall } from "../kernels.js";
-import { callKernel, kernelsCalling, listArguments } from "../kernels.js";
+import { listArguments } from "../kernels.js";
 import type { Matrix, MatrixShape } from "../matrix.js";
 import { packedBytes, takesPlanes } from "../matrix.js";
 import type { Region, Span } from "../memory.js";
 import type { Gate, KvCache, Operand } from "../operands.js";
 import { cacheRowValues, gateNumbers, MAX_HEAD_SIZE, quantizedWords, rowsToStore } from "../operands.js";
 import type { Tensor } from "../tensor.js";
-import type { DeviceKernels } from "./device.js";
-import { DEVICE_KERNEL_NAMES } from "./device.js";
+import { CARD_KERNELS } from "./card-kernels.js";
+import type { CardCall, CardKernels } from "./device.js";
+import { callOnCard, cardKernelsCalling } from "./device.js";
 
 const MATRIX_ALIGNMENT = 64;
 const OUT_OF_RANGE = "a number is out of range";
@@ -19,8 +19,18 @@ const OUT_OF_RANGE = "a number is out of range";
 const isCount = (value: number): boolean => (value | 0) === value && value >= 0;
 
 /** Checks that each argument is sound and lies in one card's memory, as native/jobs do for the CPU. */
-class CardArguments implements Arguments {
+export class CardArguments implements Arguments {
   constructor(private readonly owns: (region: Region) => boolean) {}
+
+  /** A call that fails a check throws a `RangeError`. Indices are on the card, where the kernels clamp them. */
+  check(call: CardCall): void {
+    if (call.kernel === "shortlist") CARD_KERNELS.shortlist(this, ...call.args);
+    else if (call.kernel !== "multiplyChosen") listArguments(call, this);
+    else {
+      CARD_KERNELS.multiplyChosen(this, ...call.args);
+      this.require(call.args[0].slabs.every(this.owns), "the card has no such region");
+    }
+  }
 
   require(holds: boolean, otherwise = "shapes differ"): this {
     if (!holds) throw new RangeError(`A kernel call for a card was refused: ${otherwise}.`);
@@ -99,27 +109,23 @@ class CardArguments implements Arguments {
   }
 }
 
-/**
- * A card's kernels behind the checks that their declarations imply. A call that fails one throws a `RangeError`, and the
- * card sees none of it. Indices are on the card, where the kernels clamp them.
- */
-export function checkedKernels(kernels: Partial<DeviceKernels>, owns: (region: Region) => boolean): DeviceKernels {
+/** Hands a call that has been checked to a card's own kernels. */
+export function issue(kernels: Partial<CardKernels>, call: CardCall): void {
+  if (call.kernel === "storeKeys" && call.args[1].groupSize) storeGroupEnds(kernels, ...call.args);
+  else if (call.kernel !== "multiply" || call.args[0].length > 0) callOnCard(kernels, call);
+}
+
+/** A card's kernels behind the checks that their declarations imply. The card sees nothing of a call that fails one. */
+export function checkedKernels(kernels: Partial<CardKernels>, owns: (region: Region) => boolean): CardKernels {
   const checks = new CardArguments(owns);
-  return kernelsCalling((call: KernelCall): void => {
-    listArguments(call, checks);
-    if (call.kernel === "storeKeys" && call.args[1].groupSize) storeGroupEnds(kernels, ...call.args);
-    else if (call.kernel !== "multiply" || call.args[0].length > 0) callKernel(kernels, call);
-  }, DEVICE_KERNEL_NAMES);
+  return cardKernelsCalling((call: CardCall): void => {
+    checks.check(call);
+    issue(kernels, call);
+  });
 }
 
 /** A card's own kernel stores every row that it is given. */
-function storeGroupEnds(
-  kernels: Partial<DeviceKernels>,
-  x: Tensor,
-  cache: KvCache,
-  position: number,
-  at: number,
-): void {
+function storeGroupEnds(kernels: Partial<CardKernels>, x: Tensor, cache: KvCache, position: number, at: number): void {
   const { rows, first } = rowsToStore(x, cache, position);
   if (rows) kernels.storeKeys?.(rows, { ...cache, groupSize: undefined }, first, at);
 }

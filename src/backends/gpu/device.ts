@@ -1,18 +1,42 @@
-import type { KernelCall, KernelName, PassKernels } from "../kernels.js";
+import type { ArgumentsOf, KernelCall, KernelName, PassKernels } from "../kernels.js";
 import { KERNEL_NAMES } from "../kernels.js";
 import type { Allocator, Span } from "../memory.js";
+import { CARD_KERNELS } from "./card-kernels.js";
 
 export const GPU_APIS = ["cuda", "webgpu"] as const;
 export type GpuApi = (typeof GPU_APIS)[number];
 
-/** The host routes, and hands a card its experts as plain products. */
-const HOST_KERNELS = ["route", "findExperts", "experts"] as const;
+/** These sort a prompt's choices by expert. A card then gets its experts as plain products. */
+const HOST_KERNELS = ["findExperts", "experts"] as const;
 
 /** The kernels of a pass. Weights are packed by the host's native backend, and reach a card as those same bytes. */
 export type DeviceKernels = Omit<PassKernels, (typeof HOST_KERNELS)[number]>;
-export const DEVICE_KERNEL_NAMES = KERNEL_NAMES.filter(
-  (name: KernelName): boolean => !HOST_KERNELS.some((own: string): boolean => own === name),
-) as (keyof DeviceKernels)[];
+
+type OwnKernels = { [Name in keyof typeof CARD_KERNELS]: (...args: ArgumentsOf<(typeof CARD_KERNELS)[Name]>) => void };
+
+/** All that a card can be asked to run. */
+export type CardKernels = DeviceKernels & OwnKernels;
+export type CardCall =
+  | KernelCall
+  | {
+      [Name in keyof OwnKernels]: { readonly kernel: Name; readonly args: Parameters<OwnKernels[Name]> };
+    }[keyof OwnKernels];
+
+export const DEVICE_KERNEL_NAMES = [
+  ...KERNEL_NAMES.filter((name: KernelName): boolean => !HOST_KERNELS.some((own: string): boolean => own === name)),
+  ...Object.keys(CARD_KERNELS),
+] as (keyof CardKernels)[];
+
+type AnyKernel = (...args: unknown[]) => unknown;
+
+export const callOnCard = (kernels: Partial<CardKernels>, { kernel, args }: CardCall): void =>
+  void (kernels[kernel as keyof CardKernels] as AnyKernel)(...args);
+
+/** A card's table whose kernels all go to one function. */
+export const cardKernelsCalling = (hear: (call: CardCall) => unknown): CardKernels =>
+  Object.fromEntries(
+    DEVICE_KERNEL_NAMES.map((kernel: string) => [kernel, (...args: unknown[]) => hear({ kernel, args } as CardCall)]),
+  ) as unknown as CardKernels;
 
 /** Why an API has no card to offer, such as a missing driver. The message completes "CUDA is unavailable: ". */
 export class NoCards extends Error {}
@@ -67,9 +91,14 @@ export interface Device extends Allocator {
   readonly hostBytes: number;
   readonly counters: DeviceCounters;
   /** The same call with the same inputs always gives the same bits. Layers that need an absent kernel stay on the CPU. */
-  readonly kernels: Partial<DeviceKernels>;
+  readonly kernels: Partial<CardKernels>;
   /** What it lacks for a call, such as `IQ2_XXS products`, if anything. This looks at no row count and no address. */
   lacks(call: KernelCall): string | undefined;
+  /**
+   * Writes down the kernels that `work` calls, in place of queueing them. The result queues them, as often as it is
+   * called, while their memory lasts. A device that can only encode each call anew leaves this out.
+   */
+  record?(work: () => void): () => void;
 
   /** The caller may change `bytes` as soon as this returns. Lengths and offsets are multiples of 4, here and below. */
   upload(bytes: Uint8Array, to: Span): void;
@@ -92,5 +121,8 @@ export interface Device extends Allocator {
 export const cardName = ({ model, busId }: Card): string => (busId ? `${model} at ${busId}` : model);
 
 /** What a card lacks for a call, if anything: the kernel itself, or support for these arguments. */
-export const lackOf = (device: Device, call: KernelCall): string | undefined =>
-  call.kernel in device.kernels ? device.lacks(call) : `the kernel ${call.kernel}`;
+export function lackOf(device: Device, call: CardCall): string | undefined {
+  if (!(call.kernel in device.kernels)) return `the kernel ${call.kernel}`;
+  // A card multiplies a chosen expert in any encoding that `multiply` takes.
+  return call.kernel === "multiplyChosen" || call.kernel === "shortlist" ? undefined : device.lacks(call);
+}

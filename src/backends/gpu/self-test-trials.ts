@@ -1,27 +1,32 @@
 import type { Encoding } from "../../quant/encoding.js";
 import type { KernelCall } from "../kernels.js";
 import { type Matrix, takesPlanes } from "../matrix.js";
+import type { Region } from "../memory.js";
 import { type KvCache, type Operand, type Planes, type Product, quantizedWords } from "../operands.js";
 import type { Tensor } from "../tensor.js";
+import type { CardCall } from "./device.js";
 import type { NoiseLayout } from "./noise-layout.js";
 
 /** Calls whose outputs must agree within `bound`, relative L2. */
 export interface Trial {
   readonly name: string;
   readonly bound: number;
-  /** The CPU's products are made with no `planes`, so that its own rounding does not count against the card. */
-  calls(on: NoiseLayout, planes: Planes): KernelCall[];
+  /**
+   * The CPU's products are made with no `planes`, so that its own rounding does not count against the card. The CPU's
+   * calls must be its own kernels, and `card` is the region that its inputs are copied to.
+   */
+  calls(on: NoiseLayout, planes: Planes, card: Region): CardCall[];
 }
 
 /** It looks for broken kernels, and so leaves room for a driver's coarser `exp` and its rounding to float16. */
-const FLOAT_BOUND = 1e-4;
+export const FLOAT_BOUND = 1e-4;
 const HALF_BOUND = 3e-3;
 /** By planes. */
 const PRODUCT_BOUNDS = [FLOAT_BOUND, 0.05, 1e-3];
 /** A card has kernels for one row, for a few and for many. */
 const ROW_COUNTS = [1, 3, 33];
 
-const result = (on: NoiseLayout, rows: number, cols: number): Tensor => on.output(on.scratch(rows, cols));
+export const result = (on: NoiseLayout, rows: number, cols: number): Tensor => on.output(on.scratch(rows, cols));
 
 export const productTrial = (encoding: Encoding, planes: Planes): Trial => ({
   name: `${encoding.name} products`,

@@ -5,8 +5,9 @@ import { callKernel } from "../kernels.js";
 import { bytesAt, Region } from "../memory.js";
 import type { Planes } from "../operands.js";
 import type { Tensor } from "../tensor.js";
-import type { Device } from "./device.js";
+import { type CardCall, callOnCard, type Device, lackOf } from "./device.js";
 import { NoiseLayout } from "./noise-layout.js";
+import { CHOICE_TRIALS } from "./self-test-choices.js";
 import { LAYER_TRIALS, productTrial, type Trial } from "./self-test-trials.js";
 
 /** More than any trial lays out. */
@@ -35,17 +36,18 @@ export async function selfTest(
   const trials = [
     ...Array.from(distinct.values(), (encoding): Trial => productTrial(encoding, planes)),
     ...LAYER_TRIALS,
+    ...CHOICE_TRIALS,
   ];
   const [host, card] = [new Region(TRIAL_BYTES), new Region(TRIAL_BYTES)];
 
   async function errorOf(trial: Trial): Promise<number> {
     const [onHost, onCard] = [new NoiseLayout(host, cpu), new NoiseLayout(card)];
-    const cardCalls = trial.calls(onCard, planes);
-    if (cardCalls.some((each: KernelCall): boolean => device.lacks(each) !== undefined)) return 0;
+    const cardCalls = trial.calls(onCard, planes, card);
+    if (cardCalls.some((each: CardCall): boolean => lackOf(device, each) !== undefined)) return 0;
     host.views.bytes.fill(0, 0, onCard.usedBytes);
-    const hostCalls = trial.calls(onHost, 0);
+    const hostCalls = trial.calls(onHost, 0, card) as KernelCall[];
     device.upload(bytesAt({ region: host, offset: 0 }, onHost.usedBytes), { region: card, offset: 0 });
-    for (const each of cardCalls) callKernel(device.kernels, each);
+    for (const each of cardCalls) callOnCard(device.kernels, each);
     const results = onCard.outputs.map((x: Tensor): Float32Array => {
       const values = new Float32Array(x.rows * x.cols);
       device.download(x, new Uint8Array(values.buffer));

@@ -1,11 +1,13 @@
 import { holdExit, holdExitBriefly, releaseExit } from "../../platform/exit-gate.js";
-import type { Card, Device, DeviceCounters, DeviceKernels } from "../gpu/device.js";
+import type { Card, CardKernels, Device, DeviceCounters } from "../gpu/device.js";
 import type { KernelCall } from "../kernels.js";
 import { type Allocation, Region, roundUp, type Span } from "../memory.js";
 import { Buffers } from "./buffers.js";
 import { Commands, INBOX_BYTES } from "./commands.js";
 import { Downloads, KEPT_OUTBOXES, OUTBOX_BYTES } from "./downloads.js";
 import { Health } from "./health.js";
+import { lacksRouting, route, shortlist } from "./kernels/choices.js";
+import { CHOSEN_JOBS_BYTES, chosenMultiplier } from "./kernels/chosen-products.js";
 import { kernelsOn, lacks } from "./kernels/index.js";
 import { copyFromInbox } from "./kernels/rowwise.js";
 import { Launcher, SCRATCH_WORDS } from "./launcher.js";
@@ -18,7 +20,7 @@ const MAX_REGION_BYTES = 2 ** 31 - 2 ** 20;
 const SMALL_UPLOAD_BYTES = INBOX_BYTES / 4;
 /** Dawn reuses its staging memory while less than 4 MiB is on its way, and takes it back only at a submission. */
 const WRITE_BYTES = 1 << 20;
-const OWN_BYTES = 4 * SCRATCH_WORDS + INBOX_BYTES + KEPT_OUTBOXES * OUTBOX_BYTES;
+const OWN_BYTES = 4 * SCRATCH_WORDS + CHOSEN_JOBS_BYTES + INBOX_BYTES + KEPT_OUTBOXES * OUTBOX_BYTES;
 /** Dawn, the driver with its compiler, and the staging memory of the writes that the card has not yet taken. */
 const DRIVER_HOST_BYTES = 448 << 20;
 /** Pipelines, and what rounding loses in the heaps from which Dawn takes small buffers. */
@@ -32,7 +34,7 @@ export class WebGpuDevice implements Device {
   readonly maxRegionBytes: number;
   readonly hostBytes = DRIVER_HOST_BYTES + OWN_BYTES;
   readonly counters: DeviceCounters = { dispatches: 0, waits: 0, uploadedBytes: 0, downloadedBytes: 0 };
-  readonly kernels: Partial<DeviceKernels>;
+  readonly kernels: Partial<CardKernels>;
 
   private readonly health: Health;
   private readonly buffers: Buffers;
@@ -67,11 +69,16 @@ export class WebGpuDevice implements Device {
       constants: this.constants.bind(this),
     };
     this.launcher = new Launcher(this.commands, workspace, this.pipelines, health, this.counters);
-    this.kernels = kernelsOn(this.launcher);
+    this.kernels = {
+      ...kernelsOn(this.launcher),
+      route: route.bind(undefined, this.launcher),
+      shortlist: shortlist.bind(undefined, this.launcher),
+      multiplyChosen: chosenMultiplier(this.launcher, new Region(CHOSEN_JOBS_BYTES).allocate(this)),
+    };
   }
 
   lacks(call: KernelCall): string | undefined {
-    return lacks(call);
+    return call.kernel === "route" ? lacksRouting(call.args[0], call.args[1]) : lacks(call);
   }
 
   allocate(bytes: number): Allocation {

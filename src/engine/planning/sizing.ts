@@ -4,10 +4,12 @@ import type { Planes } from "../../backends/operands.js";
 import { MAX_TABULATED_ROWS, Ops } from "../../backends/ops.js";
 import { Tensor } from "../../backends/tensor.js";
 import type { BuiltModel } from "../../models/registry.js";
+import { choiceLogBytes } from "../../pass/choice-log.js";
 import { KEPT_PROGRAMS } from "../../pass/compiler.js";
 import { HEAD_ROWS } from "../../pass/head.js";
 import { Network } from "../../pass/network.js";
 import { Places } from "../../pass/places.js";
+import { shortlistBytes } from "../../pass/shortlist.js";
 import { SequenceState } from "../../pass/state.js";
 import { HOST } from "../../policy/placement/layout.js";
 import type { Needs } from "../../policy/plan.js";
@@ -66,9 +68,13 @@ export function measurePass(
   // A card gets copies of the inputs in its arena. The input block also holds a position for each sequence.
   const inputRowBytes = places.inputBlock.peakBytes + 64;
   const { peakBytes, tableRowBytes } = ops;
+  const exchangeBytes = choiceLogBytes(model.parts.banks) + shortlistBytes(model.network.parts.embeddings.rows);
   return {
     arenaBytes: (chunk: number): number =>
-      chunk * (stepBytes + inputRowBytes) + HEAD_ROWS * peakBytes + Math.min(chunk, MAX_TABULATED_ROWS) * tableRowBytes,
+      chunk * (stepBytes + inputRowBytes) +
+      HEAD_ROWS * peakBytes +
+      Math.min(chunk, MAX_TABULATED_ROWS) * tableRowBytes +
+      exchangeBytes,
     inputBytes: (chunk: number): number => chunk * inputRowBytes,
     calls: calls.length,
   };

@@ -1,5 +1,5 @@
 import { multiplyExperts } from "../../backends/expert-products.js";
-import type { Device } from "../../backends/gpu/device.js";
+import type { CardCall, Device } from "../../backends/gpu/device.js";
 import { lackOf } from "../../backends/gpu/device.js";
 import type { KernelCall } from "../../backends/kernels.js";
 import { type MatrixShape, PANEL_ROWS, packedRowBytes, storedBytes } from "../../backends/matrix.js";
@@ -15,7 +15,8 @@ import { readyInputs, reserveWork } from "../../pass/routed-experts.js";
 import { cacheBytes, cacheRowBytes, SequenceState } from "../../pass/state.js";
 import type { Bank, Component, Workload } from "../../policy/placement/layout.js";
 import type { MemoryPlan } from "../../policy/plan.js";
-import { commonTensors, type ExpertBank, slotBytes } from "../../store/experts/bank.js";
+import { type ExpertBank, slotBytes } from "../../store/experts/bank.js";
+import { CardBank } from "../../store/experts/card-bank.js";
 import type { Site } from "../../store/sites.js";
 import { dryRun, endlessMemory } from "./dry-run.js";
 import type { Arithmetic } from "./sizing.js";
@@ -34,8 +35,8 @@ function expertCalls(bank: ExpertBank, planes: Planes): KernelCall[] {
 }
 
 /** The kernel calls of each site, which are found by giving each a card of its own. */
-function siteCalls(model: BuiltModel, { planes, valueBytes }: Arithmetic): KernelCall[][] {
-  const calls = model.parts.sites.all.map((): KernelCall[] => []);
+function siteCalls(model: BuiltModel, { planes, valueBytes }: Arithmetic): CardCall[][] {
+  const calls = model.parts.sites.all.map((): CardCall[] => []);
   const places = new Places(endlessMemory(model, planes, calls.length));
   for (const { onCard } of dryRun(model, valueBytes, places, (site: Site): number => site.index).actions) {
     if (onCard) calls[onCard.card].push(onCard.call);
@@ -43,7 +44,7 @@ function siteCalls(model: BuiltModel, { planes, valueBytes }: Arithmetic): Kerne
   return calls;
 }
 
-function firstLack(device: Device, calls: readonly KernelCall[], sizes: readonly number[]): string | undefined {
+function firstLack(device: Device, calls: readonly CardCall[], sizes: readonly number[]): string | undefined {
   const largest = Math.max(0, ...sizes);
   if (largest > device.maxRegionBytes) return `buffers of ${formatBytes(largest)}`;
   for (const call of calls) {
@@ -92,7 +93,7 @@ export function survey(
   });
 
   const describeBank = (bank: ExpertBank): Bank => {
-    const commonBytes = sum(commonTensors(bank).map(({ rows, cols }): number => roundUp(rows * cols * 4, 64)));
+    const commonBytes = new CardBank(bank).region.bytes;
     const own = expertCalls(bank, arithmetic.planes);
     return {
       layer: bank.layer,

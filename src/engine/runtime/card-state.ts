@@ -1,8 +1,7 @@
 import type { CardLink } from "../../backends/gpu/link.js";
 import { type Allocator, advance, bytesAt, Region, type Span } from "../../backends/memory.js";
 import type { KvCache } from "../../backends/operands.js";
-import { Tensor } from "../../backends/tensor.js";
-import type { CacheId, LayerState, TensorId } from "../../layers/layer.js";
+import { PlacedState } from "../../pass/placed-state.js";
 import { cacheBytes, cacheRowBytes, type SequenceState, type StateLayout } from "../../pass/state.js";
 import { HOST } from "../../policy/placement/layout.js";
 import { placeOf } from "../../store/sites.js";
@@ -22,10 +21,7 @@ interface Twin {
  * A sequence's state while cards are in use. The host owns it, and has all of it as of `homePosition`. The cards' copy is
  * current or ahead, and can always be made again from the host's and the tokens that were fed since.
  */
-export class CardState implements LayerState {
-  private readonly caches: KvCache[];
-  private readonly tensors: Tensor[];
-  private readonly regions: { readonly region: Region; readonly link: CardLink }[] = [];
+export class CardState extends PlacedState {
   private readonly fixedTwins: Twin[] = [];
   private readonly growing: { readonly twin: Twin; readonly cache: KvCache; readonly groupSize: number }[] = [];
   /** The fixed part at `homePosition`, since layers on the host change the original. */
@@ -41,24 +37,27 @@ export class CardState implements LayerState {
   constructor(
     private readonly host: SequenceState,
     layout: StateLayout,
-    links: readonly CardLink[],
+    private readonly links: readonly CardLink[],
     private readonly cpu: Allocator,
   ) {
+    super(
+      host,
+      layout,
+      links.map(({ device }: CardLink): number => device.maxRegionBytes),
+    );
     this.backup = new Region(host.fixed.bytes);
-    this.tensors = layout.tensors.map(({ rows, cols, site }, tensor: number): Tensor => {
-      if (placeOf(site) === HOST) return host.tensor({ tensor });
-      const twin = this.reserve(links[placeOf(site)], host.tensor({ tensor }), rows * cols * 4);
-      this.fixedTwins.push(twin);
-      return Tensor.at(twin.onCard, rows, cols);
-    });
-    this.caches = layout.caches.map(({ ringRows, groupSize = 1, site }, index: number): KvCache => {
-      const cache = host.cache({ cache: index });
-      if (placeOf(site) === HOST) return cache;
-      const twin = this.reserve(links[placeOf(site)], cache, cacheBytes(cache));
+    for (const [tensor, { rows, cols, site }] of layout.tensors.entries()) {
+      if (placeOf(site) === HOST) continue;
+      const [onHost, onCard] = [host.tensor({ tensor }), this.tensor({ tensor })];
+      this.fixedTwins.push({ link: links[placeOf(site)], onHost, onCard, bytes: rows * cols * 4 });
+    }
+    for (const [index, { ringRows, groupSize = 1, site }] of layout.caches.entries()) {
+      if (placeOf(site) === HOST) continue;
+      const [cache, onCard] = [host.cache({ cache: index }), this.cache({ cache: index })];
+      const twin = { link: links[placeOf(site)], onHost: cache, onCard, bytes: cacheBytes(cache) };
       if (ringRows) this.fixedTwins.push(twin);
       else this.growing.push({ twin, cache, groupSize });
-      return { ...cache, ...twin.onCard };
-    });
+    }
   }
 
   /** How many tokens the host's copy is behind. */
@@ -66,19 +65,11 @@ export class CardState implements LayerState {
     return this.tokens.length;
   }
 
-  cache(id: CacheId): KvCache {
-    return this.caches[id.cache];
-  }
-
-  tensor(id: TensorId): Tensor {
-    return this.tensors[id.tensor];
-  }
-
   /** Brings the cards up to date. */
   async beforePass(): Promise<void> {
     if (!this.isAllocated) {
       this.backup.allocate(this.cpu);
-      for (const { region, link } of this.regions) region.allocate(link.device);
+      for (const { region, card } of this.onCards) region.allocate(this.links[card].device);
       this.isAllocated = true;
     }
     if (!this.isBackedUp) this.backupBytes().set(this.host.fixedBytes());
@@ -133,7 +124,7 @@ export class CardState implements LayerState {
 
   free(): void {
     this.backup.free();
-    for (const { region } of this.regions) region.free();
+    for (const { region } of this.onCards) region.free();
   }
 
   private backupBytes(): Uint8Array {
@@ -147,14 +138,6 @@ export class CardState implements LayerState {
       const heads = Array.from({ length: end > first ? cache.heads : 0 }, (_: unknown, head: number): number => head);
       return heads.map((head) => partOf(twin, (head * cache.capacity + first) * rowBytes, (end - first) * rowBytes));
     });
-  }
-
-  private reserve(link: CardLink, onHost: Span, bytes: number): Twin {
-    const hasRoom = ({ region, link: own }: CardState["regions"][number]): boolean =>
-      own === link && region.bytes + bytes <= link.device.maxRegionBytes;
-    if (!this.regions.some(hasRoom)) this.regions.push({ region: new Region(), link });
-    const { region } = this.regions.find(hasRoom) as CardState["regions"][number];
-    return { link, onHost, onCard: region.reserve(bytes), bytes };
   }
 }
 

@@ -9,6 +9,7 @@ import { HEAD_ROWS, type HeadGroup, type LogitsReceiver } from "../../pass/head.
 import type { HiddenWish } from "../../pass/placed-pass.js";
 import { predictionNetwork } from "../../pass/prediction-head.js";
 import type { PassContext } from "../../pass/recording.js";
+import { takesShortlist } from "../../pass/shortlist.js";
 import { SequenceState, type StateSize } from "../../pass/state.js";
 import { Heat } from "../../policy/heat.js";
 import { HOST } from "../../policy/placement/layout.js";
@@ -30,6 +31,8 @@ const MOST_JOINT_ROWS = 3;
 /** What the head's passes share with the model's. `deliver` hands a group of rows to those of `wanted` that it is for. */
 export interface HeadContext extends Pick<PassContext, "kernels" | "cards" | "tables" | "phaseMs"> {
   deliver(group: HeadGroup, wanted: readonly LogitsReceiver[]): void;
+  /** The same for a pass's last group, of which a card may have sent only a shortlist. */
+  deliverLast(group: HeadGroup, wanted: readonly LogitsReceiver[]): Promise<void>;
 }
 
 const isRead = (position: number, { headReadsFrom = 0, skipsHead }: Segment): boolean =>
@@ -183,11 +186,12 @@ export class Predictor {
     const runs = [{ firstRow: 0, rows, position, state }];
     const wanted = receivers.map((_, i: number): number => rows - receivers.length + i);
     const wish = { form: this.wish.form, rows: "wanted" } as const;
-    const pass = this.compiler[rows <= HEAD_ROWS && this.isAllOnHost ? "replayed" : "eager"](runs, wanted, wish);
+    const results = { hidden: wish, shortlists: !this.isAllOnHost && receivers.every(takesShortlist) };
+    const pass = this.compiler[rows <= HEAD_ROWS ? "replayed" : "eager"](runs, wanted, results);
     const deliver = (group: HeadGroup): void => shared.deliver(group, receivers);
     const context = { ...shared, ram: this.ram, cancelled: (): boolean => false, deliver };
     await pass.run({ tokens, runs, hidden }, { decode: rows, prefill: 0, endsPrompt: false }, context);
-    if (pass.lastGroup) deliver(pass.lastGroup);
+    if (pass.lastGroup) await shared.deliverLast(pass.lastGroup, receivers);
     return pass.hidden;
   }
 }

@@ -6,8 +6,10 @@ import { PassCompiler } from "../../pass/compiler.js";
 import type { HeadGroup, LogitsReceiver, ScreenCounts, Timer } from "../../pass/head.js";
 import { deliverLogits, ScreenedHead, screenFor } from "../../pass/head.js";
 import type { PassContext } from "../../pass/recording.js";
+import { fromShortlist, takesShortlist, withAllLogits } from "../../pass/shortlist.js";
 import { MOST_DRAFTS } from "../../policy/draft-length.js";
 import type { Heat } from "../../policy/heat.js";
+import { HOST } from "../../policy/placement/layout.js";
 import { Residency } from "../../policy/residency.js";
 import type { Disk } from "../../store/disk.js";
 import { type ExpertBank, expertStoredBytes } from "../../store/experts/bank.js";
@@ -82,6 +84,7 @@ export class LoadedWeights {
       inputBlock: this.inputBlock,
       directory,
       homes: this.vram,
+      maxRegionBytes: links.map(({ device }: CardLink): number => device.maxRegionBytes),
       readsAhead,
     };
     const size = { context: memory.context, valueBytes: arithmetic.valueBytes };
@@ -124,7 +127,8 @@ export class LoadedWeights {
     const screen = cache.holdsScreen ? screenFor(model.network.parts.head.matrices) : undefined;
     this.screened = screen && new ScreenedHead(screen, cpu, this.machinery.screenCounts);
     // Recorded now, so that the first answer's first token does not wait for it.
-    if (!this.vram) this.compiler.programFor([{ firstRow: 0, rows: 1 }], [0], this.predictor?.wish);
+    const results = { hidden: this.predictor?.wish, shortlists: this.shortlistsFor([{ topK: { k: 1 } }]) };
+    this.compiler.programFor([{ firstRow: 0, rows: 1 }], [0], results);
   }
 
   /** Runs a pass, delivers its logits, and commits the drafts that were accepted. Gives false if it was cancelled. */
@@ -133,12 +137,13 @@ export class LoadedWeights {
     const { runs, rows } = layout;
     const wanted = layout.wanted.map(({ row }: WantedRow): number => row);
     const hidden = predictor?.readsAnyOf(layout) ? predictor.wish : undefined;
-    const pass = compiler[rows.prefill === 0 && !vram ? "replayed" : "eager"](runs, wanted, hidden);
+    const results = { hidden, shortlists: this.shortlistsFor(layout.wanted) };
+    const pass = compiler[rows.prefill === 0 ? "replayed" : "eager"](runs, wanted, results);
     const shared = this.contextFor(profiler);
     const deliver = (group: HeadGroup): void => shared.deliver(group, layout.wanted);
     const context: PassContext = { ...shared, ram, vram, cancelled, deliver };
     if (!(await pass.run(layout, rows, context))) return false;
-    if (pass.lastGroup) deliver(pass.lastGroup);
+    if (pass.lastGroup) await shared.deliverLast(pass.lastGroup, layout.wanted);
     await predictor?.follow(layout, pass.hidden, shared);
     await pass.commit(layout, layout.accepted, context);
     return true;
@@ -194,6 +199,10 @@ export class LoadedWeights {
     this.tables.close();
   }
 
+  private shortlistsFor(receivers: readonly Pick<LogitsReceiver, "topK">[]): boolean {
+    return this.blueprint.model.network.parts.head.site.place !== HOST && receivers.every(takesShortlist);
+  }
+
   private contextFor(profiler?: Profiler): HeadContext {
     const { cpu } = this.machinery;
     const { kernels } = profiler ?? cpu;
@@ -201,7 +210,12 @@ export class LoadedWeights {
       const receivers = wanted.slice(group.first, group.first + group.logits.rows);
       deliverLogits(group, receivers, cpu.kernels, this.screened, profiler?.time ?? untimed);
     };
-    return { kernels, cards: this.links, tables: this.tables, phaseMs: profiler?.phaseMs, deliver };
+    const deliverLast = async (group: HeadGroup, wanted: readonly LogitsReceiver[]): Promise<void> => {
+      const time = profiler?.time ?? untimed;
+      const listed = group.shortlist && time("sampling", () => fromShortlist(group, wanted, cpu.kernels));
+      deliver(listed ?? (group.shortlist ? await withAllLogits(group, this.links) : group), wanted);
+    };
+    return { kernels, cards: this.links, tables: this.tables, phaseMs: profiler?.phaseMs, deliver, deliverLast };
   }
 
   private expertBytesIn(tier: Tier): number {

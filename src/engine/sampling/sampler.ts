@@ -54,10 +54,18 @@ export class Sampler {
     return repetitionPenalty !== 1 || presencePenalty !== 0 || frequencyPenalty !== 0;
   }
 
+  get raisesLogits(): boolean {
+    const { repetitionPenalty, presencePenalty, frequencyPenalty } = this.#settings;
+    return repetitionPenalty < 1 || presencePenalty < 0 || frequencyPenalty < 0;
+  }
+
+  adjusts(token: number): boolean {
+    return this.#seen.has(token);
+  }
+
   /** Marks the tokens whose logits it will adjust, as `TopK.hint` asks. */
   hint(hints: Float32Array): void {
-    const { repetitionPenalty, presencePenalty, frequencyPenalty } = this.#settings;
-    const mark = repetitionPenalty < 1 || presencePenalty < 0 || frequencyPenalty < 0 ? 1 : -1;
+    const mark = this.raisesLogits ? 1 : -1;
     for (const token of this.#seen.keys()) hints[token] = mark;
   }
 

@@ -90,9 +90,11 @@ export class Generation {
     this.#ratedTokens = request.ratesPrompt ? 1 : prompt.tokens.length;
     if (request.logprobs === undefined && this.#sampler.topK > 0) {
       const adjusts = this.#sampler.adjustsLogits || this.#constraint || this.#steering;
+      const onlyLowers = !(this.#sampler.raisesLogits || this.#constraint || this.#steering);
       this.topK = {
         k: this.#sampler.topK,
         hint: adjusts ? (hints: Float32Array): void => this.#hint(hints) : undefined,
+        lowers: adjusts && onlyLowers ? (token: number): boolean => this.#sampler.adjusts(token) : undefined,
       };
     }
     this.#mostTokens = Math.min(prompt.tokens.length + maxTokens, context);

@@ -56,7 +56,7 @@ export function balancedExperts(model: Builder, layer: Weights, options: Balance
   const router: Router = {
     scorer: layer.scorer(scorer, expertCount(model), model.hidden),
     scoring: scoring(model, layer.has(bias)),
-    bias: layer.has(bias) ? model.sites.onHost(() => layer.vector(bias, expertCount(model))) : undefined,
+    bias: layer.has(bias) ? layer.vector(bias, expertCount(model)) : undefined,
     groups: expertGroups(model),
     renormalize: settings.flag(
       settings.either(["norm_topk_prob", "moe_renormalize"], "expert_weights_norm"),

@@ -30,7 +30,7 @@ export interface Bank {
   /** The index of the component that routes to them. */
   readonly router: number;
   readonly slotBytes: number;
-  /** Biases and codebooks, of which each of its cards needs a copy. */
+  /** What each of its cards needs beside slots: biases, codebooks and a directory. */
   readonly commonBytes: number;
   readonly lacks: readonly (string | undefined)[];
 }

@@ -1,6 +1,6 @@
 import { expertMatrices } from "../../backends/expert-operands.js";
 import type { Kernels } from "../../backends/kernels.js";
-import type { Allocator } from "../../backends/memory.js";
+import type { Allocator, Span } from "../../backends/memory.js";
 import { sum } from "../../numbers.js";
 import { Eviction } from "../../policy/eviction.js";
 import type { Heat } from "../../policy/heat.js";
@@ -34,6 +34,8 @@ export class ExpertCache {
   private readonly unsettled = new Set<number>();
   /** Those of them that leave the cache when their reads end. */
   private readonly unwanted = new Set<number>();
+  /** Those that have a slot, which a card is still to fill. */
+  private readonly expected = new Set<number>();
   /** The slabs of borrowed memory, from the oldest. */
   private readonly loans: { readonly pool: SlotPool; readonly bytes: number }[] = [];
 
@@ -74,6 +76,7 @@ export class ExpertCache {
 
   /** Holds an expert, and starts to read it if it is absent. Returns false if no slot can be had. */
   hold(id: number, mayEvict = true): boolean {
+    if (this.expected.has(id)) throw new Error("An expert was asked for on its way from a card.");
     if (this.has(id)) {
       this.eviction.setEvictable(id, false);
       this.unsettled.delete(id);
@@ -91,6 +94,23 @@ export class ExpertCache {
     this.directory.ramSlots[id] = slot;
     this.arrivals.set(id, { sources, envelope, transfer: this.disk.fetch(extents, pool.addressOf(slot)) });
     return true;
+  }
+
+  /** Gives the room for a packed expert that a card gives up, if the cache can keep it. `receive` must follow. */
+  expect(id: number): Span | undefined {
+    if (!this.plan.keeps || this.has(id)) return undefined;
+    const pool = this.poolOfBank[this.heat.bankOf[id]];
+    const slot = pool.takeEmpty(id) ?? (this.evictColdest(pool) ? pool.takeEmpty(id) : undefined);
+    if (slot === undefined) return undefined;
+    this.directory.ramSlots[id] = slot;
+    this.expected.add(id);
+    return pool.addressOf(slot);
+  }
+
+  receive(id: number): void {
+    this.expected.delete(id);
+    this.directory.setRamAddress(id, this.poolOfBank[this.heat.bankOf[id]].addressOf(this.directory.ramSlots[id]));
+    this.release(id);
   }
 
   /** Packs a held expert whose reads have ended, and gives it its address in the directory. */

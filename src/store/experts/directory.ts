@@ -73,6 +73,16 @@ export class ExpertDirectory implements CardSlots {
     this.nativeAddresses[id] = address ? address.region.base + address.offset : 0;
   }
 
+  /** Notes a card's choices as `findExperts` would, for the heat alone. Gives the number of experts among them. */
+  noteChoices(bank: number, experts: Int32Array): number {
+    const { chosen, rows } = this.routing[bank];
+    for (let i = 1; i <= chosen[0]; i++) rows[chosen[i]] = 0;
+    let count = 0;
+    for (let i = 0; i < experts.length; i++) if (rows[experts[i]]++ === 0) chosen[++count] = experts[i];
+    chosen[0] = count;
+    return count;
+  }
+
   /** What `findExperts` last noted for a bank, whose router saw this many tokens. */
   demandOf(bank: number, tokens: number): Demand {
     const { chosen, rows } = this.routing[bank];

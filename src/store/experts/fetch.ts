@@ -69,6 +69,12 @@ export class ExpertFetch {
     for (const id of this.batch) cache.pack(id, kernels);
   }
 
+  /** Lets go of one of the batch before the others. */
+  release(id: number): void {
+    this.batch = this.batch.filter((other: number): boolean => other !== id);
+    this.cache.release(id);
+  }
+
   /** Lets go of everything. */
   close(): void {
     for (const id of this.batch.splice(0)) this.cache.release(id);

@@ -1,4 +1,5 @@
 import type { Backend } from "../../backends/backend.js";
+import type { Span } from "../../backends/memory.js";
 import type { Demand, Heat, PassRows } from "../../policy/heat.js";
 import type { CachePlan } from "../../policy/plan.js";
 import type { Disk } from "../disk.js";
@@ -180,10 +181,19 @@ export class RamTier {
   }
 
   /** Reads an expert in the background if a slot is empty and no tier has it. Returns whether a read began. */
-  prefetch(id: number): boolean {
+  private prefetch(id: number): boolean {
     if (!this.plan.keeps || this.directory.tierOf(id) !== "disk" || !this.cache.hold(id, false)) return false;
     this.cache.release(id);
     return true;
+  }
+
+  /** As in `ExpertCache`. */
+  expect(id: number): Span | undefined {
+    return this.cache.expect(id);
+  }
+
+  receive(id: number): void {
+    this.cache.receive(id);
   }
 
   stopWarming(): void {

@@ -1,17 +1,15 @@
-import type { ExpertFormat } from "../../backends/expert-operands.js";
 import { packedExpertBytes } from "../../backends/expert-operands.js";
 import type { ReadyExpert } from "../../backends/expert-products.js";
 import type { CardLink } from "../../backends/gpu/link.js";
 import type { Kernels } from "../../backends/kernels.js";
 import { bytesAt, Region, type Span } from "../../backends/memory.js";
-import { Tensor } from "../../backends/tensor.js";
 import type { Demand, Heat } from "../../policy/heat.js";
 import { stagingBytes } from "../../policy/placement/fill-cards.js";
 import type { CardPool, ExpertLayout } from "../../policy/placement/layout.js";
 import { HOST } from "../../policy/placement/layout.js";
 import type { Residency } from "../../policy/residency.js";
 import type { ExpertBank } from "./bank.js";
-import { commonTensors } from "./bank.js";
+import { CardBank } from "./card-bank.js";
 import type { ExpertDirectory } from "./directory.js";
 import type { ExpertFetch } from "./fetch.js";
 import type { BankUse, RamTier } from "./ram.js";
@@ -33,6 +31,8 @@ export interface PlacedExpert extends ReadyExpert {
 export interface PlacedFetch {
   /** Those that the cards hold already. */
   readonly onCards: readonly PlacedExpert[];
+  /** How many others there are. */
+  readonly misses: number;
   /** The next few of the others, or none at the end. They stay in memory until the next call. */
   next(kernels: Kernels): Promise<readonly PlacedExpert[]>;
 }
@@ -44,11 +44,10 @@ export class VramTier {
   private readonly slots: Span[][] = [];
   /** By card: the staging slot, for experts that are uploaded for one use. */
   private readonly staging: Span[] = [];
-  /** By bank and card: its format, with that card's copies of the codebooks and biases. */
-  private readonly formats: ExpertFormat[][];
-  /** Ids that were given a slot in this pass, and ids that lost theirs. */
-  private readonly promoted: number[] = [];
-  private readonly evicted: number[] = [];
+  /** By bank, and then by card. */
+  private readonly cardBanks: Map<number, CardBank>[];
+  /** By the id that was given a slot in this pass: the id that lost it, or -1. */
+  private readonly swaps = new Map<number, number>();
 
   constructor(
     private readonly banks: readonly ExpertBank[],
@@ -59,7 +58,7 @@ export class VramTier {
     private readonly ram: RamTier,
     private readonly heat: Heat,
   ) {
-    this.formats = banks.map((): ExpertFormat[] => []);
+    this.cardBanks = banks.map((): Map<number, CardBank> => new Map());
   }
 
   /** Reads the first residents, each of which passes through RAM and leaves no copy there. */
@@ -70,18 +69,19 @@ export class VramTier {
       const bytes = stagingBytes(plan.pools.filter((pool: CardPool): boolean => pool.card === card));
       if (bytes > 0) this.staging[card] = { region: this.allocate(new Region(bytes), card), offset: 0 };
     });
+    const residents = [...directory.cardSlots.keys()].filter((id: number): boolean => directory.cardSlots[id] >= 0);
+    for (const id of residents) directory.cardAddresses[id] = this.slotOf(id);
     for (const bank of this.banks) {
       for (const pool of new Set(directory.cardPools.subarray(bank.firstId, bank.firstId + bank.experts))) {
-        if (pool >= 0) await this.copyFormat(bank, plan.pools[pool].card);
+        if (pool >= 0) await this.loadBank(bank, pool);
       }
     }
-    const residents = [...directory.cardSlots.keys()].filter((id: number): boolean => directory.cardSlots[id] >= 0);
-    await this.ram.readEach(residents, onLoaded, (id: number): Promise<void> => this.uploadResident(id));
+    await this.ram.readEach(residents, onLoaded, (id: number): Promise<void> => this.upload(id, this.slotOf(id)));
   }
 
-  /** The cards that may compute a bank's experts, each with the bank's format there. */
-  formatsOf(bank: ExpertBank): Map<number, ExpertFormat> {
-    return new Map(this.formats[bank.index].flatMap((format: ExpertFormat, card: number) => [[card, format] as const]));
+  /** The cards that may compute a bank's experts. */
+  homesOf(bank: ExpertBank): ReadonlyMap<number, CardBank> {
+    return this.cardBanks[bank.index];
   }
 
   /** Whether this card has all of a bank's experts, for good. */
@@ -91,8 +91,11 @@ export class VramTier {
     return homes.length === 1 && pool?.card === card && pool.slots === pool.experts;
   }
 
-  /** As `RamTier.fetchExperts`. It also promotes some of the misses. */
-  fetchExperts(index: number, { bank, tokens }: BankUse): PlacedFetch {
+  /**
+   * As `RamTier.fetchExperts`. It also promotes some of the misses. With `mayUpload`, a miss that enough of a prompt's
+   * tokens chose is handed on as one on a card.
+   */
+  fetchExperts(index: number, { bank, tokens }: BankUse, mayUpload: boolean): PlacedFetch {
     const { directory } = this;
     const demand = directory.demandOf(bank.index, tokens);
     const onCards: PlacedExpert[] = [];
@@ -103,12 +106,11 @@ export class VramTier {
     if (this.links.length > 1) onCards.sort((a: PlacedExpert, b: PlacedExpert): number => a.place - b.place);
     const misses = this.ram.fetchExperts(index);
     for (const { promoted, evicted } of this.residency.promote(bank.index, demand)) {
-      this.promoted.push(promoted);
-      if (evicted < 0) continue;
-      directory.cardAddresses[evicted] = undefined;
-      this.evicted.push(evicted);
+      this.swaps.set(promoted, evicted);
+      if (evicted >= 0) this.setAddress(evicted, undefined);
     }
-    return { onCards, next: this.batchesOf(bank, demand, misses) };
+    const next = this.batchesOf(bank, demand, misses, mayUpload && this.heat.inPrompt);
+    return { onCards, misses: demand.experts.length - onCards.length, next };
   }
 
   /** Swaps take effect here, whenever their uploads end. */
@@ -118,9 +120,14 @@ export class VramTier {
 
   /** Must follow every pass, a failed one too. */
   endPass(): void {
-    for (const id of this.promoted.splice(0)) if (!this.directory.cardAddresses[id]) this.residency.vacate(id);
+    for (const id of this.swaps.keys()) if (!this.directory.cardAddresses[id]) this.residency.vacate(id);
     this.residency.endPass();
-    for (const id of this.evicted.splice(0)) this.ram.prefetch(id);
+    this.swaps.clear();
+  }
+
+  /** Follows `endPass`, and waits for the experts that are still on their way down to RAM. */
+  async settle(): Promise<void> {
+    for (const link of this.links) if (link.expectsArrivals) await link.wait();
   }
 
   free(): void {
@@ -132,44 +139,64 @@ export class VramTier {
     return this.plan.pools[this.directory.cardPools[id]]?.card ?? -1;
   }
 
-  /** Hands on the misses from RAM. Promoted ones are uploaded as they pass, and so are those with enough tokens. */
-  private batchesOf(bank: ExpertBank, { rows }: Demand, misses: ExpertFetch): PlacedFetch["next"] {
+  private slotOf(id: number): Span {
+    return this.slots[this.directory.cardPools[id]][this.directory.cardSlots[id]];
+  }
+
+  /** Changes the host's directory and the card's together. */
+  private setAddress(id: number, address: Span | undefined): void {
+    const [bank, card] = [this.banks[this.heat.bankOf[id]], this.cardOf(id)];
+    this.directory.cardAddresses[id] = address;
+    this.cardBanks[bank.index].get(card)?.setAddress(this.links[card], id - bank.firstId, address);
+  }
+
+  /** Hands on the misses from RAM. A promoted one is uploaded once the CPU has computed it. */
+  private batchesOf(bank: ExpertBank, { rows }: Demand, misses: ExpertFetch, mayUpload: boolean): PlacedFetch["next"] {
     const { directory, plan } = this;
     const toUpload: number[] = [];
+    const toPromote: number[] = [];
     let isFirst = misses.batch.length > 0;
     return async (kernels: Kernels): Promise<readonly PlacedExpert[]> => {
+      for (const id of toPromote.splice(0)) await this.promote(id, misses);
       const batch: PlacedExpert[] = [];
       if (toUpload.length === 0) {
         if (!isFirst) await misses.next(kernels);
         isFirst = false;
         for (const id of misses.batch) {
           const expert = id - bank.firstId;
-          if (directory.cardSlots[id] >= 0) await this.uploadResident(id);
-          if (this.heat.inPrompt && rows[expert] >= plan.uploadRows[this.cardOf(id)]) toUpload.push(id);
-          else batch.push({ expert, start: directory.ramAddress(id) as Span, rows: rows[expert], place: HOST });
+          if (mayUpload && rows[expert] >= plan.uploadRows[this.cardOf(id)]) {
+            toUpload.push(id);
+            continue;
+          }
+          batch.push({ expert, start: directory.ramAddress(id) as Span, rows: rows[expert], place: HOST });
+          if (directory.cardSlots[id] >= 0) toPromote.push(id);
         }
       }
       // One at a time, so that what a card is asked to do together never depends on the order of the disk's reads.
       const id = toUpload.pop();
       if (id === undefined) return batch;
-      const expert = id - bank.firstId;
-      return [{ expert, start: await this.uploadForOneUse(id), rows: rows[expert], place: this.cardOf(id) }, ...batch];
+      const [expert, card] = [id - bank.firstId, this.cardOf(id)];
+      if (directory.cardSlots[id] >= 0) await this.promote(id, misses);
+      else await this.upload(id, this.staging[card]);
+      this.links[card].device.join();
+      return [
+        { expert, start: directory.cardAddresses[id] ?? this.staging[card], rows: rows[expert], place: card },
+        ...batch,
+      ];
     };
   }
 
-  private async uploadForOneUse(id: number): Promise<Span> {
-    const card = this.cardOf(id);
-    const resident = this.directory.cardAddresses[id];
-    if (!resident) await this.upload(id, this.staging[card]);
-    this.links[card].device.join();
-    return resident ?? this.staging[card];
-  }
-
-  private uploadResident(id: number): Promise<void> {
-    const { cardPools, cardSlots, cardAddresses } = this.directory;
-    const address = this.slots[cardPools[id]][cardSlots[id]];
-    cardAddresses[id] = address;
-    return this.upload(id, address);
+  /** An expert in RAM changes places with the one whose slot it was given. That one needs no read of the file. */
+  private async promote(id: number, misses: ExpertFetch): Promise<void> {
+    const [slot, evicted] = [this.slotOf(id), this.swaps.get(id) as number];
+    const room = evicted >= 0 ? this.ram.expect(evicted) : undefined;
+    if (room) {
+      const bytes = bytesAt(room, packedExpertBytes(this.banks[this.heat.bankOf[evicted]]));
+      await this.links[this.cardOf(id)].retrieve(slot, bytes, (): void => this.ram.receive(evicted));
+    }
+    await this.upload(id, slot);
+    this.setAddress(id, slot);
+    misses.release(id);
   }
 
   private upload(id: number, to: Span): Promise<void> {
@@ -189,18 +216,19 @@ export class VramTier {
     return addresses;
   }
 
-  private async copyFormat(bank: ExpertBank, card: number): Promise<void> {
-    const region = new Region();
-    const copies = new Map(
-      commonTensors(bank).map((x) => [x, Tensor.at(region.reserve(x.rows * x.cols * 4), x.rows, x.cols)]),
+  private async loadBank(bank: ExpertBank, pool: number): Promise<void> {
+    const { card } = this.plan.pools[pool];
+    const { cardAddresses, cardPools } = this.directory;
+    const addresses = Array.from({ length: bank.experts }, (_: unknown, expert: number): Span | undefined =>
+      cardPools[bank.firstId + expert] === pool ? cardAddresses[bank.firstId + expert] : undefined,
     );
-    if (copies.size > 0) this.allocate(region, card);
-    for (const [x, copy] of copies) await this.links[card].stage(bytesAt(x, x.rows * x.cols * 4), copy);
-    this.formats[bank.index][card] = {
-      shapes: bank.shapes,
-      codebooks: bank.codebooks?.map(({ codec, entries }) => ({ codec, entries: copies.get(entries) as Tensor })),
-      biases: bank.biases?.map((bias: Tensor): Tensor => copies.get(bias) as Tensor),
-    };
+    // Where nothing is ever swapped, the bank stays in a few slabs, and WebGPU makes a dispatch for each.
+    const { slots, experts } = this.plan.pools[pool];
+    const slabs = new Set((slots === experts ? addresses : this.slots[pool]).flatMap((slot) => slot?.region ?? []));
+    const cardBank = new CardBank(bank, [...slabs]);
+    this.allocate(cardBank.region, card);
+    this.cardBanks[bank.index].set(card, cardBank);
+    await cardBank.load(this.links[card], addresses);
   }
 
   private allocate(region: Region, card: number): Region {

@@ -39,6 +39,43 @@ const alike = (a: Product, b: Product): boolean =>
   selectionRegion(a) === selectionRegion(b) &&
   booksRegion(a) === booksRegion(b);
 
+/** The quads of rows that a matrix's threads take. */
+export const quadsOf = (shape: MatrixShape): number => roundUp(shape.rows, isVq(shape) ? BLOCK_ROWS : 4) / 4;
+
+/** Writes the `JOB_FIELDS` of some tokens of a product. */
+export function writeJob(words: Uint32Array, start: number, product: Product, first: number, tokens: number): void {
+  const { matrix, input, selection, out } = product;
+  const { values } = input;
+  let at = start;
+  words[at++] = matrix.offset / 16;
+  words[at++] = matrix.rows;
+  words[at++] = matrix.cols;
+  words[at++] = packedRowBytes(matrix);
+  words[at++] = (input.codebooks?.entries.offset ?? 0) / 4;
+  words[at++] = values.offset / 4 + (selection ? 0 : first * values.stride);
+  words[at++] = values.stride;
+  words[at++] = values.rows;
+  words[at++] = selection ? selection.offset / 4 + first : NO_SELECTION;
+  words[at++] = out.offset / 4 + first * out.stride;
+  words[at++] = out.stride;
+  words[at] = tokens;
+}
+
+/** The region that a product's shader reads as `books`. It is to be asked for before the launch begins. */
+export function booksOf(launch: Launcher, product: Product): Region {
+  const table = decoderOf(product.matrix)?.table;
+  return table ? launch.workspace.constants(table) : booksRegion(product);
+}
+
+/** Adds the operands that follow `jobs`, for products in the regions of `sample`. */
+export const addRegions = (launch: Launcher, sample: Product, books: Region): Launcher =>
+  launch
+    .region(sample.matrix.region)
+    .region(books)
+    .region(sample.input.values.region)
+    .region(selectionRegion(sample))
+    .region(sample.out.region);
+
 /** Gathers the jobs of one dispatch. */
 class Batch implements Jobs {
   count = 0;
@@ -57,24 +94,10 @@ class Batch implements Jobs {
   }
 
   add(product: Product, first: number, tokens: number): void {
-    const { matrix, input, selection, out } = product;
+    const { matrix } = product;
     this.sample = product;
-    const { words } = this;
-    const { values } = input;
-    let at = this.count++ * JOB_FIELDS.length;
-    words[at++] = matrix.offset / 16;
-    words[at++] = matrix.rows;
-    words[at++] = matrix.cols;
-    words[at++] = packedRowBytes(matrix);
-    words[at++] = (input.codebooks?.entries.offset ?? 0) / 4;
-    words[at++] = values.offset / 4 + (selection ? 0 : first * values.stride);
-    words[at++] = values.stride;
-    words[at++] = values.rows;
-    words[at++] = selection ? selection.offset / 4 + first : NO_SELECTION;
-    words[at++] = out.offset / 4 + first * out.stride;
-    words[at++] = out.stride;
-    words[at] = tokens;
-    const quads = roundUp(matrix.rows, isVq(matrix) ? BLOCK_ROWS : 4) / 4;
+    writeJob(this.words, this.count++ * JOB_FIELDS.length, product, first, tokens);
+    const quads = quadsOf(matrix);
     this.quads += quads;
     this.mostQuads = Math.max(this.mostQuads, quads);
     this.mostCols = Math.max(this.mostCols, matrix.cols);
@@ -85,13 +108,11 @@ class Batch implements Jobs {
     const { launch } = this;
     const { commands } = launch;
     const sample = this.sample as Product;
-    const table = decoderOf(sample.matrix)?.table;
-    const books = table ? launch.workspace.constants(table) : booksRegion(sample);
+    const books = booksOf(launch, sample);
     const words = this.count * JOB_FIELDS.length;
     const at = commands.reserve(words);
     for (let i = 0; i < words; i++) commands.words[at + i] = this.words[i];
-    launch.begin(shader).region(commands.inbox, at, JOB_FIELDS.length).region(sample.matrix.region).region(books);
-    return launch.region(sample.input.values.region).region(selectionRegion(sample)).region(sample.out.region);
+    return addRegions(launch.begin(shader).region(commands.inbox, at, JOB_FIELDS.length), sample, books);
   }
 
   run(method: Method, decoder: Decoder): void {
