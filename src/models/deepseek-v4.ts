@@ -89,7 +89,9 @@ function experts(model: Builder, layer: Weights, index: number): MixtureOfExpert
       scoring: scoring(settings),
       renormalize: settings.flag(["norm_topk_prob", "expert_weights_norm"], true),
       scale: settings.positive(["routed_scaling_factor", "expert_weights_scale"], 1),
-      ...(isHashed ? { byToken: expertsByToken(model, layer) } : { bias: layer.vector(ROUTER_BIAS, count) }),
+      ...(isHashed
+        ? { byToken: model.sites.onHost(() => expertsByToken(model, layer)) }
+        : { bias: layer.vector(ROUTER_BIAS, count) }),
     },
     routedExperts(model, layer, width, EXPERTS),
     model.placed("shexp", () =>

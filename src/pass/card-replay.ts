@@ -1,15 +1,38 @@
 // Turns the kernel calls that a recorded pass makes on cards into what can be replayed.
+import type { Arguments } from "../backends/arguments.js";
 import type { CardCall } from "../backends/gpu/device.js";
-import { AliasRegion, Region } from "../backends/memory.js";
+import { listArguments } from "../backends/kernels.js";
+import { AliasRegion, type Span } from "../backends/memory.js";
 import type { KvCache } from "../backends/operands.js";
 import type { Tensor } from "../backends/tensor.js";
 import type { Action, PassContext } from "./recording.js";
 
-/** Whether an argument has part of a sequence's state in it. */
-function namesState(argument: unknown): boolean {
-  if (typeof argument !== "object" || argument === null) return false;
-  const { region } = argument as { region?: unknown };
-  return region instanceof Region ? region instanceof AliasRegion : Object.values(argument).some(namesState);
+/** Hears a call's arguments, and notes whether any is part of a sequence's state. Weights and operands never are. */
+class StateFinder implements Arguments {
+  found = false;
+
+  tensor({ region }: Span): this {
+    this.found ||= region instanceof AliasRegion;
+    return this;
+  }
+
+  optionalTensor = (x: Tensor | undefined): this => (x ? this.tensor(x) : this);
+  cache = (cache: KvCache): this => this.tensor(cache);
+  count = (): this => this;
+  real = this.count;
+  gate = this.count;
+  shape = this.count;
+  matrix = this.count;
+  operand = this.count;
+  tables = this.count;
+  require = this.count;
+}
+
+function namesState(call: CardCall): boolean {
+  if (call.kernel === "multiplyChosen" || call.kernel === "shortlist") return false;
+  const finder = new StateFinder();
+  listArguments(call, finder);
+  return finder.found;
 }
 
 const withoutOrigin = (cache: KvCache): KvCache => ({ ...cache, origin: undefined });
@@ -71,7 +94,7 @@ export function joinCardCalls(actions: readonly Action[]): Action[] {
       continue;
     }
     const { card, call } = onCard;
-    if (namesState(call.args)) {
+    if (namesState(call)) {
       const current = atCurrentPosition(call);
       open = undefined;
       joined.push({ before, run: ({ cards }: PassContext): void => cards[card].call(current()) });

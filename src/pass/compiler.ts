@@ -27,6 +27,12 @@ interface Replayable {
 
 const placeOfSite = (site: Site): number => site.place;
 
+/** Lets a pass be cancelled before each step. */
+const askingToGoOn =
+  ({ recording }: Places) =>
+  (shareDone: number): void =>
+    recording.act(({ cancelled }: PassContext): boolean => !cancelled(shareDone));
+
 /** Makes a model's passes ready to run. Decode passes are recorded once, and others each time. */
 export class PassCompiler {
   /** From the least recently used. */
@@ -43,9 +49,11 @@ export class PassCompiler {
   /** A pass whose calls JavaScript makes one by one. It can be cancelled before each step. */
   eager(runs: readonly Run[], wanted: readonly number[], results: PassResults = {}): Executable {
     const places = new Places(this.memory);
-    const askToGoOn = (shareDone: number): void =>
-      places.recording.act(({ cancelled }: PassContext): boolean => !cancelled(shareDone));
-    const recording = this.network.record({ places, runs, ...results, placeOf: placeOfSite }, wanted, askToGoOn);
+    const recording = this.network.record(
+      { places, runs, ...results, placeOf: placeOfSite },
+      wanted,
+      askingToGoOn(places),
+    );
     return this.executable(recording, false);
   }
 
@@ -77,7 +85,9 @@ export class PassCompiler {
     const runs = shapes.map(
       ({ firstRow, rows, drafts }, i: number): Run => ({ firstRow, rows, drafts, position: 0, state: states[i] }),
     );
-    const recording = this.network.record({ places, runs, ...results, placeOf: placeOfSite }, wanted);
+    const shape = { places, runs, ...results, isReplayed: true, placeOf: placeOfSite };
+    // A native program looks for cancellation by itself.
+    const recording = this.network.record(shape, wanted, maxRegionBytes.length > 0 ? askingToGoOn(places) : undefined);
     return { executable: this.executable(recording, true), states };
   }
 

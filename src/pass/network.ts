@@ -78,7 +78,7 @@ export class Network {
       else step.advance(stream.values, stream.pass);
       places.rewind(marks);
       // An eager pass takes the host a while, in which a card would idle: no router makes it wait in a dense layer.
-      if (beforeStep && site.name === "mlp") places.flush();
+      if (!shape.isReplayed && site.name === "mlp") places.flush();
     }
     if (reachesHead) {
       stream.moveTo(shape.placeOf(head.site));
@@ -105,7 +105,7 @@ export class Network {
 
   private recordHidden({ values, pass }: ResidualStream, { form }: HiddenWish): Tensor {
     const hidden = form === "stream" ? pass.ops.copy(values) : this.parts.head.leave(values, pass.ops);
-    return pass.shape.places.toHost(pass.place, hidden)[0];
+    return pass.shape.places.toHostLater(pass.place, hidden);
   }
 
   private recordHead({ values, pass }: ResidualStream): void {

@@ -23,6 +23,7 @@ export interface HiddenWish {
 export interface PassShape {
   readonly places: Places;
   readonly runs: readonly Run[];
+  readonly isReplayed?: boolean;
   readonly hidden?: HiddenWish;
   /** Whether a head on a card sends only its largest logits. */
   readonly shortlists?: boolean;

@@ -38,6 +38,8 @@ export class Places {
   readonly inputBlock: Ops;
   readonly choiceLog: ChoiceLog;
   private readonly ops: readonly Ops[];
+  /** Cards with a download that nothing has waited for. */
+  private readonly unawaited = new Set<number>();
 
   /** Sizing passes its own kind of `Ops`. */
   constructor(
@@ -78,12 +80,13 @@ export class Places {
 
   /** Ends a pass. The host has then heard of every choice, and the cards are at work. */
   finish(): void {
-    for (const card of this.choiceLog.cards) this.fetch(card, [], []);
+    for (const card of new Set([...this.choiceLog.cards, ...this.unawaited])) this.fetch(card, [], []);
     this.flush();
   }
 
   /** Copies tensors from a card, with one wait for all, and for the choices that it has made since the last. */
   fetch(card: number, tensors: readonly Tensor[], onHost: readonly Tensor[]): void {
+    this.unawaited.delete(card);
     const logged = this.choiceLog.take(card);
     this.recording.act(({ cards }: PassContext): Promise<void> => {
       for (let i = 0; i < tensors.length; i++) cards[card].startFetch(tensors[i], onHost[i]);
@@ -98,6 +101,15 @@ export class Places {
     if (from === HOST) return tensors;
     const onHost = tensors.map(({ rows, cols }: Tensor): Tensor => this.at(HOST).tensor(rows, cols));
     this.fetch(from, tensors, onHost);
+    return onHost;
+  }
+
+  /** A copy on the host that is filled by the end of the pass, so that it can share a later wait. */
+  toHostLater(from: number, x: Tensor): Tensor {
+    if (from === HOST) return x;
+    const onHost = this.at(HOST).tensor(x.rows, x.cols);
+    this.recording.act(({ cards }: PassContext): void => cards[from].startFetch(x, onHost));
+    this.unawaited.add(from);
     return onHost;
   }
 

@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, test } from "vitest";
 import { FUNCTIONS } from "../../src/backends/cuda/driver.js";
-import { converse, expectFallback, mixedOptions, testFailures, testPlacements } from "../gpu/test-models.js";
+import { converse, expectFallback, mixedOptions, QWEN, testFailures, testPlacements } from "../gpu/test-models.js";
+import { logitsOf, withRuntime } from "../support/runtime.js";
 import { standIn, standInCards } from "./stand-in.js";
 
 const open = async (index = 0) => (await standInCards({ cards: 2 }))[index].open();
@@ -8,6 +9,16 @@ afterEach(() => expect(standIn.misuses()).toBe(""));
 
 describe("placements", () => testPlacements(open));
 describe("failures", () => testFailures(open));
+
+test("with everything resident, a token is one graph and one wait", async () => {
+  await withRuntime(QWEN.path, { gpu: await standInCards(), place: "all" }, async (runtime) => {
+    const state = runtime.createSequence();
+    await logitsOf(runtime, QWEN.tokens.slice(0, 5), 1, state);
+    standIn.reset();
+    await logitsOf(runtime, QWEN.tokens.slice(5, 15), 1, state);
+    expect(["cuGraphLaunch", "cuStreamSynchronize", "cuLaunchKernel"].map(standIn.calls)).toEqual([10, 10, 0]);
+  });
+});
 
 test("a failure of each driver call in turn still gives the right answer, and leaves no context", async () => {
   const options = await mixedOptions((await standInCards())[0]);
