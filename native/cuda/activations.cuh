@@ -13,8 +13,10 @@ struct chunk_header {
 // Words k and k + 4 of a group lie side by side, since one lane of a matrix product takes both.
 INLINE constexpr uint32_t place_of_word(uint32_t k) { return k % 4 * 2 + k / 4; }
 
+INLINE uint32_t chunk_bytes(uint32_t planes) { return (uint32_t)sizeof(chunk_header) + planes * CHUNK_COLS; }
+
 INLINE uint8_t *chunk_at(const void *row, uint32_t planes, uint32_t chunk) {
-  return (uint8_t *)(((size_t)row + 15) & ~(size_t)15) + chunk * ((uint32_t)sizeof(chunk_header) + planes * CHUNK_COLS);
+  return (uint8_t *)(((size_t)row + 15) & ~(size_t)15) + chunk * chunk_bytes(planes);
 }
 
 INLINE uint8_t *bytes_of(uint8_t *chunk, uint32_t plane, uint32_t group) {

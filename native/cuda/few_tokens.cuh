@@ -9,6 +9,7 @@ constexpr uint32_t MAX_TEAM = 256, SLICE_THREADS = PANEL_ROWS / LANES;
 // A thread's sums, and where their inputs are.
 struct one_sum {
   static constexpr uint32_t MOST = 1, tokens = 1;
+  static constexpr bool BY_WARP = false;
   const float *row;
   vfloat sum = {};
 
@@ -20,6 +21,7 @@ struct one_sum {
 // In shared memory, so that a loop can take the tokens in turn while the decoded weights fill the registers.
 struct several_sums {
   static constexpr uint32_t MOST = 8;
+  static constexpr bool BY_WARP = false;
   uint32_t tokens;
 
   INLINE explicit several_sums(const product_job &job) : tokens(job.tokens) {
@@ -33,14 +35,35 @@ struct several_sums {
     return rows[token];
   }
 
-  INLINE vfloat &operator[](uint32_t token) {
+  INLINE vfloat &of_thread(uint32_t token, uint32_t thread) {
     alignas(16) __shared__ vfloat sums[MOST][MAX_TEAM];
-    return sums[token][threadIdx.x];
+    return sums[token][thread];
   }
+
+  INLINE vfloat &operator[](uint32_t token) { return of_thread(token, threadIdx.x); }
 };
 
+// What the first plane's bytes count for. A single plane is read as both, and counts as the low one: memory sets the
+// pace, so one kernel serves.
+INLINE int high_unit(uint32_t planes) { return (int)(planes - 1) * 256; }
+
+// Scales the dot products of a group's spans, and adds them. `header` has the fields of a `chunk_header`. The fused
+// steps are written out, so that every kernel that calls this rounds alike.
+template <int SPAN, uint32_t GROUPS>
+INLINE void add_group(const weight_group &w, const vfloat (&dots)[2], const uint32_t (&header)[3][GROUPS], uint32_t g,
+                      vfloat &sums) {
+  float sum = __uint_as_float(header[1][g]), first = SPAN == GROUP ? sum : __uint_as_float(header[2][g]);
+  EACH_LANE {
+    float total = fmaf(w.scale[0].lane[i], dots[0].lane[i], w.offset[0].lane[i] * first);
+    if constexpr (SPAN < GROUP)
+      total = fmaf(w.offset[1].lane[i], sum - first, fmaf(w.scale[1].lane[i], dots[1].lane[i], total));
+    sums.lane[i] = fmaf(total, __uint_as_float(header[0][g]), sums.lane[i]);
+  }
+}
+
 // The dot products of a span's codes with one token's planes.
-template <int SPAN> INLINE vfloat span_dots(const weight_group &w, int span, const uint32_t (&x)[2][8], int high_unit) {
+template <int SPAN>
+INLINE vfloat span_dots(const weight_group &w, int span, const uint32_t (&x)[2][8], uint32_t planes) {
   vint high = {}, low = {};
   UNROLLED_FOR (int k = span * SPAN / 4; k < (span + 1) * SPAN / 4; k++) {
     EACH_LANE {
@@ -48,13 +71,12 @@ template <int SPAN> INLINE vfloat span_dots(const weight_group &w, int span, con
       low.lane[i] = dot_bytes(w.codes[k].lane[i], x[1][place_of_word(k)], low.lane[i]);
     }
   }
-  return to_float(high * high_unit + low);
+  return to_float(high * high_unit(planes) + low);
 }
 
 // The groups of codes that a thread takes at a time. With four, its loads would not fit in its registers.
 constexpr uint32_t PIECE_GROUPS = 2;
 
-// A single plane is read as both, and counts as the low one: memory sets the pace, so one kernel serves.
 template <class E, class Sums>
 INLINE void add_codes(const packed_rows &rows, uint32_t planes, uint32_t index, Sums &own) {
   weight_group groups[PIECE_GROUPS];
@@ -73,12 +95,9 @@ INLINE void add_codes(const packed_rows &rows, uint32_t planes, uint32_t index, 
       UNROLLED_FOR (uint32_t i = 0; i < 4; i++)
         read_words<16>(bytes + (size_t)(i / 2 * (planes - 1) * CHUNK_COLS) + g * GROUP + i % 2 * 16,
                        x[i / 2] + i % 2 * 4);
-      int high_unit = (int)(planes - 1) * 256;
-      float sum = __uint_as_float(header[1][g]), first = E::SPAN == GROUP ? sum : __uint_as_float(header[2][g]);
-      vfloat total = w.scale[0] * span_dots<E::SPAN>(w, 0, x, high_unit) + w.offset[0] * first;
-      if constexpr (E::SPAN < GROUP)
-        total = total + w.scale[1] * span_dots<E::SPAN>(w, 1, x, high_unit) + w.offset[1] * (sum - first);
-      added += total * __uint_as_float(header[0][g]);
+      vfloat dots[2];
+      UNROLLED_FOR (int s = 0; s < GROUP / E::SPAN; s++) dots[s] = span_dots<E::SPAN>(w, s, x, planes);
+      add_group<E::SPAN>(w, dots, header, g, added);
     }
     own[t] = added;
   }
@@ -138,19 +157,25 @@ template <class Sums, class Add> INLINE void few_tokens(const launch &given, Add
     ROLLED_FOR (uint32_t at = member * 128; at < job.panel_bytes; at += team * 128)
       prefetch(job.rows_from(row).panel + at);
   Sums own(job);
-  if (row < job.rows) add(job, row, member / SLICE_THREADS, team / SLICE_THREADS, own);
+  // Where a warp's lanes work together, those past the last row take part too. A panel is always stored whole.
+  if ((Sums::BY_WARP ? row / PANEL_ROWS * PANEL_ROWS : row) < job.rows)
+    add(job, row, member / SLICE_THREADS, team / SLICE_THREADS, own);
+  if constexpr (Sums::BY_WARP) __syncthreads();
   store_sums(given, own);
+}
+
+template <class E, class Sums>
+INLINE void add_slice(const product_job &job, const packed_rows &rows, uint32_t slice, uint32_t slices, Sums &own) {
+  ROLLED_FOR (uint32_t piece = slice; piece * (E::SPAN ? PIECE_GROUPS : 1) * GROUP < job.cols; piece += slices) {
+    if constexpr (E::SPAN > 0) add_codes<E>(rows, job.planes, piece, own);
+    else add_floats<E>(rows, piece, own);
+  }
 }
 
 template <class Sums, class Family> INLINE void few_tokens_of(const launch &given) {
   few_tokens<Sums>(given, [](const product_job &job, uint32_t row, uint32_t slice, uint32_t slices, auto &own) {
     packed_rows rows = job.rows_from(row);
-    Family::pick(job.encoding, [&]<class E>(E) {
-      ROLLED_FOR (uint32_t piece = slice; piece * (E::SPAN ? PIECE_GROUPS : 1) * GROUP < job.cols; piece += slices) {
-        if constexpr (E::SPAN > 0) add_codes<E>(rows, job.planes, piece, own);
-        else add_floats<E>(rows, piece, own);
-      }
-    });
+    Family::pick(job.encoding, [&]<class E>(E) { add_slice<E>(job, rows, slice, slices, own); });
   });
 }
 

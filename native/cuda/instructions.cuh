@@ -31,6 +31,13 @@ INLINE int dot_bytes(uint32_t a, uint32_t b, int sum) {
   return sum;
 }
 
+// `__byte_perm`, except that a selector with its top bit set gives the sign of its byte: 0 or 0xff.
+INLINE uint32_t permute_bytes(uint32_t a, uint32_t b, uint32_t selectors) {
+  uint32_t bytes;
+  asm("prmt.b32 %0,%1,%2,%3;" : "=r"(bytes) : "r"(a), "r"(b), "r"(selectors));
+  return bytes;
+}
+
 INLINE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 // In both matrix products, lane 4g + q of the warp has a quarter q of row g of a and of column g of b, and it gets

@@ -1,30 +1,26 @@
 // Any matrix as float32 values, a group of one row at a time.
 #pragma once
-#include "job.cuh"
+#include "cells.cuh"
 
 static_assert(LANES == 1);
 
-// native/kernels/lookup.h has the layout of cells, and src/backends/codebooks.ts that of the entries.
-constexpr uint32_t CELL_COLS = 8, RUN_CELLS = 8, BLOCK_ROWS = 64, BOOK_GROUP = 64, BOOK_GROUP_ROWS = 12;
-
 INLINE void decode_cells(const product_job &job, uint32_t row, uint32_t group, float (&w)[GROUP]) {
-  uint32_t cells = job.cols / CELL_COLS, run = group / 2, cell_bytes = job.stages * job.index_bits / 8 * BLOCK_ROWS;
-  size_t column_bytes = (size_t)ceiling(job.rows, BLOCK_ROWS) * cell_bytes;
-  uint32_t in_run = smaller(RUN_CELLS, cells - run * RUN_CELLS), place = row % 16 * 4 + row % BLOCK_ROWS / 16;
-  const uint8_t *from = job.weights + run * RUN_CELLS * column_bytes + row / BLOCK_ROWS * in_run * cell_bytes + place;
+  constexpr uint32_t GROUP_CELLS = GROUP / CELL_COLS;
+  uint32_t cell_bytes = job.stages * job.index_bits / 8, cells_left = job.cols / CELL_COLS - group * GROUP_CELLS;
+  const uint8_t *from =
+      cells_at(job, cell_bytes, row / BLOCK_ROWS, group * GROUP_CELLS) + row % 16 * 4 + row % BLOCK_ROWS / 16;
   UNROLLED_FOR (int i = 0; i < GROUP; i++) w[i] = 0;
   ROLLED_FOR (uint32_t stage = 0; stage < job.stages; stage++) {
     uint32_t bit = stage * job.index_bits, last_bit = bit + job.index_bits - 1;
-    UNROLLED_FOR (uint32_t c = 0; c < GROUP / CELL_COLS; c++) {
-      const uint8_t *cell = from + smaller(group % 2 * 4 + c, in_run - 1) * cell_bytes;
+    UNROLLED_FOR (uint32_t c = 0; c < GROUP_CELLS; c++) {
+      const uint8_t *cell = from + smaller(c, cells_left - 1) * cell_bytes * BLOCK_ROWS;
       uint32_t bytes = read<uint8_t>(cell + bit / 8 * BLOCK_ROWS) | read<uint8_t>(cell + last_bit / 8 * BLOCK_ROWS)
                                                                         << 8;
       uint32_t slot = stage << job.index_bits | (bytes >> bit % 8 & ((1u << job.index_bits) - 1));
-      const float *entry = job.codebooks + slot / BOOK_GROUP * BOOK_GROUP * BOOK_GROUP_ROWS + slot % BOOK_GROUP;
-      UNROLLED_FOR (uint32_t i = 0; i < CELL_COLS; i++) w[c * CELL_COLS + i] += read<float>(entry + i * BOOK_GROUP);
+      UNROLLED_FOR (uint32_t i = 0; i < CELL_COLS; i++) w[c * CELL_COLS + i] += entry_value(job, slot, i);
     }
   }
-  float scale = half_to_float(read<uint16_t>(job.weights + cells * column_bytes + 2 * row));
+  float scale = row_scale(job, cell_bytes, row);
   UNROLLED_FOR (int i = 0; i < GROUP; i++) w[i] *= scale;
 }
 

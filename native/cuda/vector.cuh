@@ -130,6 +130,27 @@ INLINE vuint look_up_nibbles(const int8_t table[16], vuint indices) {
   return indices;
 }
 
+// The same for the low and the high nibbles of one stored word. A permutation takes nibbles as its selectors, so the
+// word is put together again, and looked up whole.
+#define LOOKS_UP_NIBBLE_PAIRS 1
+INLINE void look_up_nibble_pairs(const int8_t table[16], vuint *low, vuint *high) {
+  uint32_t words[4] = {};
+  UNROLLED_FOR (int i = 0; i < 16; i++) words[i / 4] |= (uint32_t)(uint8_t)table[i] << i % 4 * 8;
+  bool has_negatives = (words[0] | words[1] | words[2] | words[3]) & 0x80808080u;
+  EACH_LANE {
+    uint32_t stored = low->lane[i] | high->lane[i] << 4, found[2];
+    uint32_t within = stored & 0x77777777u, halves = 0x32103210u | (stored >> 1 & 0x44444444u);
+    UNROLLED_FOR (int n = 0; n < 2; n++) {
+      // Without negative entries, a selector's top bit gives 0, so each half of the table answers only for itself.
+      found[n] = has_negatives ? permute_bytes(permute_bytes(words[0], words[1], within >> 16 * n),
+                                               permute_bytes(words[2], words[3], within >> 16 * n), halves >> 16 * n)
+                               : permute_bytes(words[0], words[1], stored >> 16 * n) |
+                                     permute_bytes(words[2], words[3], (stored ^ 0x88888888u) >> 16 * n);
+    }
+    low->lane[i] = permute_bytes(found[0], found[1], 0x6420), high->lane[i] = permute_bytes(found[0], found[1], 0x7531);
+  }
+}
+
 INLINE vuint look_up_words(const uint32_t *table, vint indices) {
   vuint out;
   EACH_LANE out.lane[i] = read<uint32_t>(table + indices.lane[i]);

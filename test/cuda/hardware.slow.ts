@@ -1,29 +1,13 @@
 // Cards that differ from the usual one, played by the stand-in.
 import { afterEach, expect, onTestFinished, test } from "vitest";
-import { CudaDevice } from "../../src/backends/cuda/device.js";
-import { loadDriver } from "../../src/backends/cuda/driver.js";
 import { Suite, suiteChecks } from "../gpu/suite.js";
-import { standIn, standInCards } from "./stand-in.js";
-
-const USUAL = {
-  handle: 0,
-  multiprocessors: 4,
-  coherent: false,
-  tensorCores: true,
-  defersWork: false,
-  launchWork: 2 ** 34,
-};
+import { openWith, standIn } from "./stand-in.js";
 
 afterEach(() => expect(standIn.misuses()).toBe(""));
 
 /** Runs one check of the suite, which must pass. Gives the names of the kernels that it used, and its dispatches. */
 async function runOn(hardware, name) {
-  const [[card], driver, kernels] = [await standInCards(), await loadDriver(), []];
-  const attempt = (symbol, ...args) => {
-    if (symbol === "cuModuleGetFunction") kernels.push(args[2]);
-    return driver.attempt(symbol, ...args);
-  };
-  const device = CudaDevice.open({ ...driver, attempt }, card, { ...USUAL, ...hardware });
+  const { device, kernels } = await openWith(hardware);
   const suite = new Suite(device);
   onTestFinished(async () => {
     suite.close();

@@ -4,6 +4,8 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import koffi from "koffi";
+import { CudaDevice } from "../../src/backends/cuda/device.js";
+import { loadDriver } from "../../src/backends/cuda/driver.js";
 import { findCards } from "../../src/backends/cuda/index.js";
 import { PACKAGE_FOLDER } from "../../src/platform/addon.js";
 
@@ -39,4 +41,23 @@ export const standIn = {
 export function standInCards(settings) {
   standIn.reset(settings);
   return findCards();
+}
+
+const USUAL = {
+  handle: 0,
+  multiprocessors: 4,
+  coherent: false,
+  tensorCores: true,
+  defersWork: false,
+  launchWork: 2 ** 34,
+};
+
+/** Opens a device whose `Hardware` differs in these fields. `kernels` collects the names of those that it loads. */
+export async function openWith(hardware) {
+  const [[card], driver, kernels] = [await standInCards(), await loadDriver(), []];
+  const attempt = (symbol, ...args) => {
+    if (symbol === "cuModuleGetFunction") kernels.push(args[2]);
+    return driver.attempt(symbol, ...args);
+  };
+  return { device: CudaDevice.open({ ...driver, attempt }, card, { ...USUAL, ...hardware }), kernels };
 }

@@ -1,5 +1,5 @@
 // Products with few tokens, for the encodings of smaller GGUF files.
 constexpr int LANES = 2;
-#include "../few_tokens.cuh"
+#include "../few_tokens_mma.cuh"
 
-FAMILY(small, q2_k, q3_k, iq4_xs, iq4_nl)
+MMA_FAMILY(small, q2_k, q3_k, iq4_xs, iq4_nl)

@@ -1,8 +1,15 @@
 // Encodings whose nibbles pick from 16 uneven levels. src/quant has each layout.
 #pragma once
 
-INLINE void look_up_levels(const int8_t levels[16], weight_group *w) {
+// Words of codes that lie `apart` are the low and the high nibbles of one stored word.
+INLINE void look_up_levels(const int8_t levels[16], int apart, weight_group *w) {
+#ifdef LOOKS_UP_NIBBLE_PAIRS
+  UNROLLED_FOR (int k = 0; k < 8; k++)
+    if (!(k & apart)) look_up_nibble_pairs(levels, &w->codes[k], &w->codes[k | apart]);
+#else
+  (void)apart;
   UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = look_up_nibbles(levels, w->codes[k]);
+#endif
 }
 
 // A constant of ggml's format.
@@ -14,7 +21,7 @@ INLINE void look_up_iq4(weight_group *w) {
   uint32_t flip = UNSIGNED_CODES ? 0x80808080u : 0;
   int8_t levels[16];
   UNROLLED_FOR (int i = 0; i < 16; i++) levels[i] = (int8_t)(iq4_levels[i] ^ (int8_t)flip);
-  look_up_levels(levels, w);
+  look_up_levels(levels, 4, w);
   UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] ^= flip;
 }
 
@@ -41,15 +48,15 @@ INTEGER_ENCODING(iq4_xs, .name = "IQ4_XS", .block_values = 256, .block_bytes = 1
 // Twice the e2m1 values, plus 12.
 static const int8_t mxfp4_levels[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
 
-INLINE void scale_mxfp4(block b, weight_group *w) {
-  look_up_levels(mxfp4_levels, w);
+INLINE void scale_mxfp4(block b, int apart, weight_group *w) {
+  look_up_levels(mxfp4_levels, apart, w);
   set_scale(w, 0, (vfloat)(odd_byte(b, 4) << 23) * 0.5f, 12);
 }
 
 INLINE void mxfp4_group(block b, int group, weight_group *w) {
   (void)group;
   split_nibbles(b, 0, w);
-  scale_mxfp4(b, w);
+  scale_mxfp4(b, 4, w);
 }
 INTEGER_ENCODING(mxfp4, .name = "MXFP4", .block_values = 32, .block_bytes = 17, .odd_bytes_first = true,
                  .codes = CODES_5_BIT, .span = 32);

@@ -11,7 +11,6 @@ INLINE vuint arrange_nvfp4_scales(vuint w) {
 }
 
 INLINE void scale_nvfp4(vuint scales, int group, vfloat unit, weight_group *w) {
-  look_up_levels(mxfp4_levels, w);
   vfloat pair[2];
   split_halves((group % 2 ? scales >> 1 : scales << 7) & 0x3f803f80u, pair);
   UNROLLED_FOR (int s = 0; s < 2; s++) set_scale(w, s, pair[s] * unit, 12);
@@ -21,6 +20,7 @@ INLINE void scale_nvfp4(vuint scales, int group, vfloat unit, weight_group *w) {
 INLINE void ggml_nvfp4(block b, int first, int group, vfloat unit, weight_group *w) {
   UNROLLED_FOR (int k = 0; k < 8; k++)
     w->codes[k] = byte_fields(word(b, first + 1 + 4 * group + k / 4 * 2 + k % 2), k % 4 / 2 * 4, 4, 0);
+  look_up_levels(mxfp4_levels, 2, w);
   scale_nvfp4(word(b, first), group, unit, w);
 }
 
@@ -46,6 +46,7 @@ INLINE void nvfp4_pairs_words(vuint *words) {
 
 INLINE void nvfp4_pairs_group(block b, int group, weight_group *w) {
   UNROLLED_FOR (int k = 0; k < 8; k++) w->codes[k] = byte_fields(word(b, 3 + 4 * group + k / 2), k % 2 * 4, 4, 0);
+  look_up_levels(mxfp4_levels, 1, w);
   scale_nvfp4(word(b, 1 + group / 2), group, (vfloat)word(b, 0) * NVFP4_UNIT, w);
 }
 ARRANGED_ENCODING(nvfp4_pairs, .name = "NVFP4_PAIRS", .block_values = 128, .block_bytes = 76, .scale_bytes = 12,

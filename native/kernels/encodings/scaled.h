@@ -13,7 +13,7 @@ INLINE void arranged_nibbles(block b, int group, weight_group *w) {
 INLINE void mxfp4_pairs_words(vuint *words) { arrange_nibbles(words, 4); }
 INLINE void mxfp4_pairs_group(block b, int group, weight_group *w) {
   arranged_nibbles(b, group, w);
-  scale_mxfp4(b, w);
+  scale_mxfp4(b, 1, w);
 }
 ARRANGED_ENCODING(mxfp4_pairs, .name = "MXFP4_PAIRS", .block_values = 32, .block_bytes = 17, .scale_bytes = 1,
                   .odd_bytes_first = true, .codes = CODES_7_BIT, .span = 32);

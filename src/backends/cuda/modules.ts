@@ -10,12 +10,14 @@ export interface Kernel {
   readonly id: number;
   readonly module: string;
   readonly name: string;
+  /** The entry that does the same, with the same grid, on a card without tensor cores. */
+  readonly plainName: string;
 }
 
 const KERNELS: Kernel[] = [];
 
-export function declareKernel(module: string, name: string): Kernel {
-  KERNELS.push({ id: KERNELS.length, module, name });
+export function declareKernel(module: string, name: string, plainName = name): Kernel {
+  KERNELS.push({ id: KERNELS.length, module, name, plainName });
   return KERNELS[KERNELS.length - 1];
 }
 
@@ -41,11 +43,11 @@ export class Modules {
   ) {}
 
   functionOf(id: number): number {
-    const { module, name } = KERNELS[id];
+    const { module, name, plainName } = KERNELS[id];
     this.functions[id] ??= this.context.make(
       "cuModuleGetFunction",
       this.modules.get(module) ?? this.load(module),
-      name,
+      this.context.hardware.tensorCores ? name : plainName,
     );
     return this.functions[id];
   }

@@ -54,6 +54,13 @@ inline uint32_t __byte_perm(uint32_t a, uint32_t b, uint32_t selector) {
   return out;
 }
 
+inline uint32_t permute_bytes(uint32_t a, uint32_t b, uint32_t selectors) {
+  uint32_t out = __byte_perm(a, b, selectors);
+  for (int i = 0; i < 4; i++)
+    if (selectors >> 4 * i & 8) out = out >> 8 * i & 128 ? out | 255u << 8 * i : out & ~(255u << 8 * i);
+  return out;
+}
+
 inline int dot_bytes(uint32_t a, uint32_t b, int sum) {
   return sum + (int8_t)a * (int8_t)b + (int8_t)(a >> 8) * (int8_t)(b >> 8) + (int8_t)(a >> 16) * (int8_t)(b >> 16) +
          (int8_t)(a >> 24) * (int8_t)(b >> 24);
