@@ -20,6 +20,7 @@ afterAll(async () => {
 test.each([
   "attend float32 a latent of a real size",
   "attend float16 128 heads on one",
+  "attendPooled, with heads of 64",
   "multiply exact Q4_K",
   "multiply exact expert group, a prompt",
   "multiply exact expert group of VQ3R, 1 rows",
