@@ -24,6 +24,8 @@ test.each([
   "multiply exact Q4_K",
   "multiply exact expert group, a prompt",
   "multiply exact expert group of VQ3R, 1 rows",
+  "multiplyChosen exact Q4_K",
+  "multiplyChosen VQ3R",
 ])("%s", async (name) => {
   const [check] = suiteChecks({ only: `^${name}$` });
   expect(await suite.run({ ...check, seeds: 1 })).toBeUndefined();

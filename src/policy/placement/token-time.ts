@@ -47,8 +47,17 @@ function componentSeconds({ bytesPerToken, kernelCalls }: Component, place: numb
 const overlaps = ({ name, parent }: Component, place: number, places: readonly number[]): boolean =>
   name === "shexp" && parent !== undefined && places[parent] === place;
 
+/** Whether a router's card has all of its experts, so that the host need not wait to hear its choices. */
+function routesAlone({ banks }: Workload, { places, homes, pools }: Layout, router: number): boolean {
+  const bank = banks.findIndex((each: Bank): boolean => each.router === router);
+  if (bank < 0 || homes[bank].length !== 1) return false;
+  const pool = pools[poolIndex(pools, places[router], banks[bank].slotBytes)];
+  return homes[bank][0] === places[router] && pool !== undefined && pool.slots === pool.experts;
+}
+
 /** Components run one after another, and the host waits whenever their results have to leave a card. */
-function trunkSeconds({ components }: Workload, hardware: Hardware, { places }: Layout): number {
+function trunkSeconds(workload: Workload, hardware: Hardware, layout: Layout): number {
+  const [{ components }, { places }] = [workload, layout];
   const leave = (from: number, to: number): number =>
     from === to || from === HOST ? 0 : hardware.cards[from].waitSeconds;
   let [seconds, stream] = [0, HOST];
@@ -59,7 +68,8 @@ function trunkSeconds({ components }: Workload, hardware: Hardware, { places }: 
     seconds += leave(stream, place);
     if (parent === undefined) stream = place;
     else seconds += leave(place, stream);
-    if (name === "router" || name === "lmhead") seconds += leave(place, HOST);
+    if (name === "lmhead" || (name === "router" && !routesAlone(workload, layout, index)))
+      seconds += leave(place, HOST);
   });
   return seconds;
 }
