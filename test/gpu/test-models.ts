@@ -52,8 +52,8 @@ async function runFixture(model, options) {
   return withRuntime(model.path, { precision: "exact", ...options }, run, { notice: (text) => notices.push(text) });
 }
 
-/** Models whose residual streams or shared KV caches keep some layers off a card. */
-const PARTLY_ON_CPU = /^(glm5_next|deepseek_v4|gemma4_dense)/;
+/** Models whose shared KV caches keep some layers off a card. */
+const PARTLY_ON_CPU = /^gemma4_dense/;
 
 /** A segment that decodes its first token. The others are drafts, of which only the first is accepted. */
 const decoding = (state, tokens, logits) => ({

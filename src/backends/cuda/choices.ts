@@ -44,7 +44,7 @@ export function choosingKernels(queue: ComputeQueue): Pick<CardKernels, "route" 
       const launches = products.map(({ shape, offset, input, out }: ChosenProduct, i: number) => {
         const pattern = { matrix: placeMatrix(shape, { region: NOWHERE, offset }), input, out: out.sliceRows(0, 1) };
         const [plan, at] = [new Plan(), i * choices * JOB_BYTES];
-        plan.choose(pattern);
+        plan.choose(pattern, queue.context.hardware.tensorCores);
         const record = begin(queue, CHOOSING_KINDS.writeJobs, 1, choices, 0, 2);
         numbers(record, entries.rows, choices / input.values.rows).rows(queue.writtenRecords + at, 0, 0);
         second(record.tensor(experts).tensor(entries).tensor(undefined)).whole(0);

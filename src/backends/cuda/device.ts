@@ -6,6 +6,7 @@ import { COMPUTE_QUEUE_BYTES, ComputeQueue } from "./compute-queue.js";
 import { Context, type Hardware } from "./context.js";
 import { COPY_QUEUE_BYTES, CopyQueue } from "./copy-queue.js";
 import type { Driver } from "./driver.js";
+import { allocatableBytes } from "./hardware.js";
 import { cudaKernels, lacks } from "./kernels.js";
 import { addressOf } from "./records.js";
 import { TRANSFER_BYTES, Transfers } from "./transfers.js";
@@ -47,7 +48,7 @@ export class CudaDevice implements Device {
     this.copies = new CopyQueue(this.compute);
     this.transfers = new Transfers(this.compute);
     this.kernels = { ...cudaKernels(this.compute), ...choosingKernels(this.compute) };
-    this.freeBytes = Math.max(context.make("cuMemGetInfo_v2", [0]) - SPARE_BYTES, 0);
+    this.freeBytes = Math.max(allocatableBytes(card, context.make("cuMemGetInfo_v2", [0])) - SPARE_BYTES, 0);
   }
 
   lacks(call: KernelCall): string | undefined {
@@ -93,6 +94,7 @@ export class CudaDevice implements Device {
 
   flush(): void {
     this.compute.flush();
+    this.context.submit(this.compute.stream);
   }
 
   async wait(): Promise<void> {

@@ -2,7 +2,8 @@ import { PANEL_ROWS, packedRowBytes } from "../matrix.js";
 import { GROUP, type Product } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import { type ComputeQueue, WARP } from "./compute-queue.js";
-import { type EncodingKernels, EXACT_FAMILY, EXACT_TILES, kernelsFor } from "./encodings.js";
+import { type EncodingKernels, EXACT_FAMILY, EXACT_TILES, kernelsFor, LOOKUP_TILE } from "./encodings.js";
+import { itemsPerLaunch } from "./hardware.js";
 import type { Kernel } from "./modules.js";
 import { addressOf, type RecordWriter } from "./records.js";
 import { ceilLog2 } from "./steps.js";
@@ -39,15 +40,22 @@ export class Plan {
   teamBits = 0;
   prefetches = false;
 
-  choose({ matrix, input, out }: Product): void {
-    const { id, family, tiles } = kernelsFor(matrix.encoding) as EncodingKernels;
+  choose({ matrix, input, out }: Product, tensorCores: boolean): void {
+    const { id, family, tiles, lookups } = kernelsFor(matrix.encoding) as EncodingKernels;
     this.encodingId = id;
     this.planes = tiles && input.quantized ? input.planes : 0;
-    if (out.rows > FEW_TOKENS) {
+    // Without tensor cores, integer codes take a prompt a few tokens at a time.
+    if (out.rows > FEW_TOKENS && (tensorCores || !this.planes)) {
       const onTensorCores = tiles?.[this.planes - 1];
       ({ rows: this.tileRows, threads: this.threads } = onTensorCores ? INTEGER_TILE : EXACT_TILE);
       this.kernel = onTensorCores ?? EXACT_TILES;
       this.jobTokens = !onTensorCores && matrix.rows <= SHORT_ROWS ? SHORT_TILE_TOKENS : TILE_TOKENS;
+      return;
+    }
+    if (lookups) {
+      ({ rows: this.tileRows, threads: this.threads } = LOOKUP_TILE);
+      this.kernel = lookups;
+      this.jobTokens = FEW_TOKENS;
       return;
     }
     const suits = tiles ? this.planes > 0 : isInWholeGroups(input.values);
@@ -95,6 +103,7 @@ export function writeJob(
 
 /** `multiply`. Products are cut into jobs of a few tokens or a tile's, and all jobs of one kernel share a launch. */
 export function multiplier(queue: ComputeQueue): (products: readonly Product[]) => void {
+  const { hardware } = queue.context;
   const plans: Plan[] = [];
 
   /** Launches product `start` and the later ones that have its kernel. */
@@ -102,21 +111,24 @@ export function multiplier(queue: ComputeQueue): (products: readonly Product[]) 
     let jobs = 0;
     let threads = 0;
     let blocks = 0;
+    let jobWork = 0;
     for (let i = start; i < products.length; i++) {
       if (plans[i].kernel !== kernel) continue;
       jobs += Math.ceil(products[i].out.rows / plans[i].jobTokens);
       threads = Math.max(threads, plans[i].threads);
+      jobWork = Math.max(jobWork, products[i].matrix.rows * products[i].matrix.cols * plans[i].jobTokens);
     }
     for (let i = start; i < products.length; i++) {
       if (plans[i].kernel === kernel) blocks = Math.max(blocks, plans[i].blocks(products[i].matrix.rows, threads));
     }
+    const atOnce = Math.min(itemsPerLaunch(hardware, jobWork), MAX_JOBS);
     let record: RecordWriter | undefined;
     for (let i = start, done = 0; i < products.length; i++) {
       const plan = plans[i];
       if (plan.kernel !== kernel) continue;
       for (let first = 0; first < products[i].out.rows; first += plan.jobTokens, done++) {
-        if (!record || done % MAX_JOBS === 0) {
-          const count = Math.min(jobs - done, MAX_JOBS);
+        if (!record || done % atOnce === 0) {
+          const count = Math.min(jobs - done, atOnce);
           record = queue.launch(kernel, blocks, count, 1, threads, count * JOB_BYTES);
         }
         writeJob(record, products[i], plan, first);
@@ -127,7 +139,7 @@ export function multiplier(queue: ComputeQueue): (products: readonly Product[]) 
 
   return (products: readonly Product[]): void => {
     while (plans.length < products.length) plans.push(new Plan());
-    for (let i = 0; i < products.length; i++) plans[i].choose(products[i]);
+    for (let i = 0; i < products.length; i++) plans[i].choose(products[i], hardware.tensorCores);
     for (let i = 0; i < products.length; i++) {
       const { kernel } = plans[i];
       if (kernel) launchLike(products, i, kernel);
