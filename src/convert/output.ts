@@ -8,6 +8,7 @@ import {
   openSync,
   readdirSync,
   realpathSync,
+  rmSync,
   statSync,
   truncateSync,
   writeFileSync,
@@ -112,6 +113,7 @@ export class OutputFolder {
     let written = existsSync(part) ? (file.intactBytes?.(part) ?? 0) : 0;
     mkdirSync(dirname(part), { recursive: true });
     const fd = openSync(part, "a");
+    let isWhole = false;
     try {
       truncateSync(part, written);
       for (const chunk of file.contents(written)) {
@@ -121,8 +123,11 @@ export class OutputFolder {
         await yieldToEvents();
       }
       fsyncSync(fd);
+      isWhole = true;
     } finally {
       closeSync(fd);
+      // A later try has nothing to resume from an empty file.
+      if (!isWhole && written === 0) rmSync(part, { force: true });
     }
     renameOver(part, join(this.path, file.name));
   }

@@ -51,6 +51,8 @@ async function completePartial(hub: HubClient, file: RemoteFile, partial: string
     await handle.sync();
   } finally {
     await handle.close();
+    // A later try has nothing to resume from an empty file.
+    if (doneBytes === 0 && file.bytes > 0) rmSync(partial, { force: true });
   }
 }
 
