@@ -28,7 +28,7 @@ export function testCommands(api, twoCards) {
     expect(stdout).toMatch(/dnproj +card 0 \(3 layers, .*\): a token reads/);
     expect(stdout).toMatch(/experts +card 0 .*all 32 fit/);
     const { decode } = await json(["bench", path, "--gpu", api, "--place", "all", "--prompt", 0, "--generate", 4]);
-    expect(decode).toMatchObject({ hitRates: { vram: 1, ram: 0, disk: 0 }, gpuWaitsPerToken: 5, swapBytesPerToken: 0 });
+    expect(decode).toMatchObject({ hitRates: { vram: 1, ram: 0, disk: 0 }, gpuWaitsPerToken: 1, swapBytesPerToken: 0 });
     expect(decode.gpuDispatchesPerToken * decode.busBytesPerToken).toBeGreaterThan(0);
   });
 
