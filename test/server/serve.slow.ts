@@ -34,13 +34,13 @@ const CHOICE = { type: "object", properties: { city: { enum: ["Oslo", "Lima"] } 
 const CHOSEN = { city: expect.stringMatching(/^(Oslo|Lima)$/) };
 const ROOMY = { ...GREEDY, max_tokens: 200, messages: HI };
 
-test("every client's answer follows its schema, and a rule that cannot be enforced is refused", async () => {
+test("every client's answer follows its schema, and a strict rule that cannot be enforced is refused", async () => {
   const { openai, anthropic } = server;
   const formatOf = (schema) => ({ type: "json_schema", name: "choice", schema });
-  const chat = (schema, stream) => ({
+  const chat = (schema, { stream, strict } = {}) => ({
     ...ROOMY,
     stream,
-    response_format: { type: "json_schema", json_schema: formatOf(schema) },
+    response_format: { type: "json_schema", json_schema: { ...formatOf(schema), strict } },
   });
   const format = formatOf({ ...CHOICE, additionalProperties: false });
   const texts = [
@@ -50,7 +50,9 @@ test("every client's answer follows its schema, and a rule that cannot be enforc
   ];
   expect(texts.map((text) => JSON.parse(text))).toEqual([CHOSEN, CHOSEN, CHOSEN]);
   const broken = { properties: { city: { type: "string", pattern: "(" } } };
-  const error = await openai.chat.completions.create(chat(broken, true)).catch((error) => error);
+  const error = await openai.chat.completions
+    .create(chat(broken, { stream: true, strict: true }))
+    .catch((error) => error);
   expect([error.status, error.message]).toEqual([400, expect.stringMatching(/pattern.*city|city.*pattern/)]);
 });
 
