@@ -3,7 +3,9 @@ import { describe, expect, test, vi } from "vitest";
 import { DeviceFailure } from "../../src/backends/gpu/device.js";
 import { planRuntime } from "../../src/engine/runtime/load.js";
 import { openCheckpoint } from "../../src/formats/open.js";
+import { Heat } from "../../src/policy/heat.js";
 import { parsePlacing } from "../../src/policy/placement/place-list.js";
+import { Residency } from "../../src/policy/residency.js";
 import { TIERS } from "../../src/store/experts/directory.js";
 import { scratchFolder } from "../support/files.js";
 import { NOISE_SHAPE, noiseTokens, writeNoiseModel } from "../support/noise-model.js";
@@ -228,4 +230,27 @@ test.each([
     expect(runtime.counters()).toMatchObject({ diskBytes: loaded.diskBytes, expertMisses: 0 });
     expect(relativeError([...prompt, ...answer], expected)).toBeLessThan(1e-4);
   }).finally(() => vi.restoreAllMocks());
+});
+
+test("an expert that loses its slot in the pass that promoted it comes back whole", async () => {
+  const options = await withRoomFor(0.2, noise, onCard({ chunk: 8 }));
+  const tokens = new Array(8).fill(9);
+  const expected = await withRuntime(noise, { precision: "exact" }, (runtime) => logitsOf(runtime, tokens));
+  // Each layer's choices seem the hottest, and once promoted the coldest.
+  const { promote } = Residency.prototype;
+  const [uses, swaps] = [new Map(), []];
+  vi.spyOn(Heat.prototype, "uses").mockImplementation((id) => uses.get(id) ?? 0);
+  vi.spyOn(Residency.prototype, "promote").mockImplementation(function (bank, demand) {
+    for (const expert of demand.experts) uses.set(this.heat.ids[bank].firstId + expert, 100);
+    const own = promote.call(this, bank, demand);
+    uses.clear();
+    swaps.push(own[0]);
+    for (const swap of swaps) if (swap) uses.set(swap.promoted, -1);
+    return own;
+  });
+  const logits = await withRuntime(noise, options, (runtime) => logitsOf(runtime, tokens, 1)).finally(() =>
+    vi.restoreAllMocks(),
+  );
+  expect(swaps[2].evicted).toBe(swaps[0].promoted);
+  expect(relativeError(logits, expected)).toBeLessThan(1e-4);
 });

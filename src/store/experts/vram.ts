@@ -192,7 +192,10 @@ export class VramTier {
     const room = evicted >= 0 ? this.ram.expect(evicted) : undefined;
     if (room) {
       const bytes = bytesAt(room, packedExpertBytes(this.banks[this.heat.bankOf[evicted]]));
-      await this.links[this.cardOf(id)].retrieve(slot, bytes, (): void => this.ram.receive(evicted));
+      const link = this.links[this.cardOf(id)];
+      // One that was itself promoted in this pass may still be on the copy queue.
+      if (this.swaps.has(evicted)) link.device.join();
+      await link.retrieve(slot, bytes, (): void => this.ram.receive(evicted));
     }
     await this.upload(id, slot);
     this.setAddress(id, slot);
