@@ -1,3 +1,3 @@
 step "Grammars: random replies, and a real model's"
 npm run -s test:slow -- test/chat
-npx tsx scripts/check-schemas.ts 25
+npx tsx scripts/check-schemas.ts 100
