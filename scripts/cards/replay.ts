@@ -115,6 +115,13 @@ export function replay(
   const ram = new RamCache(workload, hardware, layout, cardSlots);
   const bankOf = components.map((_, index): number => banks.findIndex(({ router }): boolean => router === index));
   const childrenOf = components.map((_, index) => [...components.keys()].filter((i) => components[i].parent === index));
+  // A card with a slot for each of a layer's experts looks them up itself, so the host does not wait for that router.
+  const isRoutedOnCard = banks.map(({ router }, bank): boolean =>
+    cardPools.subarray(bank * expertsPerLayer, (bank + 1) * expertsPerLayer).every((index: number): boolean => {
+      const pool = pools[index];
+      return pool?.card === places[router] && pool.slots === pool.experts;
+    }),
+  );
   let clocks = new Clocks(hardware);
   let [hits, uses, swaps] = [0, 0, 0];
 
@@ -165,7 +172,7 @@ export function replay(
       clocks.compute(stream, bytesPerToken, kernelCalls);
       if (bankOf[index] < 0) runChildren(index);
       else {
-        clocks.collect(stream);
+        if (!isRoutedOnCard[bankOf[index]]) clocks.collect(stream);
         runExperts(bankOf[index], demands[bankOf[index]]);
       }
     });
