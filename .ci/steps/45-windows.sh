@@ -26,6 +26,6 @@ vitest() {
   cat "$work/output"
   return $status
 }
-vitest test/backends/{attention,lookups,products,recurrence,rowwise}.test test/platform/{addon,files,machine}.test \
-  test/store/{disk,heat-file,short-reads}.test
+vitest test/backends/{attention,experts,lookups,products,recurrence,route,rowwise}.test test/engine/screened-head.test \
+  test/platform/{addon,files,machine}.test test/store/{disk,heat-file,short-reads}.test test/vision/pictures.test
 vitest test/models/reference.test test/cli/measure.test --testNamePattern "reference's logits.* (for 'qwen3_5_moe'|across)"
