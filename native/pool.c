@@ -162,11 +162,11 @@ static void take_census(pool *self, const char *name, pool_task *task, const voi
   if (pool_census->count < MAX_CENSUS_ENTRIES) pool_census->entries[pool_census->count++] = entry;
 }
 
-// The fewest units that a thread claims.
+// The fewest units that a thread claims. A small job gets two ranges for each thread, since some may hold no work.
 static size_t grain_of(const pool *self, size_t units, size_t unit_bytes) {
   if (!unit_bytes) unit_bytes = 1;
   size_t usual = GRAIN_BYTES / unit_bytes + 1, least = LEAST_GRAIN_BYTES / unit_bytes + 1,
-         share = units / self->threads;
+         share = units / (2 * self->threads);
   return units <= usual || share >= usual ? usual : share > least ? share : least;
 }
 
