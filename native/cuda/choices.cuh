@@ -85,7 +85,8 @@ INLINE void route(const step &s) {
     descent walk;
     // Each lane writes every 32nd choice, and reads only those back.
     ROLLED_FOR (uint32_t n = 0; n < s.out.cols; n++) {
-      uint32_t expert = more.b.data ? clamp_index((int32_t)more.b.row(t.row)[n], t.width) : walk.next(t.width, order_at);
+      uint32_t expert =
+          more.b.data ? clamp_index((int32_t)more.b.row(t.row)[n], t.width) : walk.next(t.width, order_at);
       if (n % WARP == t.member) experts[n] = (int32_t)expert;
     }
     float sum = 0;

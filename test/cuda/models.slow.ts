@@ -8,7 +8,8 @@ const open = async (index = 0) => (await standInCards({ cards: 2 }))[index].open
 afterEach(() => expect(standIn.misuses()).toBe(""));
 
 describe("placements", () => testPlacements(open));
-describe("failures", () => testFailures(open));
+// The last test fails every call of the driver beneath.
+describe("failures", () => testFailures(open, 5));
 
 test("with everything resident, a token is one graph and one wait", async () => {
   await withRuntime(QWEN.path, { gpu: await standInCards(), place: "all" }, async (runtime) => {

@@ -1,24 +1,24 @@
 import type { DeviceCounters } from "../gpu/device.js";
 import { roundUp } from "../memory.js";
 import type { Context } from "./context.js";
+import { Description, type Entry, joinsChain, WRITTEN_RECORDS_AT } from "./description.js";
 import { Header, Launch, Launcher } from "./launcher.js";
 import { declareKernel, type Kernel } from "./modules.js";
 import { RecordWriter } from "./records.js";
-import { type Entry, type Tape, TapeRecorder } from "./tape.js";
+import { type Tape, TapeRecorder } from "./tape.js";
 
 // These mirror native/cuda/step.cuh and modules/steps.cu.
 const STEPS = declareKernel("steps", "steps");
 export const STEP_BYTES = 96;
-const MAX_CHAIN = 16;
 export const MAX_STEP_THREADS = 1024;
 export const WARP = 32;
-const EMPTY_CHAIN: Entry = { kernel: STEPS, x: 1, y: 1, z: 1, threads: WARP, recordBytes: 0, steps: 0, writtenAt: -1 };
+const EMPTY_CHAIN: Entry = { kernel: STEPS, x: 1, y: 1, z: 1, threads: WARP, recordBytes: 0, steps: 0 };
 
 /** In a slot, small uploads grow down from the records, so one run of bytes has both and no record moves. */
 export const INLINE_BYTES = 32 << 10;
 /** A batch takes one slot or several. */
 const SLOT_BYTES = 128 << 10;
-const BATCH_BYTES = 4 * SLOT_BYTES;
+const BATCH_BYTES = WRITTEN_RECORDS_AT;
 export const COMPUTE_QUEUE_BYTES = 64 * SLOT_BYTES;
 /** The room for records that a step writes on the card, for a launch that follows it. */
 export const WRITTEN_RECORDS_BYTES = 64 << 10;
@@ -44,22 +44,19 @@ export class ComputeQueue {
   private readonly writer: RecordWriter;
   private readonly slots: Uint8Array;
   private readonly copyAddress: number;
-  private readonly description = new Int32Array(Header.WORDS + MAX_LAUNCHES.replayed * Launch.WORDS);
-  private length: number = Header.WORDS;
+  private readonly batch = new Description(Header.WORDS + MAX_LAUNCHES.replayed * Launch.WORDS);
   private mostLaunches = MAX_LAUNCHES.written;
   /** Where the batch starts in the pinned memory. */
   private start = 0;
   /** Set while launches are recorded, in place of being queued. */
   private recorder?: TapeRecorder;
   private inlineStart = INLINE_BYTES;
-  private recordsEnd = INLINE_BYTES;
-  /** Where the last launch is described, if more small steps may join it. */
-  private chainAt = 0;
 
   constructor(
     readonly context: Context,
     readonly counters: DeviceCounters,
   ) {
+    this.batch.reset(Header.WORDS, INLINE_BYTES);
     this.stream = context.createStream();
     const { pointer, address } = context.pin(COMPUTE_QUEUE_BYTES);
     const buffer = context.driver.view(pointer, COMPUTE_QUEUE_BYTES);
@@ -70,7 +67,7 @@ export class ComputeQueue {
   }
 
   get idle(): boolean {
-    return !this.busy && this.length === Header.WORDS;
+    return !this.busy && this.batch.length === Header.WORDS;
   }
 
   /** Where a step may write records. */
@@ -81,19 +78,19 @@ export class ComputeQueue {
   /** Adds a launch, and returns the writer of its records, which take a multiple of 16 bytes. */
   launch(kernel: Kernel, x: number, y: number, z: number, threads: number, recordBytes: number): RecordWriter {
     this.counters.dispatches++;
-    return this.add({ kernel, x, y, z, threads, recordBytes, steps: 0, writtenAt: -1 });
+    return this.add({ kernel, x, y, z, threads, recordBytes, steps: 0 });
   }
 
   /** Adds a launch whose records start so many bytes into `writtenRecords`. */
   launchWritten(kernel: Kernel, x: number, y: number, threads: number, writtenAt: number): void {
     this.counters.dispatches++;
-    this.add({ kernel, x, y, z: 1, threads, recordBytes: 0, steps: 0, writtenAt });
+    this.add({ kernel, x, y, z: 1, threads, recordBytes: 0, steps: 0, writtenAt: WRITTEN_RECORDS_AT + writtenAt });
   }
 
   /** Adds a step, whose arguments take `records` of them. One of a single block joins those before it. */
   step(blocks: number, threads: number, records = 1): RecordWriter {
     const recordBytes = records * STEP_BYTES;
-    return this.add({ kernel: STEPS, x: blocks, y: 1, z: 1, threads, recordBytes, steps: records, writtenAt: -1 });
+    return this.add({ kernel: STEPS, x: blocks, y: 1, z: 1, threads, recordBytes, steps: records });
   }
 
   /** As in `Device`. The launches join a batch just as they would have when they were made. */
@@ -123,21 +120,20 @@ export class ComputeQueue {
   }
 
   flush(): void {
-    const { description, length } = this;
+    const { words: description, length, recordsEnd } = this.batch;
     if (length === Header.WORDS) return;
     const first = this.inlineStart - (this.inlineStart % FETCH_GRAIN_BYTES);
-    const bytes = roundUp(this.recordsEnd, FETCH_GRAIN_BYTES) - first;
+    const bytes = roundUp(recordsEnd, FETCH_GRAIN_BYTES) - first;
     description[Header.FROM] = this.start + first;
     description[Header.TO] = first;
     description[Header.BYTES] = bytes;
     // Each turn of the fetch's loop is a round trip over the bus.
     const threadsAt = Header.WORDS + Launch.THREADS;
     while (description[threadsAt] < Math.min(bytes / 16, MAX_STEP_THREADS)) description[threadsAt] *= 2;
-    this.length = Header.WORDS;
     this.mostLaunches = MAX_LAUNCHES.written;
-    this.start += roundUp(this.recordsEnd, SLOT_BYTES);
-    this.inlineStart = this.recordsEnd = INLINE_BYTES;
-    this.chainAt = 0;
+    this.start += roundUp(recordsEnd, SLOT_BYTES);
+    this.inlineStart = INLINE_BYTES;
+    this.batch.reset(Header.WORDS, INLINE_BYTES);
     this.noteWork();
     this.launcher.start(description, length);
   }
@@ -164,53 +160,34 @@ export class ComputeQueue {
   private add(entry: Entry): RecordWriter {
     if (this.recorder) return this.recorder.add(entry);
     this.makeRoom(1, entry.recordBytes, 0);
-    this.writer.at = (this.start + this.recordsEnd) / 4;
-    this.place(entry);
+    this.writer.at = (this.start + this.batch.recordsEnd) / 4;
+    if (!joinsChain(entry)) this.fetchFirst();
+    this.batch.add(entry);
     return this.writer;
   }
 
-  private replay({ entries, records }: Tape): void {
+  private replay({ leading, rest, mostLaunches, records }: Tape): void {
+    const { batch } = this;
     this.mostLaunches = MAX_LAUNCHES.replayed;
-    this.makeRoom(entries.length, records.length, 0);
+    this.makeRoom(mostLaunches, records.length, 0);
     this.mostLaunches = MAX_LAUNCHES.replayed;
-    this.slots.set(records, this.start + this.recordsEnd);
-    for (let i = 0; i < entries.length; i++) this.place(entries[i]);
+    this.slots.set(records, this.start + this.batch.recordsEnd);
+    for (let i = 0; i < leading.length; i++) batch.add(leading[i]);
+    this.fetchFirst();
+    batch.append(rest);
   }
 
   private makeRoom(launches: number, recordBytes: number, inlineBytes: number): void {
     this.context.demandAlive();
     const isFull =
-      this.length + launches * Launch.WORDS > Header.WORDS + this.mostLaunches * Launch.WORDS ||
-      this.recordsEnd + recordBytes > BATCH_BYTES;
+      this.batch.length + launches * Launch.WORDS > Header.WORDS + this.mostLaunches * Launch.WORDS ||
+      this.batch.recordsEnd + recordBytes > BATCH_BYTES;
     if (isFull || inlineBytes > this.inlineStart) this.flush();
     if (this.start + BATCH_BYTES > COMPUTE_QUEUE_BYTES) this.finish();
   }
 
-  /** Describes a launch whose records are the batch's next. */
-  private place(entry: Entry): void {
-    const { description } = this;
-    const { steps, threads } = entry;
-    const joinsChain = steps > 0 && entry.x === 1;
-    // A batch begins with a chain, if only an empty one, since that fetches the records.
-    if (!joinsChain && this.length === Header.WORDS) this.describe(EMPTY_CHAIN);
-    if (!joinsChain || !this.chainAt || description[this.chainAt + Launch.COUNT] + steps > MAX_CHAIN)
-      this.describe(entry);
-    const at = this.length - Launch.WORDS;
-    this.chainAt = joinsChain ? at : 0;
-    description[at + Launch.COUNT] += steps;
-    description[at + Launch.THREADS] = Math.max(description[at + Launch.THREADS], threads);
-    this.recordsEnd += entry.recordBytes;
-  }
-
-  private describe({ kernel, x, y, z, threads, writtenAt }: Entry): void {
-    const { description, length } = this;
-    description[length + Launch.KERNEL] = kernel.id;
-    description[length + Launch.X] = x;
-    description[length + Launch.Y] = y;
-    description[length + Launch.Z] = z;
-    description[length + Launch.THREADS] = threads;
-    description[length + Launch.RECORDS] = writtenAt < 0 ? this.recordsEnd : BATCH_BYTES + writtenAt;
-    description[length + Launch.COUNT] = 0;
-    this.length += Launch.WORDS;
+  /** A batch begins with a chain, if only an empty one, since that fetches the records. */
+  private fetchFirst(): void {
+    if (this.batch.length === Header.WORDS) this.batch.add(EMPTY_CHAIN);
   }
 }

@@ -33,6 +33,8 @@ export class Launcher {
   /** Both by the hash of a description. */
   private readonly sightings = new Map<number, number>();
   private readonly graphs = new Map<number, Graph>();
+  /** The last batch's graph. Where a token is one batch, it is also the next one's. */
+  private latest?: Graph;
 
   /** Offsets in a description count from these addresses: of the host's slots, and of the card's copy of one. */
   constructor(
@@ -50,19 +52,23 @@ export class Launcher {
   }
 
   start(words: Int32Array, length: number): void {
-    let hash = 0;
-    for (let i = 0; i < length; i++) hash = Math.imul(hash ^ (hash >>> 15) ^ words[i], 0x9e3779b1);
-    // V8 boxes larger numbers.
-    hash >>= 2;
-    const graph = this.graphs.get(hash) ?? this.sight(hash, words, length);
-    if (graph && isSame(graph.description, words, length))
-      this.context.call("cuGraphLaunch", graph.handle, this.stream);
+    if (!(this.latest && isSame(this.latest.description, words, length))) this.latest = this.find(words, length);
+    if (this.latest) this.context.call("cuGraphLaunch", this.latest.handle, this.stream);
     else this.launchEach(words, length);
   }
 
   close(): void {
     for (const { handle } of this.graphs.values()) this.context.attempt("cuGraphExecDestroy", handle);
     this.graphs.clear();
+  }
+
+  private find(words: Int32Array, length: number): Graph | undefined {
+    let hash = 0;
+    for (let i = 0; i < length; i++) hash = Math.imul(hash ^ (hash >>> 15) ^ words[i], 0x9e3779b1);
+    // V8 boxes larger numbers.
+    hash >>= 2;
+    const graph = this.graphs.get(hash) ?? this.sight(hash, words, length);
+    return graph && isSame(graph.description, words, length) ? graph : undefined;
   }
 
   private sight(hash: number, words: Int32Array, length: number): Graph | undefined {

@@ -1,23 +1,12 @@
-import type { Kernel } from "./modules.js";
+import { Description, type Entry, joinsChain } from "./description.js";
 import { RecordWriter } from "./records.js";
 
-/** A launch, or a step that may share one, without its records. */
-export interface Entry {
-  readonly kernel: Kernel;
-  readonly x: number;
-  readonly y: number;
-  readonly z: number;
-  readonly threads: number;
-  readonly recordBytes: number;
-  /** How many records of the `steps` kernel it has. Other kernels have 0. */
-  readonly steps: number;
-  /** From 0, where its records are not the host's, but lie so far into those that a step wrote. */
-  readonly writtenAt: number;
-}
-
-/** Entries with their records end to end. No record has an address within a batch, so they can be copied into any. */
+/** Launches with their records. No record has an address within a batch, so they can be copied into any. */
 export interface Tape {
-  readonly entries: readonly Entry[];
+  /** The small steps that it starts with, which may join a chain before them. */
+  readonly leading: readonly Entry[];
+  readonly rest: Description;
+  readonly mostLaunches: number;
   readonly records: Uint8Array;
 }
 
@@ -53,7 +42,10 @@ export class TapeRecorder {
 
   finish(): readonly Tape[] {
     const { entries, buffer, usedBytes } = this;
-    if (entries.length > 0) this.tapes.push({ entries, records: new Uint8Array(buffer.slice(0, usedBytes)) });
+    const first = entries.findIndex((entry: Entry): boolean => !joinsChain(entry));
+    const leading = first < 0 ? entries : entries.slice(0, first);
+    const [rest, records] = [Description.of(entries.slice(leading.length)), new Uint8Array(buffer.slice(0, usedBytes))];
+    if (entries.length > 0) this.tapes.push({ leading, rest, mostLaunches: entries.length, records });
     this.entries = [];
     this.usedBytes = 0;
     return this.tapes;
