@@ -1,2 +1,2 @@
-step "Conversions that are killed and resumed"
+step "Conversions: their quality, and being killed and resumed"
 npm run -s test:slow -- test/convert

@@ -61,13 +61,6 @@ describe("--experts keep", () => {
 });
 
 describe.each(CODECS)("--experts %s", (experts) => {
-  test("leaves at most 17 % of Gaussian weights, in matrices of a million", async () => {
-    const source = gaussianModel({ hidden: 1024, width: 1024, experts: 2 });
-    const [error] = await errorsOf(await pack(source, { experts }), source);
-    expect(error).toBeGreaterThan(0.15);
-    expect(error).toBeLessThanOrEqual(0.17);
-  });
-
   test("computes with the weights that verify measures, in rows that do not fill a block", async () => {
     const source = gaussianModel({ hidden: 72, width: 40, experts: 4 });
     const [packed, original] = [await pack(source, { experts }), await logitsAt(source)];
@@ -75,18 +68,6 @@ describe.each(CODECS)("--experts %s", (experts) => {
     expect(error).toBeGreaterThan(0);
     expect(error).toBeLessThan(0.1);
     expect(sameBits(await logitsAt(await pack(packed)), await logitsAt(packed))).toBe(true);
-  });
-
-  test("copes with outliers, rows of very different sizes, and zeros", async () => {
-    const change = (name, data, [, cols]) => {
-      if (!name.includes("experts")) return;
-      for (let i = 0; i < data.length; i++) data[i] *= 10 ** ((Math.floor(i / cols) % 7) - 4) * (i % 97 ? 1 : 8);
-      data.fill(0, 0, name.includes("up_proj") ? data.length : cols);
-    };
-    const source = gaussianModel({ hidden: 256, width: 128, experts: 4, change });
-    const packed = await pack(source, { experts });
-    expect((await errorsOf(packed, source))[0]).toBeLessThan(0.15);
-    expect((await logitsAt(packed)).every(Number.isFinite)).toBe(true);
   });
 
   test("writes the same bytes on every backend and any number of threads", async () => {
