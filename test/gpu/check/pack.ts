@@ -1,5 +1,15 @@
 // Makes an archive that runs the check on a machine of the same kind, with no Node, no packages and no network.
-import { cpSync, existsSync, mkdtempSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { run } from "../../../bench/command.js";
@@ -23,8 +33,8 @@ const FILES = [
   ],
   ...["test/fixtures/quant", "test/fixtures/waste", ...FIXTURES.map((name) => `test/fixtures/models/${name}`)],
 ];
-/** The server's and the grammars', which neither the check nor `tierwise bench` loads. */
-const UNUSED_PACKAGES = /^(hono|@hono\/|@mlc-ai\/)/;
+/** The server's and the pictures', which neither the check nor `tierwise bench` loads. */
+const UNUSED_PACKAGES = /^(hono|@hono\/|sharp$)/;
 const UNUSED_FILES = /\.(d\.[cm]?ts|map)$/;
 
 const own = (...parts) => join(PACKAGE_FOLDER, ...parts);
@@ -50,6 +60,8 @@ function gather(into) {
   for (const path of [...FILES.map((file) => own(file)).filter(existsSync), ...packagesFor(own())]) {
     copy(path, relative(own(), path));
   }
+  // The tests' helpers list this folder as they load, though the check runs no prediction head.
+  mkdirSync(join(into, "test/fixtures/mtp"));
   const options = ["--ignoreConfig", "--noCheck", "--module", "nodenext", "--target", "es2023", "--rootDir", own()];
   const entries = [own("test/gpu/check/main.ts"), own("bench/make-model.ts")];
   run(process.execPath, own("node_modules/typescript/bin/tsc"), ...options, "--outDir", into, ...entries);
