@@ -9,7 +9,7 @@ import { type Tape, TapeRecorder } from "./tape.js";
 
 // These mirror native/cuda/step.cuh and modules/steps.cu.
 const STEPS = declareKernel("steps", "steps");
-export const STEP_BYTES = 96;
+const STEP_BYTES = 96;
 export const MAX_STEP_THREADS = 1024;
 export const WARP = 32;
 const EMPTY_CHAIN: Entry = { kernel: STEPS, x: 1, y: 1, z: 1, threads: WARP, recordBytes: 0, steps: 0 };
@@ -21,7 +21,7 @@ const SLOT_BYTES = 128 << 10;
 const BATCH_BYTES = WRITTEN_RECORDS_AT;
 export const COMPUTE_QUEUE_BYTES = 64 * SLOT_BYTES;
 /** The room for records that a step writes on the card, for a launch that follows it. */
-export const WRITTEN_RECORDS_BYTES = 64 << 10;
+const WRITTEN_RECORDS_BYTES = 64 << 10;
 /** Batches that differ by less than this in what they fetch can share a graph. */
 const FETCH_GRAIN_BYTES = 512;
 /**

@@ -85,7 +85,7 @@ export class ExpertCache {
     }
     const bank = this.banks[this.heat.bankOf[id]];
     const pool = this.poolOfBank[bank.index];
-    const slot = pool.takeEmpty(id) ?? (mayEvict && this.evictColdest(pool) ? pool.takeEmpty(id) : undefined);
+    const slot = this.takeSlot(pool, id, mayEvict);
     if (slot === undefined) return false;
     const sources = bank.sources(id - bank.firstId);
     const envelope = bank.envelope?.(id - bank.firstId);
@@ -100,7 +100,7 @@ export class ExpertCache {
   expect(id: number): Span | undefined {
     if (!this.plan.keeps || this.has(id)) return undefined;
     const pool = this.poolOfBank[this.heat.bankOf[id]];
-    const slot = pool.takeEmpty(id) ?? (this.evictColdest(pool) ? pool.takeEmpty(id) : undefined);
+    const slot = this.takeSlot(pool, id, true);
     if (slot === undefined) return undefined;
     this.directory.ramSlots[id] = slot;
     this.expected.add(id);
@@ -215,6 +215,10 @@ export class ExpertCache {
   private neediestPool(): SlotPool | undefined {
     const share = (pool: SlotPool): number => pool.capacity / this.expertsOf(pool);
     return this.pools.filter((pool: SlotPool): boolean => share(pool) < 1).sort((a, b) => share(a) - share(b))[0];
+  }
+
+  private takeSlot(pool: SlotPool, id: number, mayEvict: boolean): number | undefined {
+    return pool.takeEmpty(id) ?? (mayEvict && this.evictColdest(pool) ? pool.takeEmpty(id) : undefined);
   }
 
   private evictColdest(pool: SlotPool): boolean {
